@@ -1,0 +1,48 @@
+// Runs Node with the given arguments, after installing what a fresh clone lacks.
+// Plain JavaScript, because it has to start on a Node too old for Pi.
+import { spawnSync } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
+import { delimiter, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+const root = join(dirname(fileURLToPath(import.meta.url)), "..");
+
+function fail(message) {
+	console.error(message);
+	process.exit(1);
+}
+
+function suitableNode() {
+	const [major, minor] = process.versions.node.split(".").map(Number);
+	if (major > 23 || (major === 22 && minor >= 19)) return process.execPath;
+	const prefix = join(root, ".cache", "node");
+	const node = process.platform === "win32" ? join(prefix, "node.exe") : join(prefix, "bin", "node");
+	if (existsSync(node)) return node;
+	const need = `Pi needs Node 22.19 or newer, and this is ${process.versions.node}.`;
+	if (spawnSync("micromamba", ["--version"]).status !== 0) {
+		fail(`${need} Install Node 24 from https://nodejs.org (or install micromamba) and run this again.`);
+	}
+	console.error(`${need} Fetching Node 24 from conda-forge into .cache/node.`);
+	const create = ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", "nodejs=24"];
+	if (spawnSync("micromamba", create, { stdio: ["ignore", 2, 2] }).status !== 0) {
+		fail("micromamba could not install Node 24. Install it from https://nodejs.org and run this again.");
+	}
+	return node;
+}
+
+function installPackages(env) {
+	const installed = join(root, "node_modules", ".package-lock.json");
+	const isCurrent =
+		existsSync(installed) &&
+		existsSync(join(root, "node_modules", "fast-check")) &&
+		statSync(installed).mtimeMs >= statSync(join(root, "package-lock.json")).mtimeMs;
+	if (isCurrent) return;
+	console.error("Installing the development packages.");
+	const options = { cwd: root, env, stdio: ["ignore", 2, 2], shell: true };
+	if (spawnSync("npm ci --include=dev --ignore-scripts --loglevel=error", options).status !== 0) fail("npm ci failed.");
+}
+
+const node = suitableNode();
+const env = { ...process.env, PATH: `${dirname(node)}${delimiter}${process.env.PATH}` };
+installPackages(env);
+process.exit(spawnSync(node, process.argv.slice(2), { cwd: root, env, stdio: "inherit" }).status ?? 1);

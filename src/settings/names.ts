@@ -1,0 +1,42 @@
+// Matching the names that people type: keys and model patterns.
+
+function loose(name: string): string {
+	return name.toLowerCase().replace(/[\s_-]/g, "");
+}
+
+export function sameKey(a: string, b: string): boolean {
+	return loose(a) === loose(b);
+}
+
+function editDistance(a: string, b: string): number {
+	let row = Array.from({ length: b.length + 1 }, (_, at) => at);
+	for (let i = 0; i < a.length; i++) {
+		const next = [i + 1];
+		for (let j = 0; j < b.length; j++) {
+			const replace = (row[j] ?? 0) + (a[i] === b[j] ? 0 : 1);
+			next.push(Math.min(replace, (row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1));
+		}
+		row = next;
+	}
+	return row[b.length] ?? 0;
+}
+
+export function nearestKey(key: string, known: readonly string[]): string | undefined {
+	const wanted = loose(key).slice(0, 60);
+	// A shortened key such as "instructions" is many edits from the full one, and still means it.
+	const distance = (name: string): number =>
+		editDistance(wanted, loose(name)) / (wanted.length >= 4 && loose(name).includes(wanted) ? 100 : 1);
+	return known.toSorted((a, b) => distance(a) - distance(b))[0];
+}
+
+/** Whether a pattern with `*` wildcards names the model `provider/id`. A pattern may leave the provider out. */
+export function matchesModel(pattern: string, model: string): boolean {
+	const literals = pattern.split(/\*+/).map((literal) => literal.replace(/[.+?^${}()|[\]\\]/g, "\\$&"));
+	const provider = pattern.includes("/") ? "" : "(?:[^/]*/)?";
+	return new RegExp(`^${provider}${literals.join(".*")}$`, "i").test(model);
+}
+
+/** An exact name beats every wildcard; otherwise the pattern that spells out more wins. */
+export function specificity(pattern: string): number {
+	return pattern.replaceAll("*", "").length + (pattern.includes("*") ? 0 : 1000);
+}

@@ -1,0 +1,85 @@
+// Everything that this extension writes into a session file. docs/stored-format.md describes it.
+import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { isRecord } from "./values.ts";
+
+export const NAME = "pi-early-compact";
+export const FORMAT_VERSION = 1;
+
+export const PIN_MESSAGE = `${NAME}:pin`;
+export const EXTENSION_TEXT_ENTRY = `${NAME}:extension-text`;
+export const CARRY_ENTRY = `${NAME}:carry`;
+
+export type Route = "cached" | "transcript";
+
+export interface CompactionRecord {
+	version: number;
+	summaryId: string;
+	route: Route;
+	model: string;
+	tokensBefore: number;
+	tokensAfter: number;
+	summaryMs: number;
+	waitedMs: number;
+}
+
+/** `details` of our compaction entries. The file lists have Pi's shape, for other extensions that read them. */
+export interface CompactionDetails {
+	readFiles: string[];
+	modifiedFiles: string[];
+	earlyCompact: CompactionRecord;
+}
+
+/** `details` of a pin message. */
+export interface PinChange {
+	version: number;
+	action: "pin" | "unpin";
+	id: string;
+	text: string;
+}
+
+/** Marks the next user message, the one with this timestamp, as written by an extension. */
+export interface ExtensionTextMark {
+	version: number;
+	messageTimestamp: number;
+}
+
+/** The sections that requests add to a summary that Pi or another extension wrote. */
+export interface CarriedSections {
+	version: number;
+	compactionId: string;
+	sections: string;
+}
+
+/** Session files are not validated on load, so each reader checks the fields that it relies on. */
+function checked<T>(data: unknown, fields: Partial<Record<keyof T, "string" | "number">>): T | undefined {
+	if (!isRecord(data) || data.version !== FORMAT_VERSION) return undefined;
+	return Object.entries(fields).every(([name, type]) => typeof data[name] === type) ? (data as T) : undefined;
+}
+
+function customData(entry: SessionEntry, customType: string): unknown {
+	return entry.type === "custom" && entry.customType === customType ? entry.data : undefined;
+}
+
+export function compactionRecordOf(entry: SessionEntry): CompactionRecord | undefined {
+	if (entry.type !== "compaction" || !isRecord(entry.details)) return undefined;
+	return checked<CompactionRecord>(entry.details.earlyCompact, {
+		route: "string",
+		tokensBefore: "number",
+		tokensAfter: "number",
+		summaryMs: "number",
+		waitedMs: "number",
+	});
+}
+
+export function pinChangeOf(entry: SessionEntry): PinChange | undefined {
+	if (entry.type !== "custom_message" || entry.customType !== PIN_MESSAGE) return undefined;
+	return checked<PinChange>(entry.details, { action: "string", id: "string", text: "string" });
+}
+
+export function extensionTextMarkOf(entry: SessionEntry): ExtensionTextMark | undefined {
+	return checked<ExtensionTextMark>(customData(entry, EXTENSION_TEXT_ENTRY), { messageTimestamp: "number" });
+}
+
+export function carriedSectionsOf(entry: SessionEntry): CarriedSections | undefined {
+	return checked<CarriedSections>(customData(entry, CARRY_ENTRY), { compactionId: "string", sections: "string" });
+}

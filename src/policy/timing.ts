@@ -1,0 +1,40 @@
+// When to start a summary, and whether the agent may work on beside it.
+import type { Pace } from "../meter/pace.ts";
+import type { Mode, Settings } from "../settings/schema.ts";
+import type { Prices } from "./cheapest.ts";
+
+/** Growth comes in bursts, and starting too soon costs far less than starting too late. */
+const SAFETY_FACTOR = 2;
+const MOST_BACK_OFF_TURNS = 16;
+
+const LOCAL_NAME = /^[^.:]+$|\.(localhost|local|lan|internal|home\.arpa)$/;
+const LOCAL_IPV4 =
+	/^(0|10|127|169\.254|192\.168|172\.(1[6-9]|2\d|3[01])|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7]))(\.\d+)+$/;
+const LOCAL_IPV6 = /^\[(::1?\]|f[cd][\da-f]{2}:|fe80:)/;
+
+/** How far ahead of the trigger a summary starts. */
+export function headStart(trigger: number, pace: Pace): number {
+	const { summaryMs } = pace;
+	if (summaryMs === undefined) return trigger / 8;
+	const turns = summaryMs / (pace.msPerTurn.value ?? summaryMs);
+	const growth = SAFETY_FACTOR * turns * (pace.tokensPerTurn.value ?? 0);
+	// A summary starts only at a boundary, which can lie a whole turn past the mark.
+	return Math.min(trigger / 4, growth + pace.burstTokens);
+}
+
+/** The turns that must pass after a compaction. The number doubles while compactions come back to back. */
+export function turnsBetween(debounceTurns: number, pace: Pace): number {
+	return Math.max(debounceTurns, Math.min(2 ** pace.backToBack, MOST_BACK_OFF_TURNS));
+}
+
+export function isLocalAddress(url: string): boolean {
+	const host = URL.parse(url)?.hostname ?? "";
+	return LOCAL_NAME.test(host) || LOCAL_IPV4.test(host) || LOCAL_IPV6.test(host);
+}
+
+/** A free local server often has one slot, where a background summary would only make the agent queue. */
+export function resolveMode(mode: Settings["mode"], model: { baseUrl: string; cost: Prices } | undefined): Mode {
+	if (mode !== "auto") return mode;
+	const isFree = !model?.cost.input && !model?.cost.output;
+	return isFree && isLocalAddress(model?.baseUrl ?? "") ? "blocking" : "background";
+}

@@ -1,0 +1,52 @@
+// A pin is a message at the end of the context, so it leaves the cached prefix alone and follows the branch.
+import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { type PinChange, pinChangeOf } from "../stored.ts";
+import { plural } from "../text.ts";
+import { sum } from "../values.ts";
+import { quoted, section } from "./sections.ts";
+
+export type Pin = Pick<PinChange, "id" | "text">;
+
+const MOST_CHARS_PER_PIN = 2000;
+const MOST_CHARS_IN_ALL = 6000;
+
+export function pinChangesIn(entries: readonly SessionEntry[]): PinChange[] {
+	return entries.flatMap((entry) => pinChangeOf(entry) ?? []);
+}
+
+export function pinsAfter(changes: readonly PinChange[]): Pin[] {
+	const pins = new Map<string, Pin>();
+	for (const { action, id, text } of changes) {
+		if (action === "pin") pins.set(id, { id, text });
+		else pins.delete(id);
+	}
+	return [...pins.values()];
+}
+
+/** Why the text cannot be pinned, if it cannot. */
+export function pinRefusal(text: string, pins: readonly Pin[]): string | undefined {
+	const twin = pins.findIndex((pin) => pin.text === text);
+	if (twin >= 0) return `That is already pin ${twin + 1}.`;
+	if (text.length > MOST_CHARS_PER_PIN) {
+		return `A pin holds at most ${plural(MOST_CHARS_PER_PIN, "character")}, and this has ${text.length}. Shorten it.`;
+	}
+	const total = text.length + sum(pins, (pin) => pin.text.length);
+	return total > MOST_CHARS_IN_ALL
+		? `Pins hold at most ${plural(MOST_CHARS_IN_ALL, "character")} in all, and this would make ${total}. Unpin one first.`
+		: undefined;
+}
+
+export function pinMessageText({ action, text }: PinChange): string {
+	const label =
+		action === "pin"
+			? "The user pinned this note. It applies from now on, and needs no reply."
+			: "The user unpinned this note. It no longer applies.";
+	return `${label}\n<pin>${quoted(text)}</pin>`;
+}
+
+export function pinsSection(pins: readonly Pin[]): string {
+	const label = "The user pinned these notes. They apply until a later message unpins them.";
+	return pins.length === 0
+		? ""
+		: section("pinned-notes", [label, ...pins.map(({ text }) => `<pin>${quoted(text)}</pin>`)]);
+}

@@ -1,0 +1,53 @@
+/**
+ * The timers and background work of one session. After a session ends Pi's context throws,
+ * and a throw outside a handler would kill Pi, so everything deferred goes through here.
+ */
+export class Lifetime {
+	isOver = false;
+	private readonly timers = new Set<NodeJS.Timeout>();
+	private readonly onError: (error: unknown) => void;
+
+	constructor(onError: (error: unknown) => void) {
+		this.onError = onError;
+	}
+
+	/** Runs `work` unless the session is over. Never rejects. */
+	async guard<T>(work: () => T | Promise<T>): Promise<T | undefined> {
+		try {
+			return this.isOver ? undefined : await work();
+		} catch (error) {
+			if (!this.isOver) this.onError(error);
+			return undefined;
+		}
+	}
+
+	/** Returns a function that cancels the timer. Timers never keep Pi from exiting. */
+	after(ms: number, work: () => unknown): () => void {
+		const cancel = (): void => {
+			clearTimeout(timer);
+			this.timers.delete(timer);
+		};
+		const timer = setTimeout(() => {
+			cancel();
+			void this.guard(work);
+		}, ms).unref();
+		this.timers.add(timer);
+		return cancel;
+	}
+
+	end(): void {
+		this.isOver = true;
+		for (const timer of this.timers) clearTimeout(timer);
+		this.timers.clear();
+	}
+}
+
+/** Resolves as `work` does, or with `undefined` as soon as the signal aborts. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T | undefined> {
+	return new Promise((resolve, reject) => {
+		const abort = (): void => resolve(undefined);
+		if (signal?.aborted) abort();
+		signal?.addEventListener("abort", abort);
+		work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
+	});
+}

@@ -1,0 +1,15 @@
+import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+
+const VIRTUAL_API = "pi-virtual";
+
+export function nameOf(model: Model<Api>): string {
+	return `${model.provider}/${model.id}`;
+}
+
+/** A virtual model has no window or prices of its own; as in Pi, those of the model that last replied apply. */
+export function physicalModel(ctx: ExtensionContext, lastReply: AssistantMessage | undefined): Model<Api> | undefined {
+	const selected: Model<Api> | undefined = ctx.model;
+	if (selected?.api !== VIRTUAL_API || !lastReply) return selected;
+	return ctx.modelRegistry.find(lastReply.provider, lastReply.model) ?? selected;
+}

@@ -1,0 +1,47 @@
+// The settings of Pi's own that bear on us, with Pi's defaults and per-model overrides applied.
+import type { Api, Model, RetryPolicy } from "@earendil-works/pi-ai";
+import { DEFAULT_COMPACTION_SETTINGS, type ExtensionAPI, SettingsManager } from "@earendil-works/pi-coding-agent";
+
+export type RawSettings = ReturnType<ExtensionAPI["getSettings"]>;
+
+export interface PiSettings {
+	isCompactionEnabled: boolean;
+	reserveTokens: number;
+	keepRecentTokens: number;
+	/** The same, but only if the user set it. */
+	userKeepRecentTokens: number | undefined;
+	retry: RetryPolicy;
+	providerRetry: { maxRetries?: number; maxRetryDelayMs?: number };
+	/** How long a summary request may stay silent. */
+	silenceMs: number;
+}
+
+/** For users who switched Pi's timeout off: long enough for a slow machine to read a full window. */
+const LONGEST_SILENCE_MS = 30 * 60_000;
+
+/** Pi throws on an invalid value of its own, and reports it itself. */
+function orDefault<T>(read: () => T, fallback: T): T {
+	try {
+		return read();
+	} catch {
+		return fallback;
+	}
+}
+
+export function readPiSettings(raw: RawSettings, model: Model<Api> | undefined): PiSettings {
+	const manager = SettingsManager.inMemory(raw);
+	const compaction = orDefault(() => manager.getCompactionSettings(model), DEFAULT_COMPACTION_SETTINGS);
+	const override = raw.compaction?.modelOverrides?.[`${model?.provider}/${model?.id}`];
+	const isKeepSet = (override?.keepRecentTokens ?? raw.compaction?.keepRecentTokens) !== undefined;
+	const { timeoutMs, ...providerRetry } = manager.getProviderRetrySettings();
+	const silenceMs = timeoutMs ?? orDefault(() => manager.getHttpIdleTimeoutMs(), 0);
+	return {
+		isCompactionEnabled: manager.getCompactionEnabled(),
+		reserveTokens: compaction.reserveTokens,
+		keepRecentTokens: compaction.keepRecentTokens,
+		userKeepRecentTokens: isKeepSet ? compaction.keepRecentTokens : undefined,
+		retry: manager.getRetrySettings(),
+		providerRetry,
+		silenceMs: silenceMs > 0 ? Math.min(silenceMs, 2 ** 31 - 1) : LONGEST_SILENCE_MS,
+	};
+}

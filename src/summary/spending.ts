@@ -1,0 +1,44 @@
+import type { Usage } from "@earendil-works/pi-ai";
+import { sum } from "../values.ts";
+
+export interface Spent {
+	provider: string;
+	model: string;
+	usage: Usage;
+}
+
+/** What one summary has cost so far, over all its requests, failed and unfinished ones too. */
+export class Spending {
+	private readonly requests = new Map<object, Spent>();
+
+	/** Replaces what was known of that request. */
+	note(request: object, { provider, model, usage }: Spent): void {
+		this.requests.set(request, { provider, model, usage });
+	}
+
+	/** Under the name of the model that was asked last. */
+	total(): Spent | undefined {
+		const all = [...this.requests.values()];
+		const tokens = (kind: "input" | "output" | "cacheRead" | "cacheWrite"): number =>
+			sum(all, ({ usage }) => usage[kind]);
+		const dollars = (kind: "input" | "output" | "cacheRead" | "cacheWrite" | "total"): number =>
+			sum(all, ({ usage }) => usage.cost[kind]);
+		const counts = {
+			input: tokens("input"),
+			output: tokens("output"),
+			cacheRead: tokens("cacheRead"),
+			cacheWrite: tokens("cacheWrite"),
+		};
+		const totalTokens = sum(Object.values(counts), (count) => count);
+		const last = all.at(-1);
+		if (!last || totalTokens === 0) return undefined;
+		const cost = {
+			input: dollars("input"),
+			output: dollars("output"),
+			cacheRead: dollars("cacheRead"),
+			cacheWrite: dollars("cacheWrite"),
+			total: dollars("total"),
+		};
+		return { ...last, usage: { ...counts, totalTokens, cost } };
+	}
+}

@@ -1,0 +1,65 @@
+// Chooses the model and the route for one summary, and falls back from the cached route.
+import type { Api, Model } from "@earendil-works/pi-ai";
+import type { Host } from "../host/host.ts";
+import { nameOf } from "../host/models.ts";
+import { modelOfReply } from "../meter/messages.ts";
+import type { Route } from "../stored.ts";
+import { oneLine } from "../text.ts";
+import { checkedSummary, textOf } from "./answer.ts";
+import { askFromCache, isWorthRepeating, missedCache } from "./cached-route.ts";
+import type { Channel } from "./channel.ts";
+import type { LiveRequest } from "./live-request.ts";
+import { summaryWriter } from "./summary-model.ts";
+import { summariseTranscript, type Transcript, transcriptTokens, type Writer } from "./transcript-route.ts";
+
+export interface Order {
+	transcript: Transcript;
+	model: Model<Api>;
+	summaryModel: string;
+	focus: string;
+	/** A live request that holds everything to be summarised, from a provider that reports cache reads. */
+	repeatable: LiveRequest | undefined;
+}
+
+export interface Written {
+	text: string;
+	route: Route;
+	model: string;
+}
+
+/** `cacheMisses` names the models for which the cached route has missed in this session. */
+export async function writeSummary(
+	host: Host,
+	order: Order,
+	channel: Channel,
+	cacheMisses: Set<string>,
+): Promise<Written> {
+	const { transcript, model, focus, repeatable } = order;
+	const tokens = transcriptTokens(transcript);
+	const chosen = chosenWriter(host, order.summaryModel, tokens);
+	const writer = chosen ?? { model, thinkingLevel: host.pi.getThinkingLevel() };
+
+	const name = nameOf(model);
+	const mayRepeat = repeatable && !chosen && modelOfReply(repeatable.reply) === name && !cacheMisses.has(name);
+	if (mayRepeat && isWorthRepeating(repeatable, model, tokens, Date.now())) {
+		try {
+			const reply = await askFromCache(channel, repeatable, model, host.ctx.sessionManager.getSessionId(), focus);
+			if (missedCache(reply)) cacheMisses.add(name);
+			return { text: checkedSummary(textOf(reply), false), route: "cached", model: name };
+		} catch {
+			// Whatever went wrong, the transcript route gets one try.
+			channel.signal.throwIfAborted();
+		}
+	}
+	const text = await summariseTranscript(channel, transcript, writer, focus);
+	return { text, route: "transcript", model: nameOf(writer.model) };
+}
+
+function chosenWriter({ ctx, notices }: Host, setting: string, tokens: number): Writer | undefined {
+	if (!setting) return undefined;
+	const writer = summaryWriter(ctx.modelRegistry, setting, tokens);
+	if (!("problem" in writer)) return writer;
+	const warning = `summaryModel "${oneLine(setting, 80)}" ${writer.problem}. Using the session's model.`;
+	notices.warnOnce(warning, `summaryModel ${setting}`);
+	return undefined;
+}

@@ -1,0 +1,51 @@
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import type { Api, Model } from "@earendil-works/pi-ai";
+import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
+import type { View } from "../gauge.ts";
+import { asSent, type LiveRequest } from "../summary/live-request.ts";
+import type { Order } from "../summary/summariser.ts";
+import { keptItems, type Plan } from "./plan.ts";
+
+/** The part of a turn's end that other extensions may already have drafted entries into. */
+export type Boundary = Pick<TurnEndEvent, "entries" | "context">;
+
+/** Whether the context is still what the request showed, plus messages at the end. */
+function isUnchangedSince(live: LiveRequest, { ledger }: Plan): boolean {
+	const { entries } = ledger.context;
+	const sentAt = entries.findIndex((entry) => entry.id === live.leafId);
+	return sentAt >= 0 && !entries.slice(sentAt + 1).some(({ type }) => type === "context_edit" || type === "compaction");
+}
+
+function replacedMessages({ replaced }: Plan, boundary: Boundary | undefined): AgentMessage[] {
+	if (!boundary) return replaced.map((item) => item.message);
+	// The boundary's preview has the drafted edits applied.
+	const ids = new Set(replaced.map((item) => item.id));
+	return boundary.context.contextEntries.flatMap(({ sourceEntry, messages }) =>
+		ids.has(sourceEntry.id) ? messages : [],
+	);
+}
+
+/** Gathers what the summariser needs, so that nothing it reads can change under it. */
+export function orderFor(
+	plan: Plan,
+	view: View & { model: Model<Api> },
+	options: { live: LiveRequest | undefined; boundary?: Boundary; instructions?: string },
+): Order {
+	const { ledger, settings } = view;
+	const { boundary } = options;
+	const isCurrent = options.live && isUnchangedSince(options.live, plan) && plan.draftEdits.length === 0;
+	const live = isCurrent ? options.live : undefined;
+	const holdsAllReplaced = keptItems(plan).some((item) => item.message === live?.reply);
+	const messages = asSent(replacedMessages(plan, boundary), live);
+	return {
+		transcript: {
+			messages: messages.filter(({ role }) => role !== "system" && role !== "compactionSummary"),
+			previousSummary: messages.find((message) => message.role === "compactionSummary")?.summary,
+			tokensPerChar: ledger.rate.tokensPerChar,
+		},
+		model: view.model,
+		summaryModel: settings.summaryModel,
+		focus: [settings.compactionInstructions, options.instructions].filter(Boolean).join("\n"),
+		repeatable: holdsAllReplaced && ledger.readsCache ? live : undefined,
+	};
+}

@@ -1,0 +1,111 @@
+// Everything that goes through Pi's own compaction pipeline: the only way to compact while Pi is idle.
+import { type CompactionResult, estimateTokens, type SessionBeforeCompactEvent } from "@earendil-works/pi-coding-agent";
+import type { View } from "../gauge.ts";
+import type { Host } from "../host/host.ts";
+import { errorText } from "../text.ts";
+import { sum } from "../values.ts";
+import { announceCompaction, announceStart } from "./announce.ts";
+import type { Compactor } from "./compactor.ts";
+import { sizesOf, toCompaction } from "./finished.ts";
+
+/** When Pi is out of room, our summary serves only if it leaves at most this share. */
+const MOST_LEFT = 0.75;
+
+/** Pi shows an error when it has nothing to compact by its own `keepRecentTokens`, even with a summary supplied. */
+function piWouldCompact({ ledger: { context }, piSettings }: View): boolean {
+	// Pi keeps the message that crosses its limit, so one more must lie before that.
+	const [, ...later] = context.items.filter(({ message }) => message.role !== "compactionSummary");
+	return (
+		sum(later, ({ message }) => estimateTokens(message)) >= piSettings.keepRecentTokens &&
+		later.some(({ message }) => message.role !== "toolResult") &&
+		context.entries.at(-1)?.type !== "compaction"
+	);
+}
+
+export class Pipeline {
+	private readonly host: Host;
+	private readonly compactor: Compactor;
+	private running: Promise<unknown> | undefined;
+	/** The instructions of an `/auto-compact now` in idle mode, until the run has settled. */
+	private requested: string | undefined;
+
+	constructor(host: Host, compactor: Compactor) {
+		this.host = host;
+		this.compactor = compactor;
+	}
+
+	/** Returns whether Pi has anything to compact. */
+	request(instructions: string): boolean {
+		if (!piWouldCompact(this.compactor.look())) return false;
+		this.requested = instructions;
+		return true;
+	}
+
+	/**
+	 * Compacts, if that is due and Pi is idle. Pi refuses prompts meanwhile, except in the TUI, which queues them.
+	 * Elsewhere `mayBlockPrompts` is true only while we hold the next prompt ourselves.
+	 * Callers share one promise, so prompts that arrive together keep their order.
+	 */
+	compactIfDue(mayBlockPrompts: boolean): Promise<unknown> | undefined {
+		if (this.running || !this.host.ctx.isIdle()) return this.running;
+		const outlook = this.compactor.look();
+		const { action } = outlook.decision;
+		const isRequested = this.requested !== undefined || this.compactor.slot.attempt?.isRequested;
+		const isDelegated = this.requested !== undefined || (outlook.mode === "idle" && action === "start");
+		const isDue = (isDelegated || action === "commit") && (mayBlockPrompts || isRequested);
+		if (!isDue || !piWouldCompact(outlook)) return undefined;
+		const work = (): Promise<unknown> => (isDelegated ? this.delegate(outlook) : this.compact());
+		this.running = this.host.lifetime.guard(work).finally(() => {
+			this.running = undefined;
+		});
+		return this.running;
+	}
+
+	/** Our summary, if Pi should use it for the compaction that it is about to make. */
+	async offer({ reason, signal }: SessionBeforeCompactEvent): Promise<CompactionResult | undefined> {
+		const { compactor } = this;
+		const { slot } = compactor;
+		const isAutomatic = reason !== "manual";
+		// Pi would now wait for a summary of its own, and ours has a head start.
+		if (isAutomatic) await slot.wait(signal);
+		if (this.host.lifetime.isOver) return undefined;
+		const outlook = compactor.look();
+		const { state } = slot;
+		if (signal.aborted) {
+			if (state.phase === "running") compactor.cancel(outlook);
+			return undefined;
+		}
+		if (state.phase === "ready") {
+			const sizes = state.inForce?.sizes ?? sizesOf(state.finished, outlook);
+			const leaves = sizesOf(state.finished, outlook).after;
+			const serves = isAutomatic ? leaves <= sizes.before * MOST_LEFT : this.running !== undefined;
+			if (serves) return toCompaction(state.finished, sizes);
+		}
+		slot.discard("another compaction");
+		return undefined;
+	}
+
+	private compact(customInstructions?: string): Promise<Error | undefined> {
+		return new Promise((resolve) => {
+			this.host.ctx.compact({ customInstructions, onComplete: () => resolve(undefined), onError: resolve });
+		});
+	}
+
+	/** Idle mode: Pi, or whichever extension answers its hook, writes the summary. */
+	private async delegate(view: View): Promise<void> {
+		const { host, compactor, requested } = this;
+		this.requested = undefined;
+		compactor.slot.discard("another compaction");
+		compactor.delegatedSince = Date.now();
+		announceStart(host, view.reading.tokens, false);
+		const error = await this.compact([view.settings.compactionInstructions, requested].filter(Boolean).join("\n"));
+		compactor.delegatedSince = undefined;
+		if (host.lifetime.isOver) return;
+		const after = compactor.look();
+		const entry = after.ledger.context.compaction;
+		if (error && /cancelled|abort/i.test(error.message)) compactor.cancel(after);
+		else if (error)
+			compactor.failed({ isRequested: requested !== undefined, isAheadOfTrigger: false }, errorText(error));
+		else if (entry) announceCompaction(host, entry, { before: view.reading.tokens, after: after.reading.tokens });
+	}
+}

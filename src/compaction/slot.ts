@@ -1,0 +1,111 @@
+// The life of one summary. There is one slot, so at most one is ever in flight.
+import { randomUUID } from "node:crypto";
+import type { AssistantMessage } from "@earendil-works/pi-ai";
+import type { View } from "../gauge.ts";
+import type { Host } from "../host/host.ts";
+import { unlessAborted } from "../host/lifetime.ts";
+import { NAME } from "../stored.ts";
+import { Spending } from "../summary/spending.ts";
+import type { Order } from "../summary/summariser.ts";
+import { errorText } from "../text.ts";
+import { type Attempt, type Finished, finish, type Sizes } from "./finished.ts";
+import type { Plan } from "./plan.ts";
+
+/** Requests already show the summary, though the session does not hold it yet. */
+export interface InForce {
+	sizes: Sizes;
+	/** The reading is of the old context until a reply follows this one. */
+	lastReply: AssistantMessage | undefined;
+}
+
+export type SlotState =
+	| { phase: "none" }
+	| { phase: "running"; attempt: Attempt; controller: AbortController; done: Promise<unknown> }
+	| { phase: "ready"; attempt: Attempt; finished: Finished; inForce?: InForce };
+
+export interface SlotListener {
+	ready(): void;
+	failed(attempt: Attempt, cause: string): void;
+}
+
+export class Slot {
+	state: SlotState = { phase: "none" };
+	private readonly host: Host;
+	private readonly listener: SlotListener;
+	private readonly cacheMisses = new Set<string>();
+
+	constructor(host: Host, listener: SlotListener) {
+		this.host = host;
+		this.listener = listener;
+	}
+
+	get attempt(): Attempt | undefined {
+		return this.state.phase === "none" ? undefined : this.state.attempt;
+	}
+
+	start(plan: Plan, order: Order, view: View, isRequested: boolean): void {
+		this.discard("a newer summary");
+		const attempt: Attempt = {
+			id: randomUUID(),
+			plan,
+			spending: new Spending(),
+			startedAt: Date.now(),
+			waitedMs: 0,
+			isRequested,
+			isAheadOfTrigger: view.reading.tokens < view.limits.trigger,
+		};
+		const controller = new AbortController();
+		const done = this.host.lifetime.guard(() => this.write(attempt, order, view, controller.signal));
+		this.state = { phase: "running", attempt, controller, done };
+	}
+
+	/** Resolves when the running summary has ended, or at once when the signal aborts. */
+	async wait(signal: AbortSignal | undefined): Promise<void> {
+		if (this.state.phase !== "running") return;
+		const { attempt, done } = this.state;
+		const since = Date.now();
+		await unlessAborted(done, signal);
+		attempt.waitedMs += Date.now() - since;
+	}
+
+	/** The session holds the summary now, and its cost with it. */
+	stored(): void {
+		this.state = { phase: "none" };
+	}
+
+	discard(why: string): void {
+		const { state } = this;
+		if (state.phase === "none") return;
+		this.state = { phase: "none" };
+		if (state.phase === "running") state.controller.abort();
+		const spent = state.attempt.spending.total();
+		// Pi 1.0.3 has no appendUsage.
+		if (spent) this.host.pi.appendUsage?.({ ...spent, kind: `${NAME}:discarded`, note: why });
+	}
+
+	private async write(
+		attempt: Attempt,
+		order: Order,
+		{ piSettings, limits }: View,
+		signal: AbortSignal,
+	): Promise<void> {
+		const { host } = this;
+		let finished: Finished;
+		try {
+			// Loaded on first use, to keep Pi's start short.
+			const { writeSummary } = await import("../summary/summariser.ts");
+			signal.throwIfAborted();
+			const channel = { registry: host.ctx.modelRegistry, piSettings, spending: attempt.spending, signal };
+			const written = await writeSummary(host, order, channel, this.cacheMisses);
+			signal.throwIfAborted();
+			finished = finish(attempt, written, host.ctx.sessionManager.getBranch(), limits.trigger);
+		} catch (error) {
+			if (signal.aborted) return;
+			this.discard("it failed");
+			this.listener.failed(attempt, errorText(error));
+			return;
+		}
+		this.state = { phase: "ready", attempt, finished };
+		this.listener.ready();
+	}
+}

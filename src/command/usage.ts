@@ -1,0 +1,34 @@
+import type { AutocompleteItem } from "@earendil-works/pi-tui";
+
+export const COMMAND = "auto-compact";
+
+const FORMS: readonly [word: string, operand: string, meaning: string][] = [
+	["status", "", "Show what fills the context and what happens next"],
+	["on", "", "Turn automatic compaction on, and end a pause"],
+	["off", "", "Turn it off for this session"],
+	["now", "[instructions]", "Compact without interrupting the task"],
+	["60%", "", "Trigger at this share of the window"],
+	["120k", "", "Trigger at this many tokens"],
+	["auto", "", "Trigger where the bill is lowest"],
+	["pin", "<text>", "Keep a note in the context, word for word"],
+	["pins", "", "List the pins"],
+	["unpin", "<n>", "Remove a pin"],
+	["recall", "<words>", "Search what compaction removed"],
+];
+
+export const USAGE = [
+	`Usage: /${COMMAND} [argument]. With none, it toggles.`,
+	...FORMS.map(([word, operand, meaning]) => `  ${`${word} ${operand}`.padEnd(19)} ${meaning}`),
+].join("\n");
+
+/** A word that is typed in full gets no list, so that Enter runs the command instead of picking from it. */
+export function completeArguments(prefix: string): AutocompleteItem[] | null {
+	const typed = prefix.trimStart().toLowerCase();
+	const matches = FORMS.filter(([word]) => word.startsWith(typed));
+	if (matches.length === 0 || matches.some(([word, operand]) => word === typed && !operand)) return null;
+	return matches.map(([word, operand, description]) => ({
+		value: operand ? `${word} ` : word,
+		label: `${word} ${operand}`.trim(),
+		description,
+	}));
+}

@@ -1,0 +1,44 @@
+// The sentences of the status report: the trigger, why it lies there, and what happens next.
+import type { Outlook } from "../compaction/compactor.ts";
+import { type CheapestPoint, WORKING_ROOM } from "../policy/cheapest.ts";
+import { formatTokens, plural } from "../text.ts";
+
+export interface Remark {
+	label: string;
+	text: string;
+}
+
+export function formatDollars(dollars: number): string {
+	return `$${dollars.toFixed(dollars > 0 && dollars < 0.1 ? 3 : 2)}`;
+}
+
+function explainCheapest({ tokensPerTurn, compactionCost, cheapestRoom, floor, isMeasured }: CheapestPoint): string {
+	const basis = isMeasured ? "measured" : "typical, until the first compaction";
+	const room = cheapestRoom < WORKING_ROOM ? `, raised to the ${formatTokens(WORKING_ROOM)} of working room,` : "";
+	return (
+		`At ${formatTokens(tokensPerTurn)} a turn and ${formatDollars(compactionCost)} a compaction (${basis}), the bill ` +
+		`is lowest with ${formatTokens(cheapestRoom)} of growth${room} above the ${formatTokens(floor)} that stays.`
+	);
+}
+
+function distance({ limits, reading, ledger, whyOff }: Outlook): string {
+	const left = limits.trigger - reading.tokens;
+	if (whyOff || left <= 0 || reading.window <= 0) return "";
+	const perTurn = ledger.pace.tokensPerTurn.value;
+	const isPaceKnown = perTurn && (ledger.pace.turnsSinceCompaction > 1 || ledger.context.compaction);
+	const turns = isPaceKnown ? `, about ${plural(Math.ceil(left / perTurn), "turn")}` : "";
+	return `${formatTokens(left)} left${turns}. `;
+}
+
+export function remarksOn(outlook: Outlook): Remark[] {
+	const { limits, reading, decision } = outlook;
+	const remarks: Remark[] = [];
+	if (reading.window > 0)
+		remarks.push({ label: "Trigger", text: `${formatTokens(limits.trigger)}, by ${limits.decidedBy}.` });
+	if (limits.cheapest) remarks.push({ label: "Auto", text: explainCheapest(limits.cheapest) });
+	if (limits.tier && limits.ceiling > limits.tier) {
+		const text = `Above ${formatTokens(limits.tier)} this model charges more for the whole request, and your trigger allows that.`;
+		remarks.push({ label: "Price", text });
+	}
+	return [...remarks, { label: "Next", text: distance(outlook) + decision.reason }];
+}

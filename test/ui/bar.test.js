@@ -1,0 +1,40 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { completeArguments } from "../../src/command/usage.ts";
+import { PLAIN, renderBar } from "../../src/ui/bar.ts";
+
+const state = { tokens: 27_000, window: 200_000, estimated: false, trigger: 80_000, seconds: 3 };
+const bar = (changes, columns = 200, paint = PLAIN) => renderBar({ ...state, ...changes }, 10, columns, paint);
+
+test("shows share, figure, what is left and the state", () => {
+	assert.equal(bar({}), "[█░░░│░░░░░ 14%] 27k/200k 53k left");
+	assert.equal(bar({ tokens: 120_000, word: "compacting" }), "[████│█░░░░ 60%] 120k/200k compacting 3s");
+	assert.equal(bar({ word: "off", estimated: true }), "[█░░░░░░░░░ 14%] ~27k/200k off");
+	assert.equal(bar({ tokens: 900, window: 1_048_576, trigger: 400_000 }), "[█░░░│░░░░░ <1%] 900/1M 399k left");
+});
+
+test("in a narrow terminal the cells go first, and numbers and state last", () => {
+	assert.deepEqual(
+		[50, 36, 24, 16, 5].map((columns) => bar({ word: "ready" }, columns)),
+		[
+			"[█░░│░░░ 14%] 27k/200k 53k left ready",
+			"[14%] 27k/200k 53k left ready",
+			"[14%] 27k/200k ready",
+			"27k/200k ready",
+			"27k/200k ready",
+		],
+	);
+});
+
+test("the colour follows nearness to the trigger, not to the window", () => {
+	const colorAt = (tokens) => /(\w+)\(█/.exec(bar({ tokens }, 200, (color, text) => ` ${color}(${text})`))[1];
+	assert.deepEqual([30_000, 70_000, 81_000].map(colorAt), ["success", "warning", "error"]);
+});
+
+test("arguments complete, except one that is typed in full", () => {
+	const values = (prefix) => completeArguments(prefix)?.map((item) => item.value);
+	assert.deepEqual(
+		[values("o"), values("un"), values("off"), values("pin a")],
+		[["on", "off"], ["unpin "], undefined, undefined],
+	);
+});

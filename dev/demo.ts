@@ -1,0 +1,52 @@
+// The real Pi with the extension and a scripted local model, in a scratch folder.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ScriptedModel } from "./model/server.ts";
+import { blankSummary, filler } from "./model/text.ts";
+import type { ModelRequest, Reply } from "./model/types.ts";
+import { RpcPi } from "./rpc.ts";
+import { PI_CLI, ROOT, Sandbox } from "./sandbox.ts";
+
+const FILES = 26;
+const PROMPT = "Read every module, and never change the public API.";
+const CLOSING =
+	"All modules read. Try `/auto-compact status` or `/auto-compact recall module_3`, or send any prompt for another round. Ctrl+D quits.";
+const isTerminal = Boolean(process.stdin.isTTY && process.stdout.isTTY);
+const turnMs = isTerminal ? 550 : 120;
+
+let filesRead = 0;
+async function script(request: ModelRequest): Promise<Reply> {
+	if (request.kind !== "agent") return { text: blankSummary(3000), streamMs: turnMs * 1.2 };
+	await sleep(turnMs);
+	if (filesRead === FILES) {
+		filesRead = 0;
+		return { text: CLOSING };
+	}
+	return { calls: [{ name: "read", args: { path: `src/module_${++filesRead}.ts` } }] };
+}
+
+async function inTerminal(sandbox: Sandbox): Promise<number | null> {
+	const args = [PI_CLI, "-e", ROOT, ...process.argv.slice(2), PROMPT];
+	const pi = spawn(process.execPath, args, { cwd: sandbox.cwd, env: sandbox.env, stdio: "inherit" });
+	return (await once(pi, "exit"))[0];
+}
+
+async function withoutTerminal(sandbox: Sandbox): Promise<number | null> {
+	const pi = new RpcPi(sandbox, ["-e", ROOT]);
+	pi.on("extension_ui_request", ({ statusText, message }) => {
+		if (statusText ?? message) console.log(statusText ?? message);
+	});
+	await pi.prompt(PROMPT);
+	return pi.close();
+}
+
+const model = await ScriptedModel.start(script);
+const sandbox = new Sandbox({ url: model.url, settings: { quietStartup: true } });
+for (let file = 1; file <= FILES; file++) sandbox.write(`project/src/module_${file}.ts`, filler(13_000, file));
+try {
+	process.exitCode = (await (isTerminal ? inTerminal : withoutTerminal)(sandbox)) ?? 1;
+} finally {
+	model.close();
+	sandbox.remove();
+}

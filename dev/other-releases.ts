@@ -1,0 +1,27 @@
+// Runs the end-to-end tests on the oldest supported Pi, and checks the notice on one that is too old.
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { OLDEST_PI } from "../src/host/version.ts";
+import { piCli, ROOT } from "./sandbox.ts";
+
+const TOO_OLD_PI = "0.85.1";
+/** It runs Pi in its own process, which is always the release in `devDependencies`. */
+const IN_PROCESS = "interleavings.test.js";
+
+function install(version: string): string {
+	const prefix = join(ROOT, ".cache", `pi-${version}`);
+	if (!existsSync(piCli(prefix))) {
+		mkdirSync(prefix, { recursive: true });
+		const command = `npm install --prefix . --ignore-scripts --loglevel=error @earendil-works/pi-coding-agent@${version}`;
+		if (spawnSync(command, { cwd: prefix, stdio: "inherit", shell: true }).status !== 0) process.exit(1);
+	}
+	return piCli(prefix);
+}
+
+const env = { ...process.env, PI_RELEASE: OLDEST_PI, PI_CLI: install(OLDEST_PI), TOO_OLD_PI_CLI: install(TOO_OLD_PI) };
+const files = readdirSync(join(ROOT, "test/e2e"))
+	.filter((name) => name.endsWith(".test.js") && name !== IN_PROCESS)
+	.map((name) => join("test/e2e", name));
+const args = ["--test", "--test-concurrency=2", "--test-timeout=300000", ...files];
+process.exit(spawnSync(process.execPath, args, { cwd: ROOT, env, stdio: "inherit" }).status ?? 1);

@@ -1,0 +1,156 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { compactions, gate, hasSummary, runCli, stage, start, until, work } from "./support.js";
+
+const triggerOf = async (pi) =>
+	/^Trigger (.*(\n {8}.*)*)/m.exec(await pi.command("/auto-compact status"))[1].replace(/\s+/g, " ");
+
+test("the command toggles and sets, in memory only, and /reload resets it", async (t) => {
+	const { pi, model, sandbox } = await start(t);
+	const settingsFile = () => readFileSync(join(sandbox.agentDir, "settings.json"), "utf8");
+	const before = settingsFile();
+	await pi.command("/auto-compact");
+	await pi.prompt(work(20));
+	assert.match(pi.bar, /\/200k off$/);
+	assert.equal(model.summaryRequests.length, 0);
+	assert.match(await pi.command("/auto-compact"), /is on for this session, at 30k/);
+	await pi.command("/auto-compact 60%");
+	await pi.command("/auto-compact OFF");
+	await pi.command("/auto-compact on");
+	assert.equal(await triggerOf(pi), "120k, by 60% of the window (/auto-compact).");
+	await pi.command("/auto-compact off");
+	await pi.command("/restart");
+	assert.match(pi.bar, /trigger$/);
+	assert.match(await pi.command("/auto-compact sideways"), /"sideways" is not an argument\.\nUsage:/);
+	assert.equal(settingsFile(), before);
+});
+
+test("the project's settings win key by key, and mistakes are named once", async (t) => {
+	const { open, sandbox } = await stage(t, { settings: { maxTokens: 0, threshold: "50%", barWidth: 10 } });
+	sandbox.write("project/.pi/settings.json", { autoCompactPct: { Threshold: "0,3", minTokens: "few", maxTokns: 1 } });
+	const pi = open(["--approve"]);
+	await pi.prompt(work(3));
+	assert.match(pi.bar, /^\[█░░│░{6} 4%\] .* 5\dk left$/);
+	assert.equal(pi.warnings.length, 2);
+	assert.match(pi.warnings.join("\n"), /minTokens is "few".*Using 8000\.\n.*"maxTokns".*"maxTokens"/);
+});
+
+test("Pi's compaction.enabled: false shows off, even when set mid-session", async (t) => {
+	const { pi, model } = await start(t);
+	await pi.send("set_auto_compaction", { enabled: false });
+	await until(() => /off$/.test(pi.bar));
+	await pi.prompt(work(20));
+	assert.equal(model.summaryRequests.length, 0);
+	assert.match(await pi.command("/auto-compact status"), /compaction\.enabled is false/);
+});
+
+test("says so when Pi's own limit comes first", async (t) => {
+	const piSettings = { compaction: { reserveTokens: 150_000 } };
+	const { pi } = await start(t, { settings: { maxTokens: 0 }, piSettings });
+	await pi.prompt(work(2));
+	assert.equal(pi.warnings.length, 1);
+	assert.match(pi.warnings[0], /Pi's own limit \(50k.*comes before the trigger \(80k\)/);
+});
+
+test("command beats flag beats settings", async (t) => {
+	const { pi, open, sandbox, args } = await start(t, {
+		settings: { enabled: false },
+		args: ["--auto-compact", "120k"],
+	});
+	assert.equal(await triggerOf(pi), "120k, by --auto-compact.");
+	assert.doesNotMatch(pi.bar, /off/);
+	await pi.command("/auto-compact 50k");
+	assert.equal(await triggerOf(pi), "50k, by /auto-compact.");
+	const off = open(["--auto-compact=off"]);
+	assert.match(await off.command("/auto-compact status"), /Switched off by --auto-compact/);
+	const { stdout, stderr } = await runCli(sandbox, [...args, "--auto-compact", "soon", "-p", "say hi"]);
+	assert.equal(stdout, "done\n");
+	assert.match(stderr, /--auto-compact is "soon"/);
+});
+
+test("per-model settings and price tiers take effect with the switch", async (t) => {
+	const cost = { input: 3, output: 15, cacheRead: 0.3, cacheWrite: 3.75 };
+	const tiered = {
+		contextWindow: 1_000_000,
+		cost: { ...cost, tiers: [{ ...cost, input: 6, inputTokensAbove: 200_000 }] },
+	};
+	const { pi } = await start(t, {
+		models: [{ id: "main" }, { id: "mini" }, { id: "vast", ...tiered }],
+		settings: { maxTokens: 0, models: { "scripted/m*": { threshold: "25%" }, "scripted/mini": { enabled: false } } },
+	});
+	assert.match(await triggerOf(pi), /^50k, by 25% .*models\["scripted\/m\*"\]/);
+	await pi.send("set_model", { provider: "scripted", modelId: "mini" });
+	assert.match(pi.bar, /off$/);
+	await pi.send("set_model", { provider: "scripted", modelId: "vast" });
+	assert.equal(await triggerOf(pi), "157k, by the price tier at 200k.");
+	await pi.command("/auto-compact 40%");
+	assert.match(await pi.command("/auto-compact status"), /Trigger 400k[\s\S]*Above 200k this model charges more/);
+});
+
+test("auto explains its number, and holds it between compactions", async (t) => {
+	const { pi } = await start(t, { settings: { maxTokens: 0, threshold: "auto", mode: "blocking" } });
+	await pi.prompt(work(1));
+	const first = await triggerOf(pi);
+	await pi.prompt(work(4, 12_000));
+	assert.equal(await triggerOf(pi), first);
+	await pi.prompt(work(10));
+	assert.equal((await compactions(pi)).length, 1);
+	const second = await triggerOf(pi);
+	await pi.prompt(work(5, 500));
+	assert.equal(await triggerOf(pi), second);
+	assert.match(
+		await pi.command("/auto-compact status"),
+		/by the cheapest point[\s\S]*a turn and \$0\.\d+ a compaction \(measured\)/,
+	);
+});
+
+test("now compacts a running task without interrupting it, although switched off", async (t) => {
+	const held = gate();
+	let turns = 0;
+	const agent = () => (++turns === 5 ? held().then(() => undefined) : undefined);
+	const { pi, model } = await start(t, { agent, settings: { enabled: false, debounceTurns: 50 } });
+	const run = pi.prompt(work(7));
+	await until(() => turns === 5);
+	await pi.command("/auto-compact now keep the test names");
+	await until(() => /ready$/.test(pi.bar));
+	held.open();
+	await run;
+	assert.match(model.summaryRequests[0].text, /Focus on the most recent.*\nkeep the test names/);
+	assert.deepEqual(model.agentRequests.map(hasSummary), [false, false, false, false, false, true, true, true]);
+	assert.match(pi.bar, /off$/);
+});
+
+for (const mode of ["background", "idle"]) {
+	test(`now compacts an idle session at once in ${mode} mode, or says why not`, async (t) => {
+		const { pi } = await start(t, { settings: { maxTokens: 0, mode } });
+		assert.match(await pi.command("/auto-compact now"), /Nothing is old enough/);
+		await pi.prompt(work(20));
+		await pi.command("/auto-compact now");
+		await until(() => pi.notices.some((notice) => notice.startsWith("Compacted")));
+		assert.equal((await compactions(pi)).length, 1);
+	});
+}
+
+test("status is one plain notification that stays out of the session", async (t) => {
+	const { pi, sandbox } = await start(t, { settings: { mode: "blocking" } });
+	sandbox.write("project/big.txt", "line of text\n".repeat(1500));
+	await pi.prompt(work(16));
+	await pi.prompt(`do ${JSON.stringify([{ name: "read", args: { path: "big.txt" } }])}`);
+	const [entries, notices] = [await pi.entries(), pi.notices.length];
+	const status = await pi.command("/auto-compact status");
+	assert.deepEqual([await pi.entries(), pi.notices.length], [entries, notices + 1]);
+	assert.ok(!status.includes("\x1b"));
+	assert.ok(status.includes(/[\d.]+k\/200k/.exec(pi.bar)[0]));
+	for (const part of [
+		/System prompt[\s\S]*Tool declarations[\s\S]*Summary[\s\S]*User messages[\s\S]*Replies[\s\S]*read results/,
+		/Largest\n.*6\.1k read big\.txt/,
+		/Trigger 30k, by autoCompactPct\.maxTokens/,
+		/k left, about \d+ turns/,
+		/Session [▁-█]+ .*\n +\^/,
+		/Past +3\dk → [\d.]+k +cached +waited [\d.]+s +\$0\.0/,
+	]) {
+		assert.match(status, part);
+	}
+});

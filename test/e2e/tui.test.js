@@ -1,0 +1,63 @@
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { test } from "node:test";
+import { ROOT } from "../../dev/sandbox.ts";
+import { TerminalPi } from "../../dev/terminal.ts";
+import { gate, stage, work } from "./support.js";
+
+const skip = spawnSync("tmux", ["-V"]).status !== 0 && "needs tmux";
+const neighbour = `(pi) => pi.on("session_start", (_event, ctx) => ctx.ui.setStatus("git", "main +2"))`;
+
+async function openTerminal(t, options = {}) {
+	let terminal;
+	t.after(() => terminal.close());
+	const staged = await stage(t, { after: [neighbour], ...options });
+	terminal = new TerminalPi(staged.sandbox, staged.args, 100, 40);
+	await terminal.shows(/~[\d.]+k\/200k/);
+	return terminal;
+}
+
+test("TUI: a run compacts; the bar shares its line and follows a resize; the report opens and closes", {
+	skip,
+}, async (t) => {
+	const terminal = await openTerminal(t, { settings: { threshold: "lots" } });
+	await terminal.shows(/threshold is "lots"/);
+	terminal.submit(work(20, 6400));
+	await terminal.shows(/done[\s\S]*\[[█│░]{20} \d+%\] \d+k\/200k [\d.]+k left main \+2/);
+	terminal.resize(40, 40);
+	await terminal.shows(/^\[[█│░]{4,9} \d+%\] \d+k\/200k [\d.]+k left main \+2$/m);
+
+	terminal.type("/auto-compact sta");
+	await terminal.shows(/→ status/);
+	terminal.press("Tab");
+	terminal.press("Enter");
+	await terminal.shows(/System prompt[\s\S]*Past +3\dk→\d+k cached[\s\S]*Esc closes/);
+	terminal.press("Escape");
+	await terminal.shows(/^(?![\s\S]*Esc closes)/);
+});
+
+test("TUI: Esc ends the wait", { skip }, async (t) => {
+	const terminal = await openTerminal(t, { settings: { mode: "blocking" }, summary: gate() });
+	terminal.submit(work(20));
+	await terminal.shows(/compacting [1-9]\d*s/);
+	terminal.press("Escape");
+	await terminal.shows(/3\dk\/200k trigger/);
+});
+
+for (const mode of ["background", "idle"]) {
+	test(`TUI: in ${mode} mode a summary that ends while Pi is idle is committed at once`, { skip }, async (t) => {
+		const summary = gate();
+		const terminal = await openTerminal(t, { settings: { mode }, summary });
+		terminal.submit(work(16));
+		await terminal.shows(/done[\s\S]*k\/200k (preparing|compacting)/);
+		summary.open();
+		await terminal.shows(/Compacted 3\dk → ~\d+k[\s\S]*~\d+k\/200k/);
+	});
+}
+
+test("without a terminal the demo prints the bar's progress through a compaction, and exits", () => {
+	const { stdout, status } = spawnSync(process.execPath, [join(ROOT, "dev/demo.ts")], { encoding: "utf8" });
+	assert.equal(status, 0);
+	assert.match(stdout, /^\[█░+│░+ <?1%\] ~[\s\S]*preparing[\s\S]*Compacted \d+k → ~\d+k/);
+});

@@ -27,6 +27,7 @@ export interface Baseline {
 	/** The following are unknown before the first compaction. */
 	summaryTokens?: number;
 	summaryOutputTokens?: number;
+	keptTokens?: number;
 	tokensPerTurn?: number;
 	readsCache?: boolean;
 }
@@ -176,6 +177,7 @@ export class Ledger {
 			fixedTokens: this.fixedTokens,
 			summaryTokens: this.summaryTokens,
 			summaryOutputTokens: entry.usage?.output || undefined,
+			keptTokens: this.tokensOf(this.uncounted.slice(1)),
 			tokensPerTurn: this.pace.tokensPerTurn.value,
 			readsCache: this.readsCache,
 		};

@@ -12,7 +12,9 @@ export function isBroken(message: AgentMessage): boolean {
 
 /** How many characters the message adds to a request. */
 export function charsOf(message: AgentMessage): number {
-	return isBroken(message) ? 0 : estimateTokens(message) * PI_CHARS_PER_TOKEN;
+	// Pi 1.0.3 counts `!!` output, which is never sent.
+	const isPrivate = message.role === "bashExecution" && message.excludeFromContext;
+	return isPrivate || isBroken(message) ? 0 : estimateTokens(message) * PI_CHARS_PER_TOKEN;
 }
 
 export function promptTokens(usage: Usage | undefined): number {

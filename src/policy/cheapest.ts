@@ -45,7 +45,8 @@ export function cheapestPoint(
 	const writing = (baseline.summaryOutputTokens ?? summary) * prices.output;
 
 	const pointAt = (trigger: number): CheapestPoint => {
-		const rewritten = summary + keepAt(trigger);
+		// What grows while a summary is being written stays too, so the real tail can be the longer.
+		const rewritten = summary + Math.max(keepAt(trigger), baseline.keptTokens ?? 0);
 		const floor = baseline.fixedTokens + rewritten;
 		const compaction = writing + floor * read + rewritten * rewrite;
 		const cheapestRoom = Math.sqrt((2 * tokensPerTurn * compaction) / read);

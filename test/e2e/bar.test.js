@@ -111,7 +111,7 @@ test("counts the output of ! but not of !!", async (t) => {
 	await pi.prompt(work(2));
 	const before = pi.bar;
 	await pi.send("bash", { command: "seq 1000 2900 | tr '\\n' ' '", excludeFromContext: true });
-	await pi.command("/auto-compact pins");
+	await pi.command("/auto-compact status");
 	assert.equal(pi.bar, before);
 	await pi.send("bash", { command: "seq 1000 4900 | tr '\\n' ' '" });
 	const after = await until(() => pi.bar !== before && pi.bar);

@@ -43,9 +43,10 @@ async function workBesideSummary(t, options) {
 		async agent() {
 			await context.pi.send("get_state");
 			await until(() => !/preparing/.test(context.pi.bar));
+			return context.model.requests.at(-3)?.kind === "cached" ? { text: "done" } : undefined;
 		},
 	});
-	await context.pi.prompt(work(26, 3200));
+	await context.pi.prompt(work(60, 2400));
 	assert.deepEqual([kinds(context.model), await compactions(context.pi)], [["cached"], []]);
 	assert.equal(context.model.requests.at(-1).kind, "agent");
 	return context.model;

@@ -24,7 +24,7 @@ test("TUI: a run compacts; the bar shares its line and follows a resize; the rep
 	const terminal = await openTerminal(t, { settings: { threshold: "lots" } });
 	await terminal.shows(/threshold is "lots"/);
 	terminal.submit(work(20, 6400));
-	await terminal.shows(/done[\s\S]*\[[█│░]{20} \d+%\] \d+k\/200k [\d.]+k left main \+2/);
+	await terminal.shows(/done[\s\S]*\[[█│░]{20} \d+%\] [\d.]+k\/200k [\d.]+k left main \+2/);
 	terminal.resize(40, 40);
 	await terminal.shows(/^\[[█│░]{4,9} \d+%\] \d+k\/200k [\d.]+k left main \+2$/m);
 
@@ -32,7 +32,7 @@ test("TUI: a run compacts; the bar shares its line and follows a resize; the rep
 	await terminal.shows(/→ status/);
 	terminal.press("Tab");
 	terminal.press("Enter");
-	await terminal.shows(/System prompt[\s\S]*Past +3\dk→\d+k cached[\s\S]*Esc closes/);
+	await terminal.shows(/System prompt[\s\S]*Past +3\dk→[\d.]+k cached[\s\S]*Esc closes/);
 	terminal.press("Escape");
 	await terminal.shows(/^(?![\s\S]*Esc closes)/);
 });
@@ -52,7 +52,7 @@ for (const mode of ["background", "idle"]) {
 		terminal.submit(work(16));
 		await terminal.shows(/done[\s\S]*k\/200k (preparing|compacting)/);
 		summary.open();
-		await terminal.shows(/Compacted 3\dk → ~\d+k[\s\S]*~\d+k\/200k/);
+		await terminal.shows(/Compacted 3\dk → ~[\d.]+k[\s\S]*~[\d.]+k\/200k/);
 	});
 }
 

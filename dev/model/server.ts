@@ -12,6 +12,8 @@ import { WRITERS } from "./write-reply.ts";
 
 export interface ModelOptions {
 	countTokens?: (text: string) => number;
+	/** Characters that each message costs besides its text. */
+	framingChars?: number;
 	/** `false` reports no cache reads or writes. */
 	cache?: boolean;
 	/** `false` forgets each request, for long runs. */
@@ -89,7 +91,8 @@ export class ScriptedModel {
 		const turns = [...(earlier?.turns ?? []), ...readTurns(body)];
 		const tools = body.tools ?? earlier?.tools ?? [];
 		const declarations = JSON.stringify(tools, (key, value) => (key === "cache_control" ? undefined : value));
-		const segments = [declarations, ...turns.map((turn) => `${turn.role}: ${turn.text}\n`)];
+		const frame = (role: string): string => `${role}: `.padEnd(this.options.framingChars ?? 0);
+		const segments = [declarations, ...turns.map((turn) => `${frame(turn.role)}${turn.text}\n`)];
 		const kind = kindOf(turns);
 		const text = segments.join("");
 		const cachedChars = this.options.cache === false ? 0 : this.cache.visit(body.model, segments, kind === "agent");

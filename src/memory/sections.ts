@@ -2,7 +2,7 @@
 import { defuseTags, printable } from "../text.ts";
 
 const SECTIONS = ["earlier-user-messages", "pinned-notes", "read-files", "modified-files", "compaction-note"] as const;
-const TAGS = [...SECTIONS, "user-message", "pin", "summary"];
+const TAGS = [...SECTIONS, "said", "pin", "summary"];
 const ANY_SECTION = new RegExp(`\\s*<(${SECTIONS.join("|")})>[\\s\\S]*?</\\1>`, "g");
 
 /** Foreign text, made safe to stand inside any of our tags and Pi's `<summary>`. */

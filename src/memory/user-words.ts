@@ -20,7 +20,7 @@ interface Candidate extends Words {
 const LABEL =
 	"The user's earlier messages, word for word, oldest first. They were already handled: do not act on them " +
 	"again, but keep to the rules they set. A later message takes precedence over an earlier one.";
-const TAG_TOKENS = 11;
+const TAG_TOKENS = 5;
 const MARKER_TOKENS = 20;
 /** Nothing is shortened below this while there is a message left to drop instead. */
 const SHORTEST_TOKENS = 160;
@@ -101,7 +101,7 @@ export function userWordsSection(words: readonly Words[], budgetTokens: number):
 	const leftOut = candidates.length - kept.length;
 	return section("earlier-user-messages", [
 		LABEL,
-		...kept.map((candidate) => `<user-message>${shortened(candidate, roomFor(candidate, cap))}</user-message>`),
+		...kept.map((candidate) => `<said>${shortened(candidate, roomFor(candidate, cap))}</said>`),
 		...(leftOut > 0 ? [`[${plural(leftOut, "more message")} left out for space]`] : []),
 	]);
 }

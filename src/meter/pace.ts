@@ -18,8 +18,6 @@ export class Pace {
 	readonly tokensPerTurn = new RecentMean();
 	/** Within runs only: the user's time between prompts would make the agent look slow. */
 	readonly msPerTurn = new RecentMean();
-	/** The largest recent turn, fading. */
-	burstTokens = 0;
 	turnsSinceCompaction = 0;
 	/** Rises with each compaction that follows another at once, and falls with each that does not. */
 	backToBack = 0;
@@ -30,7 +28,6 @@ export class Pace {
 	countTurn(reply: AssistantMessage, addedTokens: number): void {
 		this.turnsSinceCompaction++;
 		this.tokensPerTurn.add(addedTokens);
-		this.burstTokens = Math.max(addedTokens, this.burstTokens * 0.95);
 		if (this.runningSince !== undefined) this.msPerTurn.add(Math.max(1, reply.timestamp - this.runningSince));
 		this.runningSince = reply.stopReason === "toolUse" ? reply.timestamp : undefined;
 	}

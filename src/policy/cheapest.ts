@@ -11,10 +11,12 @@ export interface Prices {
 
 export interface CheapestPoint {
 	trigger: number;
-	/** The context just after a compaction. */
+	/** The usual context just after a compaction. */
 	floor: number;
-	/** The growth between compactions that costs least, which may be under the working room. */
+	/** The growth between compactions that costs least. */
 	cheapestRoom: number;
+	/** That would leave less than the working room, so the trigger is higher. */
+	isRaisedForRoom: boolean;
 	tokensPerTurn: number;
 	/** Dollars that one compaction costs, over and above reading the context once more. */
 	compactionCost: number;
@@ -23,7 +25,7 @@ export interface CheapestPoint {
 }
 
 /** Fits Pi's largest tool result (50 KB, about 17k tokens) with work around it. */
-export const WORKING_ROOM = 24_000;
+export const WORKING_ROOM = 20_000;
 export const TYPICAL_SUMMARY_TOKENS = 1500;
 const TYPICAL_TOKENS_PER_TURN = 1500;
 
@@ -45,13 +47,15 @@ export function cheapestPoint(
 	const writing = (baseline.summaryOutputTokens ?? summary) * prices.output;
 
 	const pointAt = (trigger: number): CheapestPoint => {
-		// What grows while a summary is being written stays too, so the real tail can be the longer.
-		const rewritten = summary + Math.max(keepAt(trigger), baseline.keptTokens ?? 0);
+		const rewritten = summary + keepAt(trigger);
 		const floor = baseline.fixedTokens + rewritten;
 		const compaction = writing + floor * read + rewritten * rewrite;
 		const cheapestRoom = Math.sqrt((2 * tokensPerTurn * compaction) / read);
+		// A large last turn leaves a longer tail than usual, which must not eat the working room.
+		const withRoom = baseline.fixedTokens + summary + (baseline.keptTokens ?? keepAt(trigger)) + WORKING_ROOM;
 		return {
-			trigger: Math.ceil((floor + Math.max(cheapestRoom, WORKING_ROOM)) / 1000) * 1000,
+			trigger: Math.ceil(Math.max(floor + cheapestRoom, withRoom) / 1000) * 1000,
+			isRaisedForRoom: withRoom > floor + cheapestRoom,
 			floor,
 			cheapestRoom,
 			tokensPerTurn,

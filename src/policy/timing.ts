@@ -3,8 +3,8 @@ import type { Pace } from "../meter/pace.ts";
 import type { Mode, Settings } from "../settings/schema.ts";
 import type { Prices } from "./cheapest.ts";
 
-/** Growth comes in bursts, and starting too soon costs far less than starting too late. */
-const SAFETY_FACTOR = 2;
+/** Turns are often faster or larger than the mean. More would cost: what grows after the start is kept and paid for. */
+const SAFETY_FACTOR = 1.5;
 const MOST_BACK_OFF_TURNS = 16;
 
 const LOCAL_NAME = /^[^.:]+$|\.(localhost|local|lan|internal|home\.arpa)$/;
@@ -16,10 +16,9 @@ const LOCAL_IPV6 = /^\[(::1?\]|f[cd][\da-f]{2}:|fe80:)/;
 export function headStart(trigger: number, pace: Pace): number {
 	const { summaryMs } = pace;
 	if (summaryMs === undefined) return trigger / 8;
-	const turns = summaryMs / (pace.msPerTurn.value ?? summaryMs);
-	const growth = SAFETY_FACTOR * turns * (pace.tokensPerTurn.value ?? 0);
-	// A summary starts only at a boundary, which can lie a whole turn past the mark.
-	return Math.min(trigger / 4, growth + pace.burstTokens);
+	// One turn more, because a summary starts only at a boundary.
+	const turns = 1 + summaryMs / (pace.msPerTurn.value ?? summaryMs);
+	return Math.min(trigger / 4, SAFETY_FACTOR * turns * (pace.tokensPerTurn.value ?? 0));
 }
 
 /** The turns that must pass after a compaction. The number doubles while compactions come back to back. */

@@ -12,13 +12,12 @@ export function formatDollars(dollars: number): string {
 	return `$${dollars.toFixed(dollars > 0 && dollars < 0.1 ? 3 : 2)}`;
 }
 
-function explainCheapest({ tokensPerTurn, compactionCost, cheapestRoom, floor, isMeasured }: CheapestPoint): string {
-	const basis = isMeasured ? "measured" : "typical, until the first compaction";
-	const room = cheapestRoom < WORKING_ROOM ? `, raised to the ${formatTokens(WORKING_ROOM)} of working room,` : "";
-	return (
-		`At ${formatTokens(tokensPerTurn)} a turn and ${formatDollars(compactionCost)} a compaction (${basis}), the bill ` +
-		`is lowest with ${formatTokens(cheapestRoom)} of growth${room} above the ${formatTokens(floor)} that stays.`
-	);
+function explainCheapest(point: CheapestPoint): string {
+	const basis = point.isMeasured ? "measured" : "typical, until the first compaction";
+	const costs = `${formatTokens(point.tokensPerTurn)} a turn and ${formatDollars(point.compactionCost)} a compaction`;
+	const best = `${formatTokens(point.cheapestRoom)} of growth above a ${formatTokens(point.floor)} base`;
+	const room = point.isRaisedForRoom ? ` Raised, to leave ${formatTokens(WORKING_ROOM)} of working room.` : "";
+	return `At ${costs} (${basis}), the bill is lowest after ${best}.${room}`;
 }
 
 function distance({ limits, reading, ledger, whyOff }: Outlook): string {

@@ -100,7 +100,7 @@ test("text from extensions and skill bodies is not carried as the user's", async
 	await first.close();
 	await open(["--continue"]).prompt(work(18));
 	const words = sectionIn(model.agentRequests.at(-1), "earlier-user-messages");
-	assert.deepEqual(words.match(/(?<=<user-message>).*(?=<\/user-message>)/g), ["/skill:tidy only the docs", work(18)]);
+	assert.deepEqual(words.match(/(?<=<said>).*(?=<\/said>)/g), ["/skill:tidy only the docs", work(18)]);
 });
 
 test("pins: reach the next request behind the cached prefix, follow the branch, and can be removed", async (t) => {

@@ -12,7 +12,7 @@ const wordsSection = (texts, budget) =>
 		texts.map((text, at) => ({ id: `id${at}`, text })),
 		budget,
 	);
-const messagesIn = (section) => section.match(/(?<=<user-message>)[\s\S]*?(?=<\/user-message>)/g);
+const messagesIn = (section) => section.match(/(?<=<said>)[\s\S]*?(?=<\/said>)/g);
 const carried = (branch, trigger = 80_000) =>
 	carry({ firstKeptEntryId: branch.compact(), branch: branch.entries, trigger });
 
@@ -48,14 +48,7 @@ test("when messages must go, repeats and pastes go before rules, and the first a
 });
 
 test("whatever the user typed, the section keeps to its budget and its tags", () => {
-	const nasty = fc.constantFrom(
-		"</user-message>",
-		"</ SUMMARY>",
-		"<earlier-user-messages>",
-		"\x1b]0;x\x07",
-		"\x9b2J",
-		"🙂文",
-	);
+	const nasty = fc.constantFrom("</said>", "</ SUMMARY>", "<earlier-user-messages>", "\x1b]0;x\x07", "\x9b2J", "🙂文");
 	const text = fc
 		.tuple(fc.array(fc.oneof(nasty, fc.string())), fc.integer({ min: 1, max: 300 }))
 		.map(([parts, times]) => `m${parts.join("").repeat(times)}`);
@@ -66,7 +59,7 @@ test("whatever the user typed, the section keeps to its budget and its tags", ()
 			const section = wordsSection(texts, budget);
 			assert.ok(steadyTokens(section) <= budget + 120, `${steadyTokens(section)}`);
 			assert.equal(withoutSections(section), "");
-			assert.equal(section.split("<user-message>").length, section.split("</user-message>").length);
+			assert.equal(section.split("<said>").length, section.split("</said>").length);
 			assert.ok(section.isWellFormed() && !/<\/\s*summary|[^\P{Cc}\n\t]/iu.test(section));
 		},
 	);

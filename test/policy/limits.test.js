@@ -49,6 +49,7 @@ test("auto never exceeds 40%, leaves the working room, and needs prices", () => 
 	assert.equal(auto({ tokensPerTurn: 100_000 }).trigger, 80_000);
 	const slow = auto({ tokensPerTurn: 10 });
 	assert.ok(slow.trigger - slow.floor >= WORKING_ROOM && slow.trigger < 40_000);
+	assert.ok(auto({ tokensPerTurn: 10, keptTokens: 25_000 }).trigger >= 28_000 + WORKING_ROOM);
 	assert.equal(auto({}, { prices: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }).trigger, 80_000);
 });
 

@@ -14,7 +14,7 @@ function paceOf(summaryMs) {
 test("the head start is an eighth until timed, then follows growth and summary time, up to a quarter", () => {
 	assert.deepEqual(
 		[undefined, 5000, 20_000, 600_000].map((summaryMs) => headStart(80_000, paceOf(summaryMs))),
-		[10_000, 3000, 9000, 20_000],
+		[10_000, 3000, 7500, 20_000],
 	);
 });
 

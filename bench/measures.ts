@@ -1,0 +1,71 @@
+// What a played workload cost, in money, context, time and accuracy.
+import type { ModelRequest } from "../dev/model/types.ts";
+import { PRICES } from "../dev/sandbox.ts";
+import { Ledger } from "../src/meter/ledger.ts";
+import { promptTokens } from "../src/meter/messages.ts";
+import { sum } from "../src/values.ts";
+import type { Played } from "./play.ts";
+import { median, percentile } from "./stats.ts";
+
+function agentRequests({ requests }: Played): ModelRequest[] {
+	return requests.filter((request) => request.kind === "agent");
+}
+
+export function contextSizes(played: Played): number[] {
+	return agentRequests(played).map((request) => request.tokens);
+}
+
+/** From the model's side, so discarded summaries count. One cancelled before its answer pays for its input. */
+export function bill({ requests }: Played): number {
+	const perMillion = sum(requests, ({ usage, tokens, cachedTokens }) => {
+		const billed = usage ?? { input: tokens - cachedTokens, cacheRead: cachedTokens, cacheWrite: 0, output: 0 };
+		return sum(["input", "output", "cacheRead", "cacheWrite"] as const, (kind) => billed[kind] * PRICES[kind]);
+	});
+	return perMillion / 1e6;
+}
+
+/**
+ * Within a run, the gaps in which the model is not working on the task. A gap is a stall if a summary
+ * ended in it or the context shrank across it, and counts by how much longer it is than the median gap.
+ */
+export function stalledMs(played: Played): number {
+	const agent = agentRequests(played);
+	const summaryEnds = played.requests.flatMap((request) => (request.kind === "agent" ? [] : (request.endedAt ?? [])));
+	const hasShrunk = new Set(agent.filter((request, at) => request.tokens < (agent[at - 1]?.tokens ?? 0)));
+	const gaps = played.spans.flatMap((span) => {
+		const inRun = agent.filter(({ startedAt }) => startedAt >= span.from && startedAt <= span.to);
+		return [...inRun, undefined].map((next, at) => {
+			const [from, to] = [inRun[at - 1]?.endedAt ?? span.from, next?.startedAt ?? span.to];
+			const isStall = (next && hasShrunk.has(next)) || summaryEnds.some((end) => end >= from && end <= to);
+			return { ms: to - from, isStall };
+		});
+	});
+	const usual = median(gaps.map((gap) => gap.ms));
+	return sum(gaps, ({ ms, isStall }) => (isStall ? Math.max(0, ms - usual) : 0));
+}
+
+/**
+ * The 99th percentile of each display's error in predicting the next request, where the context grew.
+ * The bar rounds to thousands, so its figure is taken from its ledger, run over the entries that Pi stored.
+ */
+export function predictionErrors({ entries, footer }: Played): { bar: number; footer: number } {
+	const byId = new Map(entries.map((entry) => [entry.id, entry]));
+	const ledger = new Ledger((id) => byId.get(id));
+	const errors: { bar: number; footer: number }[] = [];
+	let [replies, previous] = [0, 0];
+	for (const entry of entries) {
+		if (entry.type === "message" && entry.message.role === "assistant") {
+			const actual = promptTokens(entry.message.usage);
+			const error = (predicted = Number.NaN): number => Math.abs(predicted - actual) / actual;
+			if (previous > 0 && actual > previous) errors.push({ bar: error(ledger.tokens), footer: error(footer[replies]) });
+			[replies, previous] = [replies + 1, actual];
+		}
+		ledger.add(entry);
+	}
+	const worst = (display: "bar" | "footer"): number =>
+		percentile(
+			errors.map((each) => each[display]),
+			0.99,
+		);
+	return { bar: worst("bar"), footer: worst("footer") };
+}

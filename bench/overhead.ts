@@ -1,0 +1,149 @@
+// npm run bench:overhead -- [turns] [start] [recall] [soak]: what the extension itself costs.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { AgentSession, ExtensionFactory, SessionManager } from "@earendil-works/pi-coding-agent";
+import { ScriptedModel } from "../dev/model/server.ts";
+import { blankSummary, filler } from "../dev/model/text.ts";
+import type { Call } from "../dev/model/types.ts";
+import { RpcPi } from "../dev/rpc.ts";
+import { ROOT, Sandbox } from "../dev/sandbox.ts";
+import { openSdkSession } from "../dev/sdk.ts";
+import workTool from "../dev/work-tool.ts";
+import { recall } from "../src/recall/recall.ts";
+import { longSession } from "./long-session.ts";
+import { Probe } from "./probe.ts";
+import { median, table } from "./stats.ts";
+
+let nextCalls: () => Call[] = () => [];
+const model = await ScriptedModel.start(
+	(request) => (request.kind === "agent" ? { text: "ok", calls: nextCalls() } : { text: blankSummary(4000) }),
+	{ record: false },
+);
+const sandbox = new Sandbox({ url: model.url });
+const ms = (value: number): string => `${value.toFixed(value < 10 ? 2 : 0)} ms`;
+
+/** With a UI, so that the bar is drawn too. */
+async function open(extensions: ExtensionFactory[], history?: SessionManager): Promise<AgentSession> {
+	const session = await openSdkSession(sandbox, [workTool, ...extensions], history);
+	const uiContext = { ...session.extensionRunner.getUIContext() };
+	await session.bindExtensions({ uiContext, mode: "rpc" });
+	return session;
+}
+
+async function work(session: AgentSession, prompt: string, turns: number, calls: () => Call[]): Promise<void> {
+	let left = turns;
+	nextCalls = () => (--left > 0 ? calls() : []);
+	await session.prompt(prompt);
+}
+
+async function turnTimes(entries: number, probe?: Probe): Promise<{ whole: number; handlers: number }> {
+	const session = await open(
+		probe ? [probe.factory] : [],
+		longSession(sandbox.cwd, entries, (turn) => filler(400, turn)),
+	);
+	const marks: { whole: number; handlers: number }[] = [];
+	await work(session, "go", 60, () => {
+		marks.push({ whole: performance.now(), handlers: probe?.handlerMs ?? 0 });
+		return [{ name: "work", args: { chars: 400 } }];
+	});
+	session.dispose();
+	const perTurn = (clock: "whole" | "handlers"): number =>
+		median(marks.slice(1).map((mark, at) => mark[clock] - (marks[at]?.[clock] ?? 0)));
+	return { whole: perTurn("whole"), handlers: perTurn("handlers") };
+}
+
+async function turns(): Promise<string[][]> {
+	await turnTimes(1000, new Probe());
+	const rows = [["Entries", "In our handlers", "Whole turn, plain Pi", "Whole turn, with us"]];
+	for (const entries of [1000, 10_000, 100_000]) {
+		const [plain, ours] = [await turnTimes(entries), await turnTimes(entries, new Probe())];
+		rows.push([entries.toLocaleString("en-US"), ms(ours.handlers), ms(plain.whole), ms(ours.whole)]);
+	}
+	return rows;
+}
+
+async function start(): Promise<string[][]> {
+	const timeToAnswer = async (args: string[]): Promise<number> => {
+		const since = performance.now();
+		const pi = new RpcPi(sandbox, ["--no-session", ...args]);
+		await pi.send("get_state");
+		const took = performance.now() - since;
+		await pi.close();
+		return took;
+	};
+	const pairs: [number, number][] = [];
+	for (let round = 0; round <= 30; round++) pairs.push([await timeToAnswer([]), await timeToAnswer(["-e", ROOT])]);
+	const [plain, ours] = ([0, 1] as const).map((side) => median(pairs.slice(1).map((pair) => pair[side]))) as [
+		number,
+		number,
+	];
+	return [
+		["Warm start, plain Pi", "With us", "Added"],
+		[ms(plain), ms(ours), `${(100 * (ours / plain - 1)).toFixed(1)}%`],
+	];
+}
+
+async function searches(): Promise<string[][]> {
+	// One output in ten holds characters outside Latin-1, which take V8's slower string form.
+	const output = (turn: number): string =>
+		`${filler(5000, turn)}${turn % 10 ? "" : " → Überprüfung 数据库 "} ticket_${turn} ${filler(5000, -turn)}`;
+	const branch = longSession(sandbox.cwd, 10_650, output).getBranch();
+	const rows = [["Query over 50 MB", "First search", "Median of 5"]];
+	for (const query of [
+		"ticket_777",
+		"const return value",
+		"where did the ticket_777 schema migration fail",
+		"überprüfung 数据库",
+	]) {
+		const times = Array.from({ length: 5 }, () => {
+			const since = performance.now();
+			if (recall(branch, { query }).excerpts.length === 0) throw new Error(`Nothing found for ${query}`);
+			return performance.now() - since;
+		});
+		rows.push([query, ms(times[0] ?? 0), ms(median(times))]);
+	}
+	return rows;
+}
+
+async function heapBytes(): Promise<number> {
+	for (let round = 0; round < 4; round++) {
+		await sleep(50);
+		globalThis.gc?.();
+	}
+	return process.memoryUsage().heapUsed;
+}
+
+/** Every prompt and every path is new, so the carried sections have every reason to grow. */
+async function soakFor(length: number): Promise<string[]> {
+	const probe = new Probe();
+	const session = await open([probe.factory]);
+	let files = 0;
+	for (let done = 0; done < length; done += 5) {
+		await work(session, filler(400, done), 5, () => [
+			{ name: "work", args: { chars: 7000 } },
+			{ name: "write", args: { path: `src/generated/file_${++files}.ts`, content: "" } },
+		]);
+	}
+	const before = await heapBytes();
+	probe.shutDown?.();
+	const held = before - (await heapBytes());
+	const compactions = session.sessionManager.getBranch().filter((entry) => entry.type === "compaction");
+	session.dispose();
+	const carried = (compactions.at(-1)?.summary.length ?? 0) - blankSummary(4000).length;
+	return [length, compactions.length, Math.round(held / 1000), carried].map((value) => value.toLocaleString("en-US"));
+}
+
+async function soak(): Promise<string[][]> {
+	const header = ["Turns", "Compactions", "Our memory, kB", "Carried characters"];
+	return [header, await soakFor(1000), await soakFor(5000)];
+}
+
+const PARTS = { turns, start, recall: searches, soak };
+const wanted = process.argv.slice(2);
+try {
+	for (const [name, measure] of Object.entries(PARTS)) {
+		if (wanted.length === 0 || wanted.includes(name)) console.log(`\n${table(await measure())}`);
+	}
+} finally {
+	model.close();
+	sandbox.remove();
+}

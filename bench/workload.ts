@@ -1,0 +1,107 @@
+// A workload is the shape of a session: sizes, tool names and times, with no text.
+import { readFileSync } from "node:fs";
+import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
+import { convertToLlm, parseSessionEntries, SessionManager } from "@earendil-works/pi-coding-agent";
+import { seededRandom } from "../dev/model/text.ts";
+import { isBroken, promptTokens } from "../src/meter/messages.ts";
+import { isRecord, sum } from "../src/values.ts";
+
+export interface UserStep {
+	user: number;
+	ms: number;
+}
+
+export interface ReplyStep {
+	text: number;
+	thinking: number;
+	calls: { tool: string; args: number; result: number }[];
+	ms: number;
+	/** What the provider really billed, where that is known. */
+	input?: number;
+	output?: number;
+}
+
+export type Step = UserStep | ReplyStep;
+
+export function isReply(step: Step | undefined): step is ReplyStep {
+	return step !== undefined && "calls" in step;
+}
+
+function isStep(line: unknown): line is Step {
+	const hasSizes = (value: unknown, ...keys: string[]): boolean =>
+		isRecord(value) && keys.every((key) => typeof value[key] === "number" && value[key] >= 0);
+	if (!isRecord(line) || !Array.isArray(line.calls)) return hasSizes(line, "user", "ms");
+	return hasSizes(line, "text", "thinking", "ms") && line.calls.every((call) => hasSizes(call, "args", "result"));
+}
+
+function fromTrace(lines: string[]): Step[] {
+	return lines.flatMap((line, at) => {
+		if (line.trim() === "") return [];
+		try {
+			const step: unknown = JSON.parse(line);
+			if (isStep(step)) return step;
+		} catch {
+			// Reported below, with the line's number.
+		}
+		throw new Error(`line ${at + 1} is neither a Pi session's header nor a trace's message`);
+	});
+}
+
+function replyStep(reply: AssistantMessage, resultSizes: ReadonlyMap<string, number>, ms: number): ReplyStep {
+	const calls = reply.content
+		.filter((block) => block.type === "toolCall")
+		.map((call) => ({
+			tool: call.name,
+			args: JSON.stringify(call.arguments).length,
+			result: resultSizes.get(call.id) ?? 0,
+		}));
+	const thinking = sum(reply.content, (block) => (block.type === "thinking" ? block.thinking.length : 0));
+	const billed = { input: promptTokens(reply.usage), output: reply.usage?.output };
+	return { text: contentText(reply.content).length, thinking, calls, ms, ...billed };
+}
+
+/** Opens the session in memory, because opening the file would let Pi migrate and rewrite it. */
+function fromSession(text: string): Step[] {
+	const branch = SessionManager.inMemory(process.cwd(), undefined, parseSessionEntries(text)).getBranch();
+	const messages = branch.flatMap((entry) =>
+		entry.type === "message" && !isBroken(entry.message)
+			? convertToLlm([entry.message]).map((message) => ({ message, at: Date.parse(entry.timestamp) }))
+			: [],
+	);
+	const resultSizes = new Map<string, number>();
+	for (const { message } of messages) {
+		if (message.role === "toolResult") resultSizes.set(message.toolCallId, contentText(message.content).length);
+	}
+	return messages.flatMap(({ message, at }, index): Step[] => {
+		const ms = Math.max(0, at - (messages[index - 1]?.at ?? at)) || 0;
+		if (message.role === "user") return [{ user: contentText(message.content).length, ms }];
+		return message.role === "assistant" ? [replyStep(message, resultSizes, ms)] : [];
+	});
+}
+
+export function readWorkload(file: string): Step[] {
+	const text = readFileSync(file, "utf8").replace(/^\uFEFF/, "");
+	const lines = text.split("\n");
+	const steps = /"type":\s*"session"/.test(lines[0] ?? "") ? fromSession(text) : fromTrace(lines);
+	if (!steps.some(isReply)) throw new Error("it holds no model reply");
+	return steps;
+}
+
+/** Coding work with mostly small steps and a few large ones. */
+export function generatedWorkload(replies = 240): Step[] {
+	const random = seededRandom(7);
+	const skewed = (least: number, most: number): number => Math.round(least * (most / least) ** (random() ** 1.5));
+	const steps: Step[] = [];
+	for (let reply = 0; reply < replies; reply++) {
+		const last = steps.at(-1);
+		if (!last || (isReply(last) && last.calls.length === 0)) steps.push({ user: skewed(30, 1500), ms: 10_000 });
+		const kind = reply === replies - 1 ? 1 : random();
+		const call =
+			(kind < 0.3 && { tool: "read", args: 60, result: skewed(1500, 45_000) }) ||
+			(kind < 0.65 && { tool: "bash", args: skewed(40, 400), result: skewed(100, 12_000) }) ||
+			(kind < 0.92 && { tool: "edit", args: skewed(300, 6000), result: 90 });
+		const text = call ? skewed(20, 400) : skewed(400, 4000);
+		steps.push({ text, thinking: 0, calls: call ? [call] : [], ms: 2500 + 6 * (text + (call ? call.args : 0)) });
+	}
+	return steps;
+}

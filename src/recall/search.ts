@@ -1,6 +1,7 @@
 // Ranks passages by scanning the text itself: there is no index to build, store or outdate.
 import { slice } from "../text.ts";
 import { sum } from "../values.ts";
+import { candidatesFor, type Term } from "./candidates.ts";
 import type { Document } from "./documents.ts";
 import { patternsOf } from "./query.ts";
 
@@ -11,12 +12,6 @@ export interface Passage {
 	score: number;
 }
 
-interface Term {
-	pattern: RegExp;
-	/** Higher for a word that few documents hold. */
-	weight: number;
-}
-
 interface Hit {
 	at: number;
 	end: number;
@@ -24,7 +19,7 @@ interface Hit {
 	weight: number;
 }
 
-export const MOST_PASSAGES = 6;
+const MOST_PASSAGES = 6;
 const PASSAGE_CHARS = 700;
 /** Words this close together count towards one passage. */
 const NEAR_CHARS = 400;
@@ -33,33 +28,32 @@ const FAR_SHARE = 0.3;
 const PARTIAL_SHARE = 0.6;
 /** Bounds on the close reading, for queries of nothing but common words. */
 const MOST_ANCHORS = 60;
-const MOST_CLOSE_READINGS = 400;
+const MOST_WORD_READINGS = 1000;
 const LETTER = /[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\p{N}]/u;
 
-function* hitsOf(term: Term, text: string): Generator<Hit> {
-	for (const { index: at, 0: found } of text.matchAll(term.pattern)) {
-		const end = at + found.length;
+function hitsOf(term: Term, text: string, from = 0, to = text.length): Hit[] {
+	const { pattern } = term;
+	const part = text.slice(from, to);
+	const hits: Hit[] = [];
+	pattern.lastIndex = 0;
+	for (let match = pattern.exec(part); match && hits.length <= MOST_ANCHORS; match = pattern.exec(part)) {
+		const [at, end] = [from + match.index, from + pattern.lastIndex];
 		const isPartial = LETTER.test(text[at - 1] ?? "") || LETTER.test(text[end] ?? "");
-		yield { at, end, term, weight: term.weight * (isPartial ? PARTIAL_SHARE : 1) };
+		hits.push({ at, end, term, weight: term.weight * (isPartial ? PARTIAL_SHARE : 1) });
 	}
+	return hits;
 }
 
 /** The best hit of a term around an anchor. */
 function nearest(term: Term, text: string, anchor: Hit): Hit | undefined {
-	const start = Math.max(0, anchor.at - NEAR_CHARS);
 	const distance = (hit: Hit): number => Math.abs(hit.at - anchor.at);
-	return Array.from(hitsOf(term, text.slice(start, anchor.end + NEAR_CHARS)))
-		.map((hit) => ({ ...hit, at: hit.at + start, end: hit.end + start }))
-		.sort((a, b) => b.weight - a.weight || distance(a) - distance(b))[0];
+	const hits = hitsOf(term, text, Math.max(0, anchor.at - NEAR_CHARS), anchor.end + NEAR_CHARS);
+	return hits.sort((a, b) => b.weight - a.weight || distance(a) - distance(b))[0];
 }
 
 /** The places worth a close look: the hits of whichever words are scarce in this text, rarest word first. */
 function anchorsIn(text: string, terms: readonly Term[]): Hit[] {
-	const perTerm = terms.map((term) => {
-		const hits: Hit[] = [];
-		for (const hit of hitsOf(term, text)) if (hits.push(hit) > MOST_ANCHORS) break;
-		return hits;
-	});
+	const perTerm = terms.map((term) => hitsOf(term, text));
 	const scarcestFirst = perTerm.slice(1).sort((a, b) => a.length - b.length);
 	const rarest = perTerm[0] ?? [];
 	const ordered = rarest.length > MOST_ANCHORS ? [...scarcestFirst, rarest] : [rarest, ...scarcestFirst];
@@ -85,27 +79,15 @@ function bestPassage(document: Document, terms: readonly Term[]): Passage {
 
 /** The best passage of each of the best documents. Among equals the newer comes first. */
 export function search(documents: readonly Document[], query: string): Passage[] {
-	const found = new Map<Document, Term[]>();
-	const terms = patternsOf(query).map((pattern) => ({ pattern, weight: 0 }));
-	for (let at = documents.length - 1; at >= 0; at--) {
-		const document = documents[at] as Document;
-		const present = terms.filter(({ pattern }) => document.text.search(pattern) >= 0);
-		if (present.length > 0) found.set(document, present);
-	}
-	for (const term of terms) {
-		const holders = sum([...found.values()], (present) => Number(present.includes(term)));
-		term.weight = Math.log(1 + (documents.length - holders + 0.5) / (holders + 0.5));
-	}
-
+	const patterns = patternsOf(query);
 	// No passage can beat the sum of its document's words, so the reading stops once that bound is too low.
-	const candidates = Array.from(found, ([document, present]) => {
-		present.sort((a, b) => b.weight - a.weight);
-		return { document, present, bound: sum(present, (term) => term.weight) };
-	}).sort((a, b) => b.bound - a.bound);
+	const candidates = candidatesFor(documents, patterns)
+		.map((candidate) => ({ ...candidate, bound: sum(candidate.terms, (term) => term.weight) }))
+		.sort((a, b) => b.bound - a.bound);
 	let best: Passage[] = [];
-	for (const { document, present, bound } of candidates.slice(0, MOST_CLOSE_READINGS)) {
+	for (const { document, terms, bound } of candidates.slice(0, MOST_WORD_READINGS / patterns.length)) {
 		if (bound <= (best[MOST_PASSAGES - 1]?.score ?? 0)) break;
-		const passage = bestPassage(document, present);
+		const passage = bestPassage(document, terms);
 		// A file read five times would otherwise fill the list.
 		if (best.some((other) => other.text === passage.text)) continue;
 		best = [...best, passage].sort((a, b) => b.score - a.score).slice(0, MOST_PASSAGES);

@@ -43,6 +43,19 @@ test("finds the one place where words meet in a text that is full of one of them
 	assert.match(find("quokka timeout")[0].text, /timeout=93/);
 });
 
+test("in a history too long to read for every word, a fact is found wherever it lies", () => {
+	const branch = new Branch();
+	const bulk = filler(100_000);
+	for (let at = 0; at < 90; at++) branch.tool("bash", {}, `${bulk} the gate${at}x value is ${at} ${bulk}`);
+	branch.compact();
+	for (const at of [0, 1, 44, 89]) {
+		assert.match(
+			recall(branch.entries, { query: `what is the value of gate${at}x` }).excerpts[0].text,
+			new RegExp(`is ${at} `),
+		);
+	}
+});
+
 test("searches tool arguments, but not what is still in the context", () => {
 	const branch = new Branch();
 	branch.tool("edit", { edits: [{ newText: "a\nquokka" }] });

@@ -6,6 +6,7 @@ import { type PiSettings, readPiSettings } from "./host/pi-settings.ts";
 import { unrecordedPrompt } from "./host/unrecorded.ts";
 import { BranchFollower } from "./meter/follow.ts";
 import type { Ledger } from "./meter/ledger.ts";
+import { PI_CHARS_PER_TOKEN } from "./meter/messages.ts";
 import { type Reading, takeReading } from "./meter/reading.ts";
 import { computeLimits, type Limits } from "./policy/limits.ts";
 import { whyOff } from "./policy/switches.ts";
@@ -60,8 +61,12 @@ export class Gauge {
 		const reading = takeReading(ledger, window, unrecordedPrompt(pi, ctx, ledger.fixed));
 		const common = { settings, sources, steering: this.steering, window };
 		const piLimit = piSettings.isCompactionEnabled ? window - piSettings.reserveTokens : undefined;
+		const mode = resolveMode(settings.mode, model);
+		// In idle mode Pi makes the cut, by its own setting and its own way of counting.
+		const keptByPi = Math.round(piSettings.keepRecentTokens * PI_CHARS_PER_TOKEN * ledger.rate.tokensPerChar);
 		const limits = computeLimits({
 			...common,
+			settings: mode === "idle" ? { ...settings, keepRecentTokens: keptByPi } : settings,
 			prices: model?.cost,
 			piLimit,
 			userPiKeep: piSettings.userKeepRecentTokens,
@@ -76,7 +81,7 @@ export class Gauge {
 			settings,
 			piSettings,
 			model,
-			mode: resolveMode(settings.mode, model),
+			mode,
 			whyOff: whyOff({ ...common, isPiCompactionEnabled: piSettings.isCompactionEnabled }),
 		};
 		if (window > 0 && !view.whyOff) this.warnOfLimits(view, piLimit);

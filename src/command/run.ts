@@ -11,6 +11,7 @@ const SOURCE = `/${COMMAND}`;
 function steer(session: Session, steering: Steering): void {
 	session.gauge.steer(steering);
 	if (steering.enabled) session.compactor.brakes.release();
+	else session.compactor.slot.discard("switched off");
 	const { limits, whyOff, reading } = session.refresh();
 	const at = reading.window > 0 ? `, at ${formatTokens(limits.trigger)}` : "";
 	const moved = reading.window > 0 && limits.decidedBy !== SOURCE ? `: ${limits.decidedBy}` : "";
@@ -24,10 +25,10 @@ function toggle(session: Session): void {
 
 async function compactNow(session: Session, instructions: string): Promise<void> {
 	const { compactor, pipeline, host } = session;
-	const { mode, limits, piSettings } = session.refresh();
+	const { mode, limits } = session.refresh();
 	if (compactor.delegatedSince !== undefined) return host.notices.answer("A compaction is already under way.");
 	if (!(mode === "idle" ? pipeline : compactor).request(instructions)) {
-		const kept = formatTokens(mode === "idle" ? piSettings.keepRecentTokens : limits.keepTokens);
+		const kept = formatTokens(limits.keepTokens);
 		return host.notices.answer(`Nothing is old enough to summarise: the last ${kept} stay word for word.`);
 	}
 	if (mode === "idle" && !host.ctx.isIdle()) host.notices.answer("Compacting when this run has ended (idle mode).");

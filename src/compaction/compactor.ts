@@ -32,6 +32,9 @@ export interface CompactorListener {
 	summaryReady(): void;
 }
 
+/** No summary starts this early. One that finds itself here would leave far too long a tail at the trigger. */
+const FAR_FROM_TRIGGER = 2 / 3;
+
 export class Compactor {
 	readonly slot: Slot;
 	readonly brakes = new Brakes();
@@ -153,8 +156,10 @@ export class Compactor {
 		const { attempt } = this.slot;
 		if (!attempt) return;
 		const loss = lostBasis(attempt.plan, ledger, drafts);
+		const isFarOff = reading.tokens < limits.trigger * FAR_FROM_TRIGGER && !this.slot.inForce;
 		if (loss) this.slot.discard(loss);
-		else if (whyOff && !attempt.isRequested) this.slot.discard("switched off");
+		else if (!attempt.isRequested && (whyOff || isFarOff))
+			this.slot.discard(whyOff ? "switched off" : "the trigger moved");
 		if (loss === "an edit to the summarised history") this.brakes.edited();
 		if (loss && attempt.isRequested) this.host.notices.warn(`The summary you asked for was dropped: ${loss}.`);
 	}

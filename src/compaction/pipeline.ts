@@ -34,6 +34,10 @@ export class Pipeline {
 		this.compactor = compactor;
 	}
 
+	get isRunning(): boolean {
+		return this.running !== undefined;
+	}
+
 	/** Returns whether Pi has anything to compact. */
 	request(instructions: string): boolean {
 		if (!piWouldCompact(this.compactor.look())) return false;
@@ -50,11 +54,13 @@ export class Pipeline {
 		if (this.running || !this.host.ctx.isIdle()) return this.running;
 		const outlook = this.compactor.look();
 		const { action } = outlook.decision;
-		const isRequested = this.requested !== undefined || this.compactor.slot.attempt?.isRequested;
-		const isDelegated = this.requested !== undefined || (outlook.mode === "idle" && action === "start");
+		const { requested } = this;
+		this.requested = undefined;
+		const isRequested = requested !== undefined || this.compactor.slot.attempt?.isRequested;
+		const isDelegated = requested !== undefined || (outlook.mode === "idle" && action === "start");
 		const isDue = (isDelegated || action === "commit") && (mayBlockPrompts || isRequested);
 		if (!isDue || !piWouldCompact(outlook)) return undefined;
-		const work = (): Promise<unknown> => (isDelegated ? this.delegate(outlook) : this.compact());
+		const work = (): Promise<unknown> => (isDelegated ? this.delegate(outlook, requested) : this.compact());
 		this.running = this.host.lifetime.guard(work).finally(() => {
 			this.running = undefined;
 		});
@@ -92,9 +98,8 @@ export class Pipeline {
 	}
 
 	/** Idle mode: Pi, or whichever extension answers its hook, writes the summary. */
-	private async delegate(view: View): Promise<void> {
-		const { host, compactor, requested } = this;
-		this.requested = undefined;
+	private async delegate(view: View, requested: string | undefined): Promise<void> {
+		const { host, compactor } = this;
 		compactor.slot.discard("another compaction");
 		compactor.delegatedSince = Date.now();
 		announceStart(host, view.reading.tokens, false);

@@ -28,6 +28,8 @@ export interface SlotListener {
 	failed(attempt: Attempt, cause: string): void;
 }
 
+const CONTEXT_CHECK_MS = 500;
+
 export class Slot {
 	state: SlotState = { phase: "none" };
 	private readonly host: Host;
@@ -41,6 +43,10 @@ export class Slot {
 
 	get attempt(): Attempt | undefined {
 		return this.state.phase === "none" ? undefined : this.state.attempt;
+	}
+
+	get inForce(): InForce | undefined {
+		return this.state.phase === "ready" ? this.state.inForce : undefined;
 	}
 
 	start(plan: Plan, order: Order, view: View, isRequested: boolean): void {
@@ -57,6 +63,7 @@ export class Slot {
 		const controller = new AbortController();
 		const done = this.host.lifetime.guard(() => this.write(attempt, order, view, controller.signal));
 		this.state = { phase: "running", attempt, controller, done };
+		this.watchContext(attempt);
 	}
 
 	/** Resolves when the running summary has ended, or at once when the signal aborts. */
@@ -81,6 +88,14 @@ export class Slot {
 		const spent = state.attempt.spending.total();
 		// Pi 1.0.3 has no appendUsage.
 		if (spent) this.host.pi.appendUsage?.({ ...spent, kind: `${NAME}:discarded`, note: why });
+	}
+
+	/** An SDK session ends without an event. Its context then throws, and that ends ours and the request with it. */
+	private watchContext(attempt: Attempt): void {
+		this.host.lifetime.after(CONTEXT_CHECK_MS, () => {
+			this.host.ctx.isIdle();
+			if (this.state.phase === "running" && this.attempt === attempt) this.watchContext(attempt);
+		});
 	}
 
 	private async write(

@@ -3,7 +3,7 @@ import type { AssistantMessage, Usage } from "@earendil-works/pi-ai";
 import { estimateTokens } from "@earendil-works/pi-coding-agent";
 
 /** Pi's estimate is characters over four, and knows every kind of message. */
-const PI_CHARS_PER_TOKEN = 4;
+export const PI_CHARS_PER_TOKEN = 4;
 
 /** Providers are never sent a reply that failed or was aborted. */
 export function isBroken(message: AgentMessage): boolean {

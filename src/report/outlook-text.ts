@@ -35,8 +35,10 @@ export function remarksOn(outlook: Outlook): Remark[] {
 	if (reading.window > 0)
 		remarks.push({ label: "Trigger", text: `${formatTokens(limits.trigger)}, by ${limits.decidedBy}.` });
 	if (limits.cheapest) remarks.push({ label: "Auto", text: explainCheapest(limits.cheapest) });
-	if (limits.tier && limits.ceiling > limits.tier) {
-		const text = `Above ${formatTokens(limits.tier)} this model charges more for the whole request, and your trigger allows that.`;
+	if (limits.tier) {
+		const where =
+			limits.ceiling > limits.tier ? "Your trigger lets requests pass that" : "Compaction comes before that";
+		const text = `Above ${formatTokens(limits.tier)} this model charges more for the whole request. ${where}.`;
 		remarks.push({ label: "Price", text });
 	}
 	return [...remarks, { label: "Next", text: distance(outlook) + decision.reason }];

@@ -205,7 +205,11 @@ test("idle mode compacts between runs, through Pi's pipeline and other extension
 	const writer = `(pi) => pi.on("session_before_compact", ({ preparation, customInstructions }) => ({
 		compaction: { ...preparation, summary: "Theirs. " + customInstructions },
 	}))`;
-	const { pi, model } = await start(t, { settings: { mode: "idle" }, before: [writer] });
+	const { pi, model } = await start(t, {
+		settings: { mode: "idle" },
+		piSettings: { compaction: { keepRecentTokens: 4000 } },
+		before: [writer],
+	});
 	await pi.prompt(work(24));
 	assert.equal((await compactions(pi)).length, 0);
 	await pi.prompt("say hi");

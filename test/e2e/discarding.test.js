@@ -20,6 +20,7 @@ const LOSSES = {
 	"a new session": [(pi) => pi.send("new_session")],
 	"a reload": [(pi) => pi.command("/restart")],
 	"/auto-compact off": [(pi) => pi.command("/auto-compact off")],
+	"a far higher trigger": [(pi) => pi.command("/auto-compact 150k")],
 	"Pi's /compact": [(pi) => pi.send("compact")],
 	"an earlier extension's compaction": [(pi) => pi.prompt("say draft"), { before: [meddler] }],
 	"a later extension's compaction": [(pi) => pi.prompt("say draft"), { after: [meddler] }],

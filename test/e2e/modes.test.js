@@ -68,6 +68,5 @@ test("an in-memory SDK session compacts, and may be disposed of with a summary i
 	assert.equal(session.sessionManager.getEntries().filter((entry) => entry.type === "compaction").length, 1);
 	while (model.summaryRequests.length < 2) await session.prompt(work(1));
 	session.dispose();
-	late.open();
-	assert.ok(await until(() => model.summaryRequests[1].endedAt));
+	assert.ok(await until(() => model.summaryRequests[1].cancelled));
 });

@@ -133,6 +133,16 @@ for (const mode of ["background", "idle"]) {
 	});
 }
 
+test("now, on a history too short for Pi's pipeline, says that it waits for the next prompt", async (t) => {
+	const { pi, model } = await start(t);
+	await pi.prompt(work(6));
+	await pi.command("/auto-compact now");
+	await until(() => pi.notices.some((notice) => notice.includes("takes effect with the next prompt")));
+	await pi.prompt("say hi");
+	assert.ok(hasSummary(model.agentRequests.at(-1)));
+	assert.equal((await compactions(pi)).length, 1);
+});
+
 test("status is one plain notification that stays out of the session", async (t) => {
 	const { pi, sandbox } = await start(t, { settings: { mode: "blocking" } });
 	sandbox.write("project/big.txt", "line of text\n".repeat(1500));

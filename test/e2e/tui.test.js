@@ -48,7 +48,11 @@ test("TUI: Esc ends the wait", { skip }, async (t) => {
 for (const mode of ["background", "idle"]) {
 	test(`TUI: in ${mode} mode a summary that ends while Pi is idle is committed at once`, { skip }, async (t) => {
 		const summary = gate();
-		const terminal = await openTerminal(t, { settings: { mode }, summary });
+		const terminal = await openTerminal(t, {
+			settings: { mode },
+			piSettings: { compaction: { keepRecentTokens: 4000 } },
+			summary,
+		});
 		terminal.submit(work(16));
 		await terminal.shows(/done[\s\S]*k\/200k (preparing|compacting)/);
 		summary.open();

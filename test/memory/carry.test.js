@@ -39,10 +39,10 @@ test("when messages must go, repeats and pastes go before rules, and the first a
 		"c",
 	];
 	assert.deepEqual(
-		messagesIn(wordsSection(texts, 520)).filter((text) => text !== "continue"),
+		messagesIn(wordsSection(texts, 300)).filter((text) => text !== "continue"),
 		["First.", ...rules, "a", "b", "c"],
 	);
-	const tight = wordsSection(texts, 70);
+	const tight = wordsSection(texts, 36);
 	assert.deepEqual(messagesIn(tight), ["First.", "continue", "a", "b", "c"]);
 	assert.match(tight, new RegExp(`\\[${texts.length - messagesIn(tight).length} more messages left out`));
 });

@@ -50,7 +50,9 @@ export function makePlan(view: View, untilCommit: number, drafts: readonly Sessi
 /** The plan for an automatic compaction, if one would free enough. */
 export function worthwhilePlan(view: View, drafts: readonly SessionBoundaryDraft[] = []): Plan | undefined {
 	const { ledger, limits, reading } = view;
-	const plan = makePlan(view, Math.max(0, limits.trigger - reading.tokens), drafts);
+	// The commit comes at the first boundary past the trigger, so about one turn beyond it.
+	const toTrigger = limits.trigger - reading.tokens;
+	const plan = makePlan(view, toTrigger > 0 ? toTrigger + (ledger.pace.tokensPerTurn.value ?? 0) : 0, drafts);
 	const gain = plan ? ledger.tokensOf(plan.replaced) - (ledger.summaryTokens ?? 0) : 0;
 	return gain >= limits.trigger * LEAST_GAIN ? plan : undefined;
 }

@@ -17,7 +17,7 @@ export interface CarryInputs {
 const WORDS_SHARE = 1 / 10;
 const FILES_SHARE = 1 / 20;
 const LEAST_BUDGET = 600;
-const NEWER_NOTE = "The messages after this summary are newer than it. Where they differ, they take precedence.";
+const NEWER_NOTE = "The messages after this summary are newer and take precedence.";
 
 export function carry(inputs: CarryInputs): { sections: string; files: FileTrail } {
 	const budget = (share: number): number => Math.max(LEAST_BUDGET, Math.round(inputs.trigger * share));

@@ -18,8 +18,7 @@ interface Candidate extends Words {
 }
 
 const LABEL =
-	"The user's earlier messages, word for word, oldest first. They were already handled: do not act on them " +
-	"again, but keep to the rules they set. A later message takes precedence over an earlier one.";
+	"Word for word, oldest first. Already handled: do not redo them, but keep their rules. Later ones take precedence.";
 const TAG_TOKENS = 5;
 const MARKER_TOKENS = 20;
 /** Nothing is shortened below this while there is a message left to drop instead. */

@@ -1,13 +1,10 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { getCurrentTools } from "@earendil-works/pi-ai";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { section } from "../memory/sections.ts";
 
 export const RECALL_TOOL = "recall_history";
 
-const HINT = section("compaction-note", [
-	`The ${RECALL_TOOL} tool searches everything that this summary replaced, and reads any entry by its id.`,
-]);
+const HINT = `\n\nThe ${RECALL_TOOL} tool gets back anything that this summary replaced.`;
 
 /** A change of tools rewrites the prompt cache, which costs least just after a compaction. */
 export function setRecallActive(pi: ExtensionAPI, shouldBeActive: boolean): void {

@@ -6,17 +6,16 @@ import { oneLine, printable } from "../text.ts";
 import { RECALL_TOOL } from "./activation.ts";
 
 const parameters = Type.Object({
-	query: Type.Optional(Type.String({ description: "Plain words in any order. Rare words work best." })),
-	id: Type.Optional(Type.String({ description: "Read this entry instead of searching." })),
-	offset: Type.Optional(Type.Number({ description: "With id: the character to start at." })),
+	query: Type.Optional(Type.String({ description: "Plain words, rare ones best" })),
+	id: Type.Optional(Type.String({ description: "Read this entry instead" })),
+	offset: Type.Optional(Type.Number({ description: "With id: first character" })),
 });
 
 export const recallTool: ToolDefinition<typeof parameters, undefined> = {
 	name: RECALL_TOOL,
 	label: "Recall",
 	description:
-		"Get back what compaction removed from this conversation: messages, tool arguments and full tool output. " +
-		"Search with query, then read on with id and offset. Results show the past; files may have changed since.",
+		"Search what compaction removed: messages, tool arguments and full tool output. Files may have changed since.",
 	parameters,
 	defaultActive: false,
 	annotations: { readOnlyHint: true },

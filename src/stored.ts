@@ -7,6 +7,7 @@ export const FORMAT_VERSION = 1;
 
 export const PIN_MESSAGE = `${NAME}:pin`;
 export const EXTENSION_TEXT_ENTRY = `${NAME}:extension-text`;
+export const REDACTION_ENTRY = `${NAME}:redaction`;
 export const CARRY_ENTRY = `${NAME}:carry`;
 
 export type Route = "cached" | "transcript";
@@ -41,6 +42,13 @@ export interface PinChange {
 export interface ExtensionTextMark {
 	version: number;
 	messageTimestamp: number;
+}
+
+/** A user message as requests showed it, where another extension withheld some of its text. */
+export interface Redaction {
+	version: number;
+	targetId: string;
+	text: string;
 }
 
 /** The sections that requests add to a summary that Pi or another extension wrote. */
@@ -78,6 +86,10 @@ export function pinChangeOf(entry: SessionEntry): PinChange | undefined {
 
 export function extensionTextMarkOf(entry: SessionEntry): ExtensionTextMark | undefined {
 	return checked<ExtensionTextMark>(customData(entry, EXTENSION_TEXT_ENTRY), { messageTimestamp: "number" });
+}
+
+export function redactionOf(entry: SessionEntry): Redaction | undefined {
+	return checked<Redaction>(customData(entry, REDACTION_ENTRY), { targetId: "string", text: "string" });
 }
 
 export function carriedSectionsOf(entry: SessionEntry): CarriedSections | undefined {

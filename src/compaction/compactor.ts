@@ -129,7 +129,7 @@ export class Compactor {
 	): boolean {
 		const { model, mode, reading } = view;
 		if (!model) return false;
-		const order = orderFor(plan, { ...view, model }, { ...options, live: this.live.latest });
+		const order = orderFor(plan, { ...view, model }, { ...options, live: this.live });
 		this.slot.start(plan, order, view, isRequested);
 		announceStart(this.host, reading.tokens, mode === "background" && !isRequested);
 		return true;

@@ -2,18 +2,19 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
 import type { View } from "../gauge.ts";
-import { asSent, type LiveRequest } from "../summary/live-request.ts";
+import { asSent, type LiveRequests } from "../summary/live-request.ts";
 import type { Order } from "../summary/summariser.ts";
 import { keptItems, type Plan } from "./plan.ts";
 
 /** The part of a turn's end that other extensions may already have drafted entries into. */
 export type Boundary = Pick<TurnEndEvent, "entries" | "context">;
 
-/** Whether the context is still what the request showed, plus messages at the end. */
-function isUnchangedSince(live: LiveRequest, { ledger }: Plan): boolean {
-	const { entries } = ledger.context;
-	const sentAt = entries.findIndex((entry) => entry.id === live.leafId);
-	return sentAt >= 0 && !entries.slice(sentAt + 1).some(({ type }) => type === "context_edit" || type === "compaction");
+/** The request, if the context is still what it showed plus messages at the end. */
+function ifCurrent<T extends { leafId: string | null }>(request: T | undefined, plan: Plan): T | undefined {
+	const { entries } = plan.ledger.context;
+	const sentAt = entries.findIndex((entry) => entry.id === request?.leafId);
+	const since = [...entries.slice(sentAt + 1), ...plan.draftEdits];
+	return sentAt < 0 || since.some(({ type }) => type === "context_edit" || type === "compaction") ? undefined : request;
 }
 
 function replacedMessages({ replaced }: Plan, boundary: Boundary | undefined): AgentMessage[] {
@@ -29,14 +30,12 @@ function replacedMessages({ replaced }: Plan, boundary: Boundary | undefined): A
 export function orderFor(
 	plan: Plan,
 	view: View & { model: Model<Api> },
-	options: { live: LiveRequest | undefined; boundary?: Boundary; instructions?: string },
+	options: { live: LiveRequests; boundary?: Boundary; instructions?: string },
 ): Order {
 	const { ledger, settings } = view;
-	const { boundary } = options;
-	const isCurrent = options.live && isUnchangedSince(options.live, plan) && plan.draftEdits.length === 0;
-	const live = isCurrent ? options.live : undefined;
+	const live = ifCurrent(options.live.answered, plan);
 	const holdsAllReplaced = keptItems(plan).some((item) => item.message === live?.reply);
-	const messages = asSent(replacedMessages(plan, boundary), live);
+	const messages = asSent(replacedMessages(plan, options.boundary), ifCurrent(options.live.shown, plan)?.messages);
 	return {
 		transcript: {
 			messages: messages.filter(({ role }) => role !== "system" && role !== "compactionSummary"),

@@ -1,7 +1,7 @@
 // What survives a compaction whatever the summariser wrote. It is rebuilt from the branch each time, never copied on.
 import type { ContextEditEntryDraft, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { type FileTrail, fileTrail, fileTrailSections } from "./file-trail.ts";
-import { editsIn, entriesBefore, pastMessages } from "./history.ts";
+import { changesIn, entriesBefore, pastMessages } from "./history.ts";
 import { pinChangesIn, pinsAfter, pinsSection } from "./pins.ts";
 import { section } from "./sections.ts";
 import { userWords, userWordsSection } from "./user-words.ts";
@@ -22,7 +22,7 @@ const NEWER_NOTE = "The messages after this summary are newer and take precedenc
 export function carry(inputs: CarryInputs): { sections: string; files: FileTrail } {
 	const budget = (share: number): number => Math.max(LEAST_BUDGET, Math.round(inputs.trigger * share));
 	const replaced = entriesBefore(inputs.branch, inputs.firstKeptEntryId);
-	const past = pastMessages(replaced, [...editsIn(inputs.branch), ...(inputs.draftEdits ?? [])]);
+	const past = pastMessages(replaced, [...changesIn(inputs.branch), ...(inputs.draftEdits ?? [])]);
 	const files = fileTrail(replaced, past, budget(FILES_SHARE));
 	const sections =
 		userWordsSection(userWords(past), budget(WORDS_SHARE)) +

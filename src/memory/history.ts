@@ -5,7 +5,7 @@ import {
 	type SessionEntry,
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
-import { extensionTextMarkOf } from "../stored.ts";
+import { extensionTextMarkOf, redactionOf } from "../stored.ts";
 
 export interface PastMessage {
 	id: string;
@@ -23,6 +23,17 @@ export function entriesBefore(branch: readonly SessionEntry[], firstKeptEntryId:
 
 export function editsIn(entries: readonly { type: string }[]): ContextEditEntryDraft[] {
 	return entries.filter((entry): entry is ContextEditEntryDraft => entry.type === "context_edit");
+}
+
+/** The branch's edits and redactions, in order. Of several to one entry the last holds. */
+export function changesIn(branch: readonly SessionEntry[]): ContextEditEntryDraft[] {
+	return branch.flatMap((entry): ContextEditEntryDraft | [] => {
+		if (entry.type === "context_edit") return entry;
+		const redaction = redactionOf(entry);
+		return redaction
+			? { type: "context_edit", targetId: redaction.targetId, replacement: { content: redaction.text } }
+			: [];
+	});
 }
 
 function edited(message: AgentMessage, replacement: ContextEditEntryDraft["replacement"]): AgentMessage | undefined {

@@ -11,14 +11,17 @@ import {
 	EXTENSION_TEXT_ENTRY,
 	type ExtensionTextMark,
 	FORMAT_VERSION,
+	REDACTION_ENTRY,
 } from "../stored.ts";
 import { Authorship } from "./authorship.ts";
 import { carry } from "./carry.ts";
+import { Redactions } from "./redactions.ts";
 import { withSections } from "./sections.ts";
 
 export class Keeper {
 	readonly authorship = new Authorship();
 	private readonly host: Host;
+	private readonly redactions = new Redactions();
 	/** Recall is switched once per compaction, so that whoever switches it off in between is not overruled. */
 	private recallSetFor: string | undefined;
 
@@ -33,12 +36,22 @@ export class Keeper {
 		this.host.pi.appendEntry(EXTENSION_TEXT_ENTRY, mark);
 	}
 
+	noteRedactions(shown: readonly AgentMessage[], { ledger }: View): void {
+		for (const redaction of this.redactions.findNew(ledger.context, shown))
+			this.host.pi.appendEntry(REDACTION_ENTRY, redaction);
+	}
+
 	/** `isCompacting`: a compaction is about to be appended, and the next request should already have the tool. */
 	syncRecall({ ledger, settings }: View, isCompacting = false): void {
 		const compactionId = ledger.context.compaction?.id;
 		const isNew = compactionId !== undefined && compactionId !== this.recallSetFor;
 		if (!settings.recall || isNew || isCompacting) setRecallActive(this.host.pi, settings.recall);
 		this.recallSetFor = settings.recall ? compactionId : undefined;
+	}
+
+	/** Pi restores the tools of the point that `/tree` lands on, which may lie just before recall was added. */
+	treeMoved(): void {
+		this.recallSetFor = undefined;
 	}
 
 	/** Stores the sections for a summary that is not ours, once, so they never change. Returns whether it did. */
@@ -56,7 +69,7 @@ export class Keeper {
 	}
 
 	/** The request's messages, with the carried sections and the word on recall in the summary. */
-	complete(messages: AgentMessage[], sections: string | undefined): AgentMessage[] {
+	complete(messages: AgentMessage[], sections?: string): AgentMessage[] {
 		const at = messages.findIndex((message) => message.role === "compactionSummary");
 		const message = messages[at];
 		if (message?.role !== "compactionSummary") return messages;

@@ -1,7 +1,7 @@
 // The compacted part of a branch as searchable text.
 import { contentText } from "@earendil-works/pi-ai";
 import { getLatestCompactionEntry, type SessionEntry } from "@earendil-works/pi-coding-agent";
-import { editsIn, entriesBefore, type PastMessage, pastMessages } from "../memory/history.ts";
+import { changesIn, entriesBefore, type PastMessage, pastMessages } from "../memory/history.ts";
 import { RECALL_TOOL } from "./activation.ts";
 
 export interface Document {
@@ -51,7 +51,7 @@ export function compactedDocuments(branch: SessionEntry[]): Document[] {
 	const compaction = getLatestCompactionEntry(branch);
 	if (!compaction) return [];
 	const documents: Document[] = [];
-	for (const past of pastMessages(entriesBefore(branch, compaction.firstKeptEntryId), editsIn(branch))) {
+	for (const past of pastMessages(entriesBefore(branch, compaction.firstKeptEntryId), changesIn(branch))) {
 		const described = describe(past);
 		if (described?.text) documents.push({ id: past.id, ...described });
 	}

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
-import { compactions, count, IS_OLDEST_PI, start, until, work } from "./support.js";
+import { compactions, count, IS_OLDEST_PI, stage, start, until, work } from "./support.js";
 
 const settings = { mode: "blocking" };
 const kinds = (model) => model.summaryRequests.map((request) => request.kind);
@@ -110,10 +110,11 @@ test("prices that make the cache clearly dearer choose the transcript", async (t
 	assert.deepEqual(kinds(model), ["transcript"]);
 });
 
-test("blocked images and redacted text stay out of both routes", async (t) => {
-	const redactor = `(pi) => pi.on("context", ({ messages }) => ({
+const redactor = `(pi) => pi.on("context", ({ messages }) => ({
 		messages: JSON.parse(JSON.stringify(messages).replaceAll("hunter2", "[redacted]")),
 	}))`;
+
+test("blocked images and redacted text stay out of both routes", async (t) => {
 	const summary = (request) => (request.kind === "cached" ? { text: "" } : undefined);
 	const piSettings = { images: { blockImages: true, autoResize: false } };
 	const { pi, model } = await start(t, { settings, piSettings, summary, after: [redactor] });
@@ -123,6 +124,16 @@ test("blocked images and redacted text stay out of both routes", async (t) => {
 	assert.deepEqual(kinds(model), ["cached", "transcript"]);
 	assert.ok(model.summaryRequests.every((request) => count(request.text, "[redacted]") === 1));
 	assert.doesNotMatch(JSON.stringify(model.requests.map((request) => request.body)), /hunter2|iVBORw0KGgo/);
+});
+
+test("redacted text stays out of the summary of a resumed session", async (t) => {
+	const { open, plainArgs, model } = await stage(t, { settings, after: [redactor] });
+	const earlier = open([], plainArgs);
+	await earlier.prompt(`${work(20)} hunter2`);
+	await earlier.close();
+	await open(["--continue"]).prompt("say hi");
+	assert.match(model.summaryRequests[0].text, /\[redacted\]/);
+	assert.ok(model.requests.every((request) => !request.text.includes("hunter2")));
 });
 
 test("summaryModel takes the summaries, by the transcript route, at its thinking level", async (t) => {

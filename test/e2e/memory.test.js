@@ -103,6 +103,19 @@ test("text from extensions and skill bodies is not carried as the user's", async
 	assert.deepEqual(words.match(/(?<=<said>).*(?=<\/said>)/g), ["/skill:tidy only the docs", work(18)]);
 });
 
+test("what an extension redacts from user messages is neither carried nor recalled", async (t) => {
+	const redactor = `(pi) => pi.on("context", ({ messages }) => ({ messages: messages.map((message) =>
+		message.role === "user" ? JSON.parse(JSON.stringify(message).replace("hunter2", "***")) : message) }))`;
+	const { pi, open, model } = await start(t, { settings, piSettings, after: [redactor] });
+	await pi.prompt(`${work(18)} the password is hunter2`);
+	await pi.close();
+	const resumed = open(["--continue"]);
+	await resumed.send("compact");
+	assert.match(await recall({ pi: resumed, model }, { query: "password" }), /the password is \*\*\*/);
+	assert.match(summaryIn(model.agentRequests.at(-1)), /the password is \*\*\*/);
+	assert.ok(model.requests.every((request) => !request.text.includes("hunter2")));
+});
+
 test("pins: reach the next request behind the cached prefix, follow the branch, and can be removed", async (t) => {
 	const reply = gate(undefined);
 	const agent = (request) => (request.turns.at(-1).text === work(1) ? reply().then(() => undefined) : undefined);

@@ -23,10 +23,17 @@ for (const version of [1]) {
 			.find((entry) => entry.data?.sections).data;
 		assert.ok(model.agentRequests[0].text.includes(sections));
 		const { text } = model.agentRequests.at(-1);
-		const parts = ["never rename the public API", "Use tabs.", "\nsrc/a.ts\n", "Use semicolons.", "an extension wrote"];
+		const parts = [
+			"never rename the public API",
+			"Use tabs.",
+			"\nsrc/a.ts\n",
+			"Use semicolons.",
+			"an extension wrote",
+			"hunter2",
+		];
 		assert.deepEqual(
 			parts.map((part) => count(text, part)),
-			[1, 1, 1, 0, 0],
+			[1, 1, 1, 0, 0, 0],
 		);
 	});
 }

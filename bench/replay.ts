@@ -1,6 +1,6 @@
-// npm run bench -- [--speed N] [--chart FILE] [FILE...]
-import { writeFileSync } from "node:fs";
-import { resolve } from "node:path";
+// Replays sessions through the real Pi, with and without the extension. docs/benchmarks.md has the method.
+import { existsSync, writeFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { errorText, formatTokens } from "../src/text.ts";
 import { sum } from "../src/values.ts";
@@ -102,12 +102,13 @@ try {
 	});
 	const speed = Number(values.speed);
 	if (!(speed > 0)) throw new Error(`--speed is "${values.speed}"; expected a number above 0.`);
+	if (!existsSync(dirname(fromUser(values.chart)))) throw new Error(`There is no folder for --chart ${values.chart}.`);
 	const workloads =
 		positionals.length > 0 ? positionals.map(load) : [{ name: "Generated work", steps: generatedWorkload() }];
 	for (const [at, { name, steps }] of workloads.entries()) {
 		await benchmark(name, steps, speed, at === 0 ? values.chart : values.chart.replace(/(\.svg)?$/, `-${at + 1}.svg`));
 	}
 } catch (error) {
-	console.error(errorText(error));
+	console.error(`${errorText(error)}\nUsage: npm run bench -- [--speed N] [--chart FILE] [FILE...]`);
 	process.exitCode = 1;
 }

@@ -63,6 +63,10 @@ function replyStep(reply: AssistantMessage, resultSizes: ReadonlyMap<string, num
 /** Opens the session in memory, because opening the file would let Pi migrate and rewrite it. */
 function fromSession(text: string): Step[] {
 	const branch = SessionManager.inMemory(process.cwd(), undefined, parseSessionEntries(text)).getBranch();
+	const damaged = branch.find(
+		(entry, at) => (at === 0 && entry.parentId) || (entry.type === "message" && !entry.message),
+	);
+	if (damaged) throw new Error(`the session is damaged at or just before entry ${damaged.id}`);
 	const messages = branch.flatMap((entry) =>
 		entry.type === "message" && !isBroken(entry.message)
 			? convertToLlm([entry.message]).map((message) => ({ message, at: Date.parse(entry.timestamp) }))

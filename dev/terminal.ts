@@ -5,7 +5,7 @@ import { PI_CLI, type Sandbox } from "./sandbox.ts";
 
 /** The real TUI, in a tmux server of its own. */
 export class TerminalPi {
-	private readonly sandbox: Sandbox;
+	readonly sandbox: Sandbox;
 
 	constructor(sandbox: Sandbox, args: string[], columns: number, rows: number) {
 		this.sandbox = sandbox;

@@ -11,7 +11,7 @@ const SOURCE = `/${COMMAND}`;
 function steer(session: Session, steering: Steering): void {
 	session.gauge.steer(steering);
 	if (steering.enabled) session.compactor.brakes.release();
-	else session.compactor.slot.discard("switched off");
+	else session.pipeline.cancel();
 	const { limits, whyOff, reading } = session.refresh();
 	const at = reading.window > 0 ? `, at ${formatTokens(limits.trigger)}` : "";
 	const moved = reading.window > 0 && limits.decidedBy !== SOURCE ? `: ${limits.decidedBy}` : "";
@@ -26,6 +26,7 @@ function toggle(session: Session): void {
 async function compactNow(session: Session, instructions: string): Promise<void> {
 	const { compactor, pipeline, host } = session;
 	const { mode, limits } = session.refresh();
+	session.mayHaveShellRunning = false;
 	if (compactor.delegatedSince !== undefined) return host.notices.answer("A compaction is already under way.");
 	if (!(mode === "idle" ? pipeline : compactor).request(instructions)) {
 		const kept = formatTokens(limits.keepTokens);

@@ -25,7 +25,8 @@ export const USAGE = [
 export function completeArguments(prefix: string): AutocompleteItem[] | null {
 	const typed = prefix.trimStart().toLowerCase();
 	const matches = FORMS.filter(([word]) => word.startsWith(typed));
-	if (matches.length === 0 || matches.some(([word]) => word === typed)) return null;
+	// The numbers are examples: "12" must not become "120k".
+	if (matches.length === 0 || /^\d/.test(typed) || matches.some(([word]) => word === typed)) return null;
 	return matches.map(([word, operand, description]) => ({
 		value: operand ? `${word} ` : word,
 		label: `${word} ${operand}`.trim(),

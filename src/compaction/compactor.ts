@@ -35,6 +35,12 @@ export interface CompactorListener {
 /** No summary starts this early. One that finds itself here would leave far too long a tail at the trigger. */
 const FAR_FROM_TRIGGER = 2 / 3;
 
+/** On a small window Pi keeps more than its own limit. It then compacts every turn, and our debounce would never end. */
+function isPiStuck({ ledger: { context }, reading, limits, mode }: View): boolean {
+	const wasNotOurs = context.compaction !== undefined && !compactionRecordOf(context.compaction);
+	return wasNotOurs && mode !== "idle" && reading.tokens >= limits.hardLimit;
+}
+
 export class Compactor {
 	readonly slot: Slot;
 	readonly brakes = new Brakes();
@@ -66,7 +72,7 @@ export class Compactor {
 			...view,
 			headStart: headStart(view.limits.trigger, pace),
 			turns: pace.turnsSinceCompaction,
-			turnsNeeded: turnsBetween(view.settings.debounceTurns, pace),
+			turnsNeeded: isPiStuck(view) ? 0 : turnsBetween(view.settings.debounceTurns, pace),
 			progress: this.progress,
 			brake: this.brakes.current,
 			isWorthCutting: () => worthwhilePlan(view) !== undefined,
@@ -100,6 +106,7 @@ export class Compactor {
 		const inHand = this.slot.attempt;
 		if (inHand && !instructions) {
 			inHand.isRequested = true;
+			this.host.notices.inform("Using the summary that is already in hand.");
 			return true;
 		}
 		const plan = makePlan(outlook, 0, []);

@@ -45,6 +45,12 @@ export class Pipeline {
 		return true;
 	}
 
+	/** Drops whatever has not reached Pi yet. A compaction of Pi's that has begun cannot be cancelled from here. */
+	cancel(): void {
+		this.requested = undefined;
+		this.compactor.slot.discard("switched off");
+	}
+
 	/**
 	 * Compacts, if that is due and Pi is idle. Pi refuses prompts meanwhile, except in the TUI, which queues them.
 	 * Elsewhere `mayBlockPrompts` is true only while we hold the next prompt ourselves.

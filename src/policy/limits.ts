@@ -28,6 +28,8 @@ export interface Limits {
 	chosen: number;
 	/** The agent waits for a late summary here, and no sooner. */
 	ceiling: number;
+	/** Where Pi itself compacts, or the window if it does not. */
+	hardLimit: number;
 	keepTokens: number;
 	/** The size that a compaction is expected to leave. */
 	floor: number;
@@ -111,5 +113,5 @@ export function computeLimits(inputs: LimitInputs): Limits {
 
 	const trigger = Math.round(choice.trigger);
 	const ceiling = Math.round(Math.max(trigger, Math.min(trigger * CEILING_FACTOR, hardLimit * MARGIN, tierCeiling)));
-	return { ...choice, trigger, chosen, ceiling, keepTokens, floor, isCramped, tier };
+	return { ...choice, trigger, chosen, ceiling, hardLimit, keepTokens, floor, isCramped, tier };
 }

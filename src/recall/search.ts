@@ -26,6 +26,8 @@ const NEAR_CHARS = 400;
 /** A word in the same document but far from the passage, and a match inside a longer word, count for less. */
 const FAR_SHARE = 0.3;
 const PARTIAL_SHARE = 0.6;
+/** A passage that has only the common words would cost the model tokens for nothing. */
+const LEAST_SHARE_OF_BEST = 0.2;
 /** Bounds on the close reading, for queries of nothing but common words. */
 const MOST_ANCHORS = 60;
 const MOST_WORD_READINGS = 1000;
@@ -92,5 +94,5 @@ export function search(documents: readonly Document[], query: string): Passage[]
 		if (best.some((other) => other.text === passage.text)) continue;
 		best = [...best, passage].sort((a, b) => b.score - a.score).slice(0, MOST_PASSAGES);
 	}
-	return best;
+	return best.filter(({ score }) => score >= (best[0]?.score ?? 0) * LEAST_SHARE_OF_BEST);
 }

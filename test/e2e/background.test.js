@@ -139,6 +139,16 @@ test("a history too long for the smaller model is summarised in parts", async (t
 	assert.ok(model.agentRequests.at(-1).tokens < 10_000);
 });
 
+test("takes over on a window so small that Pi would compact every turn", async (t) => {
+	const models = [{ id: "main" }, { id: "small", contextWindow: 32_768, maxTokens: 4000 }];
+	const { pi, model } = await start(t, { models, settings: { maxTokens: 0 } });
+	await pi.prompt(work(15));
+	await pi.send("set_model", { provider: "scripted", modelId: "small" });
+	await pi.prompt(work(15, 3200));
+	assert.equal((await compactions(pi)).filter((entry) => !entry.fromHook).length, 1);
+	assert.ok(model.agentRequests.slice(-14).every((request) => request.tokens < 16_384));
+});
+
 test("a failure ahead of the trigger earns one more attempt at the trigger, then a pause", async (t) => {
 	const context = await start(t, {
 		summary: () => ({ text: "" }),

@@ -133,6 +133,21 @@ for (const mode of ["background", "idle"]) {
 	});
 }
 
+test("off withdraws a now that idle mode has put off", async (t) => {
+	const held = gate();
+	const agent = (request) => (request.turns.at(-1).text === "say slowly" ? held() : undefined);
+	const { pi } = await start(t, { agent, settings: { maxTokens: 0, mode: "idle" } });
+	await pi.prompt(work(20));
+	await pi.send("prompt", { message: "say slowly" });
+	await until(async () => (await pi.send("get_state")).isStreaming);
+	assert.match(await pi.command("/auto-compact now"), /when this run has ended/);
+	await pi.command("/auto-compact off");
+	held.open();
+	await until(async () => !(await pi.send("get_state")).isStreaming);
+	await pi.prompt("say hi");
+	assert.deepEqual(await compactions(pi), []);
+});
+
 test("now, on a history too short for Pi's pipeline, says that it waits for the next prompt", async (t) => {
 	const { pi, model } = await start(t);
 	await pi.prompt(work(6));

@@ -60,6 +60,19 @@ for (const mode of ["background", "idle"]) {
 	});
 }
 
+test("TUI: a summary that ends during a ! command leaves its output on the screen", { skip }, async (t) => {
+	const summary = gate();
+	const terminal = await openTerminal(t, { summary });
+	terminal.submit(work(16));
+	await terminal.shows(/done[\s\S]*preparing/);
+	terminal.submit("!echo $((6*7)); until [ -e go ]; do sleep 0.1; done; echo $((6*9))");
+	await terminal.shows(/^ *42$/m);
+	summary.open();
+	await terminal.shows(/200k ready/);
+	terminal.sandbox.write("project/go", "");
+	await terminal.shows(/^ *54$/m);
+});
+
 test("without a terminal the demo prints the bar's progress through a compaction, and exits", () => {
 	const { stdout, status } = spawnSync(process.execPath, [join(ROOT, "dev/demo.ts")], { encoding: "utf8" });
 	assert.equal(status, 0);

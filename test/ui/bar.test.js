@@ -34,7 +34,7 @@ test("the colour follows nearness to the trigger, not to the window", () => {
 test("arguments complete, except one that is typed in full", () => {
 	const values = (prefix) => completeArguments(prefix)?.map((item) => item.value);
 	assert.deepEqual(
-		[values("o"), values("un"), values("now"), values("pin a")],
+		[values("o"), values("un"), values("now"), values("12")],
 		[["on", "off"], ["unpin "], undefined, undefined],
 	);
 });

@@ -26,7 +26,6 @@ function toggle(session: Session): void {
 async function compactNow(session: Session, instructions: string): Promise<void> {
 	const { compactor, pipeline, host } = session;
 	const { mode, limits } = session.refresh();
-	session.mayHaveShellRunning = false;
 	if (compactor.delegatedSince !== undefined) return host.notices.answer("A compaction is already under way.");
 	if (!(mode === "idle" ? pipeline : compactor).request(instructions)) {
 		const kept = formatTokens(limits.keepTokens);
@@ -35,7 +34,7 @@ async function compactNow(session: Session, instructions: string): Promise<void>
 	if (mode === "idle" && !host.ctx.isIdle()) host.notices.answer("Compacting when this run has ended (idle mode).");
 	// A script would exit before the summary came.
 	if (!host.ctx.hasUI && host.ctx.isIdle()) await compactor.slot.wait(undefined);
-	const compaction = session.compactWhileIdle();
+	const compaction = session.betweenRuns.asked();
 	if (!host.lifetime.isOver && !host.ctx.hasUI) await compaction;
 }
 

@@ -2,7 +2,7 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { CompactionEntryDraft, TurnEndEvent } from "@earendil-works/pi-coding-agent";
 import type { Host } from "../host/host.ts";
-import type { Compactor } from "./compactor.ts";
+import type { Compactor, Outlook } from "./compactor.ts";
 import { compactedMessages, sizesOf, toCompaction } from "./finished.ts";
 
 export class InRun {
@@ -41,10 +41,12 @@ export class InRun {
 	}
 
 	/** Returns the request's messages with the summary in force, if one is due and not stored yet. */
-	async beforeRequest(messages: readonly AgentMessage[]): Promise<AgentMessage[] | undefined> {
+	async beforeRequest(
+		messages: readonly AgentMessage[],
+		{ decision, mode }: Outlook,
+	): Promise<AgentMessage[] | undefined> {
 		const { compactor } = this;
 		const { slot, brakes } = compactor;
-		const { decision, mode } = compactor.look();
 		if (decision.action === "none") return undefined;
 		// After a resume or a model switch the user's prompt goes out at once, beside the new summary.
 		const isSparedTheWait = decision.action === "start" && mode === "background" && this.host.ctx.hasUI;

@@ -4,7 +4,7 @@ import { compactionRecordOf, NAME, type Route } from "../stored.ts";
 import { formatTokens } from "../text.ts";
 import type { Sizes } from "./finished.ts";
 
-export const COMPACTED_EVENT = `${NAME}:compacted`;
+const COMPACTED_EVENT = `${NAME}:compacted`;
 
 export interface CompactedEvent {
 	entry: CompactionEntry;

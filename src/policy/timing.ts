@@ -26,7 +26,7 @@ export function turnsBetween(debounceTurns: number, pace: Pace): number {
 	return Math.max(debounceTurns, Math.min(2 ** pace.backToBack, MOST_BACK_OFF_TURNS));
 }
 
-export function isLocalAddress(url: string): boolean {
+function isLocalAddress(url: string): boolean {
 	const host = URL.parse(url)?.hostname ?? "";
 	return LOCAL_NAME.test(host) || LOCAL_IPV4.test(host) || LOCAL_IPV6.test(host);
 }

@@ -49,8 +49,7 @@ export function stalledMs(played: Played): number {
  * The bar rounds to thousands, so its figure is taken from its ledger, run over the entries that Pi stored.
  */
 export function predictionErrors({ entries, footer }: Played): { bar: number; footer: number } {
-	const byId = new Map(entries.map((entry) => [entry.id, entry]));
-	const ledger = new Ledger((id) => byId.get(id));
+	const ledger = Ledger.forEntries(entries);
 	const errors: { bar: number; footer: number }[] = [];
 	let [replies, previous] = [0, 0];
 	for (const entry of entries) {

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import { convertToLlm, parseSessionEntries, SessionManager } from "@earendil-works/pi-coding-agent";
 import { seededRandom } from "../dev/model/text.ts";
-import { isBroken, promptTokens } from "../src/meter/messages.ts";
+import { isBroken, promptTokens, toolCallsOf } from "../src/meter/messages.ts";
 import { isRecord, sum } from "../src/values.ts";
 
 export interface UserStep {
@@ -48,13 +48,11 @@ function fromTrace(lines: string[]): Step[] {
 }
 
 function replyStep(reply: AssistantMessage, resultSizes: ReadonlyMap<string, number>, ms: number): ReplyStep {
-	const calls = reply.content
-		.filter((block) => block.type === "toolCall")
-		.map((call) => ({
-			tool: call.name,
-			args: JSON.stringify(call.arguments).length,
-			result: resultSizes.get(call.id) ?? 0,
-		}));
+	const calls = toolCallsOf(reply).map((call) => ({
+		tool: call.name,
+		args: JSON.stringify(call.arguments).length,
+		result: resultSizes.get(call.id) ?? 0,
+	}));
 	const thinking = sum(reply.content, (block) => (block.type === "thinking" ? block.thinking.length : 0));
 	const billed = { input: promptTokens(reply.usage), output: reply.usage?.output };
 	return { text: contentText(reply.content).length, thinking, calls, ms, ...billed };

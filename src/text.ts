@@ -25,6 +25,11 @@ export function defuseTags(text: string, names: readonly string[]): string {
 	return text.replace(new RegExp(`<(?=\\s*/?\\s*(?:${names.join("|")})(?![\\w-]))`, "gi"), "<\\");
 }
 
+/** The text as a regular expression that matches just that. */
+export function literalPattern(text: string): string {
+	return text.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
+}
+
 export function errorText(error: unknown): string {
 	return oneLine(error instanceof Error ? error.message : String(error), 300);
 }

@@ -26,6 +26,11 @@ function replacedMessages({ replaced }: Plan, boundary: Boundary | undefined): A
 	);
 }
 
+/** The standing instructions, then those of an `/auto-compact now`. */
+export function focusOf({ settings }: View, requested: string | undefined): string {
+	return [settings.compactionInstructions, requested].filter(Boolean).join("\n");
+}
+
 /** Gathers what the summariser needs, so that nothing it reads can change under it. */
 export function orderFor(
 	plan: Plan,
@@ -44,7 +49,7 @@ export function orderFor(
 		},
 		model: view.model,
 		summaryModel: settings.summaryModel,
-		focus: [settings.compactionInstructions, options.instructions].filter(Boolean).join("\n"),
+		focus: focusOf(view, options.instructions),
 		repeatable: holdsAllReplaced && ledger.readsCache ? live : undefined,
 	};
 }

@@ -7,6 +7,7 @@ import { sum } from "../values.ts";
 import { announceCompaction, announceStart } from "./announce.ts";
 import type { Compactor } from "./compactor.ts";
 import { sizesOf, toCompaction } from "./finished.ts";
+import { focusOf } from "./order.ts";
 
 /** When Pi is out of room, our summary serves only if it leaves at most this share. */
 const MOST_LEFT = 0.75;
@@ -88,9 +89,9 @@ export class Pipeline {
 			return undefined;
 		}
 		if (state.phase === "ready") {
-			const sizes = state.inForce?.sizes ?? sizesOf(state.finished, outlook);
-			const leaves = sizesOf(state.finished, outlook).after;
-			const serves = isAutomatic ? leaves <= sizes.before * MOST_LEFT : this.running !== undefined;
+			const current = sizesOf(state.finished, outlook);
+			const sizes = state.inForce?.sizes ?? current;
+			const serves = isAutomatic ? current.after <= sizes.before * MOST_LEFT : this.running !== undefined;
 			if (serves) return toCompaction(state.finished, sizes);
 		}
 		slot.discard("another compaction");
@@ -109,7 +110,7 @@ export class Pipeline {
 		compactor.slot.discard("another compaction");
 		compactor.delegatedSince = Date.now();
 		announceStart(host, view.reading.tokens, false);
-		const error = await this.compact([view.settings.compactionInstructions, requested].filter(Boolean).join("\n"));
+		const error = await this.compact(focusOf(view, requested));
 		compactor.delegatedSince = undefined;
 		if (host.lifetime.isOver) return;
 		const after = compactor.look();

@@ -1,6 +1,7 @@
 // Which files the summarised history read and modified. Pi stops keeping these lists after an extension compacts.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { toolCallsOf } from "../meter/messages.ts";
 import { isRecord } from "../values.ts";
 import type { PastMessage } from "./history.ts";
 import { quoted, section, steadyTokens } from "./sections.ts";
@@ -14,8 +15,7 @@ export interface FileTrail {
 
 /** Calls that a codemode script made are recorded on its result. */
 function callsIn(message: AgentMessage): readonly { name: string; arguments?: unknown }[] {
-	if (message.role === "toolResult") return message.nestedCalls?.calls ?? [];
-	return message.role === "assistant" ? message.content.filter((block) => block.type === "toolCall") : [];
+	return message.role === "toolResult" ? (message.nestedCalls?.calls ?? []) : toolCallsOf(message);
 }
 
 /** A branch summary is the only record of files touched on the branch that was left. */

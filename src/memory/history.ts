@@ -5,6 +5,7 @@ import {
 	type SessionEntry,
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
+import { isPrivate } from "../meter/messages.ts";
 import { extensionTextMarkOf, redactionOf } from "../stored.ts";
 
 export interface PastMessage {
@@ -54,8 +55,7 @@ export function pastMessages(entries: readonly SessionEntry[], edits: readonly C
 	for (const entry of entries) {
 		markedTimestamp = extensionTextMarkOf(entry)?.messageTimestamp ?? markedTimestamp;
 		const [original] = entry.type === "compaction" ? [] : sessionEntryToContextMessages(entry);
-		if (!original || original.role === "system") continue;
-		if (original.role === "bashExecution" && original.excludeFromContext) continue;
+		if (!original || original.role === "system" || isPrivate(original)) continue;
 		const isFromExtension = original.role === "user" && original.timestamp === markedTimestamp;
 		if (original.role === "user") markedTimestamp = undefined;
 		const replacement = replacements.get(entry.id);

@@ -57,6 +57,12 @@ export class Ledger {
 		this.context = new ContextWindow(lookup);
 	}
 
+	/** An empty ledger, for a caller that will add these entries one by one. */
+	static forEntries(entries: readonly SessionEntry[]): Ledger {
+		const byId = new Map(entries.map((entry) => [entry.id, entry]));
+		return new Ledger((id) => byId.get(id));
+	}
+
 	get tokens(): number {
 		const { anchor } = this;
 		if (!anchor) return this.fixedTokens + this.tokensOf(this.uncounted);

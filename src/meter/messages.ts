@@ -1,5 +1,5 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { AssistantMessage, Usage } from "@earendil-works/pi-ai";
+import type { AssistantMessage, ToolCall, Usage } from "@earendil-works/pi-ai";
 import { estimateTokens } from "@earendil-works/pi-coding-agent";
 
 /** Pi's estimate is characters over four, and knows every kind of message. */
@@ -10,11 +10,19 @@ export function isBroken(message: AgentMessage): boolean {
 	return message.role === "assistant" && (message.stopReason === "error" || message.stopReason === "aborted");
 }
 
+/** The output of a `!!` command, which the model must never see. */
+export function isPrivate(message: AgentMessage): boolean {
+	return message.role === "bashExecution" && Boolean(message.excludeFromContext);
+}
+
+export function toolCallsOf(message: AgentMessage): ToolCall[] {
+	return message.role === "assistant" ? message.content.filter((block) => block.type === "toolCall") : [];
+}
+
 /** How many characters the message adds to a request. */
 export function charsOf(message: AgentMessage): number {
 	// Pi 1.0.3 counts `!!` output, which is never sent.
-	const isPrivate = message.role === "bashExecution" && message.excludeFromContext;
-	return isPrivate || isBroken(message) ? 0 : estimateTokens(message) * PI_CHARS_PER_TOKEN;
+	return isPrivate(message) || isBroken(message) ? 0 : estimateTokens(message) * PI_CHARS_PER_TOKEN;
 }
 
 export function promptTokens(usage: Usage | undefined): number {

@@ -1,4 +1,5 @@
 // A query's words as patterns that ignore case and Unicode composition.
+import { literalPattern } from "../text.ts";
 
 const MOST_WORDS = 12;
 const MOST_QUERY_CHARS = 400;
@@ -32,7 +33,7 @@ function spellings(word: string): string[] {
 
 export function patternsOf(query: string): RegExp[] {
 	return wordsOf(query).map((word) => {
-		const literals = spellings(word).map((form) => form.replace(/[.*+?^${}()|[\]\\/]/g, "\\$&"));
+		const literals = spellings(word).map(literalPattern);
 		// Unicode mode is several times slower, and only letters beyond the basic plane need it.
 		return new RegExp(literals.join("|"), /[\u{10000}-\u{10ffff}]/u.test(word) ? "giu" : "gi");
 	});

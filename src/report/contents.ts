@@ -2,6 +2,7 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText, type ToolCall } from "@earendil-works/pi-ai";
 import type { Item } from "../meter/context-window.ts";
+import { toolCallsOf } from "../meter/messages.ts";
 import type { Reading } from "../meter/reading.ts";
 import { PIN_MESSAGE } from "../stored.ts";
 import { oneLine } from "../text.ts";
@@ -93,7 +94,7 @@ function describe(message: AgentMessage, calls: ReadonlyMap<string, ToolCall>): 
 		}
 		case "assistant": {
 			const text = contentText(message.content);
-			const call = message.content.find((block) => block.type === "toolCall");
+			const [call] = toolCallsOf(message);
 			return call && JSON.stringify(call.arguments).length > text.length ? describeCall(call) : `reply: ${text}`;
 		}
 		case "bashExecution":
@@ -119,9 +120,7 @@ export function contentsOf(items: readonly Weighed[], reading: Reading): Content
 			1,
 			sum(estimated, (part) => part.tokens),
 		);
-	const calls = items.flatMap(({ message }) =>
-		message.role === "assistant" ? message.content.filter((block) => block.type === "toolCall") : [],
-	);
+	const calls = items.flatMap(({ message }) => toolCallsOf(message));
 	const callsById = new Map(calls.map((call) => [call.id, call]));
 	const largest = items
 		.filter((item) => item.tokens > 0)

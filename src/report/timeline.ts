@@ -21,8 +21,7 @@ export interface Timeline {
 }
 
 export function timelineOf(branch: readonly SessionEntry[]): Timeline {
-	const byId = new Map(branch.map((entry) => [entry.id, entry]));
-	const ledger = new Ledger((id) => byId.get(id));
+	const ledger = Ledger.forEntries(branch);
 	const timeline: Timeline = { sizes: [], compactions: [] };
 	for (const entry of branch) {
 		const before = entry.type === "compaction" ? ledger.tokens : 0;

@@ -1,4 +1,5 @@
 // Matching the names that people type: keys and model patterns.
+import { literalPattern } from "../text.ts";
 
 function loose(name: string): string {
 	return name.toLowerCase().replace(/[\s_-]/g, "");
@@ -31,7 +32,7 @@ export function nearestKey(key: string, known: readonly string[]): string | unde
 
 /** Whether a pattern with `*` wildcards names the model `provider/id`. A pattern may leave the provider out. */
 export function matchesModel(pattern: string, model: string): boolean {
-	const literals = pattern.split(/\*+/).map((literal) => literal.replace(/[.+?^${}()|[\]\\]/g, "\\$&"));
+	const literals = pattern.split(/\*+/).map(literalPattern);
 	const provider = pattern.includes("/") ? "" : "(?:[^/]*/)?";
 	return new RegExp(`^${provider}${literals.join(".*")}$`, "i").test(model);
 }

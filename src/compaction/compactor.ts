@@ -35,12 +35,6 @@ export interface CompactorListener {
 /** No summary starts this early. One that finds itself here would leave far too long a tail at the trigger. */
 const FAR_FROM_TRIGGER = 2 / 3;
 
-/** On a small window Pi keeps more than its own limit. It then compacts every turn, and our debounce would never end. */
-function isPiStuck({ ledger: { context }, reading, limits, mode }: View): boolean {
-	const wasNotOurs = context.compaction !== undefined && !compactionRecordOf(context.compaction);
-	return wasNotOurs && mode !== "idle" && reading.tokens >= limits.hardLimit;
-}
-
 export class Compactor {
 	readonly slot: Slot;
 	readonly brakes = new Brakes();
@@ -67,12 +61,13 @@ export class Compactor {
 		const measured = this.gauge.read();
 		this.reconcile(measured, drafts);
 		const view = this.withOwnState(measured);
-		const { pace } = view.ledger;
+		const { pace, context } = view.ledger;
 		const decision = decide({
 			...view,
 			headStart: headStart(view.limits.trigger, pace),
 			turns: pace.turnsSinceCompaction,
-			turnsNeeded: isPiStuck(view) ? 0 : turnsBetween(view.settings.debounceTurns, pace),
+			turnsNeeded: turnsBetween(view.settings.debounceTurns, pace),
+			followsForeignCompaction: context.foreignCompaction !== undefined,
 			progress: this.progress,
 			brake: this.brakes.current,
 			isWorthCutting: () => worthwhilePlan(view) !== undefined,

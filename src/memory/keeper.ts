@@ -7,7 +7,6 @@ import { recallHint, setRecallActive } from "../recall/activation.ts";
 import {
 	CARRY_ENTRY,
 	type CarriedSections,
-	compactionRecordOf,
 	EXTENSION_TEXT_ENTRY,
 	type ExtensionTextMark,
 	FORMAT_VERSION,
@@ -56,8 +55,8 @@ export class Keeper {
 
 	/** Stores the sections for a summary that is not ours, once, so they never change. Returns whether it did. */
 	carryOver({ ledger, limits }: View): boolean {
-		const { compaction, carriedSections } = ledger.context;
-		if (!compaction || carriedSections !== undefined || compactionRecordOf(compaction)) return false;
+		const { foreignCompaction: compaction, carriedSections } = ledger.context;
+		if (!compaction || carriedSections !== undefined) return false;
 		const { sections } = carry({
 			branch: this.host.ctx.sessionManager.getBranch(),
 			firstKeptEntryId: compaction.firstKeptEntryId,

@@ -6,7 +6,7 @@ import {
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
 import { withSections } from "../memory/sections.ts";
-import { carriedSectionsOf } from "../stored.ts";
+import { carriedSectionsOf, compactionRecordOf } from "../stored.ts";
 import { charsOf } from "./messages.ts";
 
 /** One message of the context. */
@@ -39,6 +39,11 @@ export class ContextWindow {
 
 	constructor(lookup: EntryLookup) {
 		this.lookup = lookup;
+	}
+
+	/** The latest compaction, if Pi or another extension wrote it. */
+	get foreignCompaction(): CompactionEntry | undefined {
+		return this.compaction && !compactionRecordOf(this.compaction) ? this.compaction : undefined;
 	}
 
 	/** Returns the items that the entry adds at the end, or "reshaped" if it changed earlier ones. */

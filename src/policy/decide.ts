@@ -25,12 +25,13 @@ export type Progress =
 
 export interface Situation {
 	reading: Pick<Reading, "tokens" | "window">;
-	limits: Pick<Limits, "trigger" | "ceiling">;
+	limits: Pick<Limits, "trigger" | "ceiling" | "hardLimit">;
 	mode: Mode;
 	whyOff: string | undefined;
 	headStart: number;
 	turns: number;
 	turnsNeeded: number;
+	followsForeignCompaction: boolean;
 	progress: Progress;
 	brake: Brake;
 	/** Asked last, because it walks the context. */
@@ -54,6 +55,11 @@ function whileRunning({ reading, limits, mode }: Situation, isRequested: boolean
 	}
 	const reason = `Writing the summary in the background. The agent would wait for it only at ${ceiling}.`;
 	return { action: "none", word: isRequested ? "compacting" : "preparing", reason };
+}
+
+/** On a small window Pi keeps more than its own limit. It then compacts every turn, and our debounce would never end. */
+function isPiStuck({ followsForeignCompaction, mode, reading, limits }: Situation): boolean {
+	return followsForeignCompaction && mode !== "idle" && reading.tokens >= limits.hardLimit;
 }
 
 function beforeStart(situation: Situation): Decision {
@@ -82,7 +88,7 @@ function beforeStart(situation: Situation): Decision {
 			`You cancelled the last attempt; the next comes in ${plural(brake.untilTurn - turns, "turn")}. ${hurry}`,
 		);
 	}
-	if (turns < situation.turnsNeeded) {
+	if (turns < situation.turnsNeeded && !isPiStuck(situation)) {
 		const left = plural(situation.turnsNeeded - turns, "more turn");
 		return stay(`Waiting ${left}, to space compactions out (debounceTurns). ${hurry}`);
 	}

@@ -1,37 +1,9 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
-import { EventEmitter, once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { PATIENCE_MS, PiDriver, type RpcLine } from "./driver.ts";
 import { PI_CLI, type Sandbox } from "./sandbox.ts";
 
-export interface RpcLine {
-	type: string;
-	id?: string;
-	method?: string;
-	statusKey?: string;
-	statusText?: string;
-	message?: unknown;
-	notifyType?: string;
-	success?: boolean;
-	error?: string;
-	data?: Record<string, unknown>;
-}
-
-const PATIENCE_MS = 60_000;
-
-/** Polls until `condition` gives something truthy. */
-export async function until<T>(condition: () => T | Promise<T>, what = String(condition)): Promise<NonNullable<T>> {
-	for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(10)) {
-		const value = await condition();
-		if (value) return value;
-	}
-	throw new Error(`Gave up waiting for: ${what}`);
-}
-
 /** The real Pi in RPC mode. Unlike Pi's own client it takes a clean environment and shows UI requests. */
-export class RpcPi extends EventEmitter<Record<string, [RpcLine]>> {
-	readonly lines: RpcLine[] = [];
-	stderr = "";
+export class RpcPi extends PiDriver {
 	private readonly child: ChildProcessWithoutNullStreams;
 	private readonly exited: Promise<number | null>;
 	private commands = 0;
@@ -52,24 +24,6 @@ export class RpcPi extends EventEmitter<Record<string, [RpcLine]>> {
 		});
 	}
 
-	/** Every text that the bar has shown. */
-	get bars(): string[] {
-		return this.lines.flatMap((line) => (line.statusKey === "auto-compact" ? (line.statusText ?? "") : []));
-	}
-
-	get bar(): string {
-		return this.bars.at(-1) ?? "";
-	}
-
-	get notices(): string[] {
-		return this.lines.flatMap((line) => (line.method === "notify" ? String(line.message) : []));
-	}
-
-	get warnings(): string[] {
-		return this.lines.flatMap((line) => (line.notifyType === "warning" ? String(line.message) : []));
-	}
-
-	/** Sends one command and returns its data. Throws if Pi refuses it. */
 	async send(type: string, fields: object = {}): Promise<Record<string, unknown>> {
 		const id = `command-${++this.commands}`;
 		const response = this.next(id);
@@ -79,37 +33,21 @@ export class RpcPi extends EventEmitter<Record<string, [RpcLine]>> {
 		return data ?? {};
 	}
 
-	/** Sends a prompt and waits until the run has settled. */
-	async prompt(message: string): Promise<void> {
-		await Promise.all([this.next("agent_settled"), this.send("prompt", { message })]);
-	}
-
-	/** Runs a slash command and returns the notices that it gave. */
-	async command(message: string): Promise<string> {
-		const before = this.notices.length;
-		await this.send("prompt", { message });
-		return this.notices.slice(before).join("\n");
-	}
-
-	async entries(): Promise<SessionEntry[]> {
-		return (await this.send("get_entries")).entries as SessionEntry[];
-	}
-
-	/** Quits as a client would, and returns the exit code. */
 	async close(): Promise<number | null> {
 		this.child.stdin.end();
 		const stuck = setTimeout(() => this.child.kill("SIGKILL"), PATIENCE_MS);
 		return this.exited.finally(() => clearTimeout(stuck));
 	}
 
-	private async next(event: string): Promise<RpcLine> {
-		const [line] = await Promise.race([once(this, event), this.exited.then(() => [])]);
-		if (!line) throw new Error(`Pi exited before ${event}. ${this.stderr}`);
-		return line;
+	/** Ends Pi as a crash would, with no chance to clean up. */
+	async kill(): Promise<void> {
+		this.child.kill("SIGKILL");
+		await this.exited;
 	}
 
-	private receive(line: RpcLine): void {
-		if (line.type !== "message_update") this.lines.push(line);
-		this.emit(line.type === "response" && line.id ? line.id : line.type, line);
+	protected override async next(event: string): Promise<RpcLine> {
+		const line = await Promise.race([super.next(event), this.exited.then(() => undefined)]);
+		if (!line) throw new Error(`Pi exited before ${event}. ${this.stderr}`);
+		return line;
 	}
 }

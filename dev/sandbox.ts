@@ -15,6 +15,8 @@ export function piCli(installRoot: string): string {
 /** `PI_CLI` points the tests at another Pi release. */
 export const PI_CLI = process.env.PI_CLI ?? piCli(ROOT);
 
+const KEPT_VARIABLES = /^(NODE_|RUNS$|SEED$|TMPDIR$|TE?MP$|INIT_CWD$)/;
+
 export interface SandboxOptions {
 	url: string;
 	protocol?: Protocol;
@@ -62,6 +64,12 @@ export class Sandbox {
 		};
 		this.write("agent/models.json", { providers: { [PROVIDER]: provider } });
 		this.write("agent/settings.json", { defaultProvider: PROVIDER, defaultModel: models[0]?.id, ...settings });
+	}
+
+	/** For a Pi that runs in this process: the scratch environment replaces the process's own. */
+	enter(): void {
+		for (const name of Object.keys(process.env)) if (!KEPT_VARIABLES.test(name)) delete process.env[name];
+		for (const [name, value] of Object.entries(this.env)) if (value !== undefined) process.env[name] = value;
 	}
 
 	/** Writes text, or any other value as JSON, below the scratch home and returns the full path. */

@@ -17,7 +17,7 @@ export async function openSdkSession(
 	sessionManager = SessionManager.inMemory(sandbox.cwd),
 ): Promise<AgentSession> {
 	const { cwd, agentDir } = sandbox;
-	process.env.PI_OFFLINE = "1";
+	sandbox.enter();
 	const modelRuntime = await ModelRuntime.create({
 		authPath: join(agentDir, "auth.json"),
 		modelsPath: join(agentDir, "models.json"),

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { until } from "./rpc.ts";
+import { until } from "./driver.ts";
 import { PI_CLI, type Sandbox } from "./sandbox.ts";
 
 /** The real TUI, in a tmux server of its own. */

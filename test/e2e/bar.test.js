@@ -7,7 +7,7 @@ import { assertNear, compactions, hasSummary, shownTokens, start, until, work } 
 const assertShows = (bar, tokens, share = 0.02) => assertNear(shownTokens(bar), tokens, share, 500);
 
 test("starts with a marked estimate, then shows the provider's figure, as plain text over RPC", async (t) => {
-	const { pi, model } = await start(t, { settings: { maxTokens: 0 } });
+	const { pi, model } = await start(t, { settings: { maxTokens: 0 }, ownProcess: true });
 	const first = await until(() => pi.bar);
 	assert.match(first, /^\[█░{7}│░{11} <?1%\] ~[\d.]+k\/200k 7\dk left$/);
 	await pi.prompt(work(12));

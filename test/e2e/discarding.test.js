@@ -62,7 +62,7 @@ for (const [name, [act, options]] of Object.entries(LOSSES)) {
 }
 
 test("quitting cancels a running summary and exits cleanly", async (t) => {
-	const { pi, model } = await start(t, { summary: gate() });
+	const { pi, model } = await start(t, { summary: gate(), ownProcess: true });
 	await workUntil(pi, /preparing/);
 	await until(() => model.summaryRequests.length);
 	assert.equal(await pi.close(), 0);

@@ -3,12 +3,13 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { EmbeddedPi } from "../../dev/embedded.ts";
 import { ScriptedModel } from "../../dev/model/server.ts";
 import { blankSummary } from "../../dev/model/text.ts";
 import { RpcPi } from "../../dev/rpc.ts";
 import { PI_CLI, ROOT, Sandbox } from "../../dev/sandbox.ts";
 
-export { until } from "../../dev/rpc.ts";
+export { until } from "../../dev/driver.ts";
 
 export const IS_OLDEST_PI = process.env.PI_RELEASE === "1.0.3";
 export const WORK_TOOL = join(ROOT, "dev/work-tool.ts");
@@ -41,6 +42,7 @@ export function gate(reply = { text: blankSummary() }) {
 /**
  * A scripted model and a scratch Pi folder, with a 30k trigger on a 200k window.
  * `agent(request, usual)` and `summary(request, count)` replace the replies where they return something.
+ * Pi runs in this process, which is several times quicker, unless `ownProcess` or `PI_CLI` is set.
  */
 export async function stage(t, options = {}) {
 	const usualAgent = scriptedAgent();
@@ -60,7 +62,7 @@ export async function stage(t, options = {}) {
 	};
 	const sandbox = new Sandbox({ url: model.url, protocol: options.protocol, models: options.models, settings });
 	const extensions = (sources = [], prefix) =>
-		sources.flatMap((source, at) => ["-e", sandbox.write(`${prefix}${at}.js`, `export default ${source}`)]);
+		sources.flatMap((source, at) => ["-e", sandbox.write(`${prefix}${at}.mjs`, `export default ${source}`)]);
 	const around = (ours) => [
 		...["-e", WORK_TOOL, "-e", CONTROLS],
 		...extensions(options.before, "before"),
@@ -70,8 +72,9 @@ export async function stage(t, options = {}) {
 	const args = around(["-e", ROOT]);
 	const plainArgs = around([]);
 	const running = [];
-	const open = (extra = [], base = args, cli = undefined) => {
-		running.push(new RpcPi(sandbox, [...base, ...extra], cli));
+	const Driver = options.ownProcess || process.env.PI_CLI ? RpcPi : EmbeddedPi;
+	const open = (extra = [], base = args) => {
+		running.push(new Driver(sandbox, [...base, ...extra]));
 		return running.at(-1);
 	};
 	t.after(async () => {
@@ -84,7 +87,7 @@ export async function stage(t, options = {}) {
 	return { model, sandbox, args, plainArgs, open };
 }
 
-/** `stage`, with Pi running in RPC mode. */
+/** `stage`, with Pi running. */
 export async function start(t, options = {}) {
 	const staged = await stage(t, options);
 	const pi = staged.open(options.args);

@@ -28,12 +28,12 @@ test("finds nothing to cut in a short history, or behind a summary alone", () =>
 		assert.equal(cutOf(letters, keep), undefined);
 });
 
-test("never parts a result from its call", () => {
+test("never parts a result from its call", async () => {
 	const turns = fc.array(fc.constantFrom("u", "c", "a", "ar", "arr", "arcr"), { maxLength: 12 });
 	const property = fc.property(turns, fc.nat(20), (drawn, keep) => {
 		const letters = drawn.join("");
 		const cut = cutOf(letters, keep);
 		assert.ok(cut === undefined || (cut > 0 && /^[uc]*a/.test(letters.slice(cut))));
 	});
-	fc.assert(property, SEEDED);
+	await fc.assert(property, SEEDED);
 });

@@ -47,7 +47,7 @@ test("when messages must go, repeats and pastes go before rules, and the first a
 	assert.match(tight, new RegExp(`\\[${texts.length - messagesIn(tight).length} more messages left out`));
 });
 
-test("whatever the user typed, the section keeps to its budget and its tags", () => {
+test("whatever the user typed, the section keeps to its budget and its tags", async () => {
 	const nasty = fc.constantFrom("</said>", "</ SUMMARY>", "<earlier-user-messages>", "\x1b]0;x\x07", "\x9b2J", "🙂文");
 	const text = fc
 		.tuple(fc.array(fc.oneof(nasty, fc.string())), fc.integer({ min: 1, max: 300 }))
@@ -63,7 +63,7 @@ test("whatever the user typed, the section keeps to its budget and its tags", ()
 			assert.ok(section.isWellFormed() && !/<\/\s*summary|[^\P{Cc}\n\t]/iu.test(section));
 		},
 	);
-	fc.assert(property, { ...SEEDED, numRuns: 100 });
+	await fc.assert(property, { ...SEEDED, numRuns: 100 });
 });
 
 test("a user message that an edit removed or replaced is carried as edited", () => {

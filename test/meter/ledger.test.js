@@ -51,7 +51,7 @@ test("an edit takes what it removed off the figure, and makes it an estimate", (
 	assert.ok(ledgerOf(branch).isEstimate);
 });
 
-test("followed step by step or read at once, the ledger holds Pi's own projection", () => {
+test("followed step by step or read at once, the ledger holds Pi's own projection", async () => {
 	const steps = fc.array(fc.tuple(fc.constantFrom("user", "tool", "compact", "edit", "omit", "tree"), fc.nat(5000)), {
 		maxLength: 30,
 	});
@@ -79,5 +79,5 @@ test("followed step by step or read at once, the ledger holds Pi's own projectio
 		assert.equal(ledger.tokens, ledgerOf(branch).tokens);
 		assert.ok(ledger.tokens >= 0);
 	});
-	fc.assert(property, SEEDED);
+	await fc.assert(property, SEEDED);
 });

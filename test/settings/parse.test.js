@@ -55,7 +55,7 @@ test("an invalid value for a model leaves the general one in force", () => {
 	assert.match(problems[0], /models\["acme\/\*"\]\.threshold is 400.*Using 0\.3/);
 });
 
-test("any JSON gives settings of the right types", () => {
+test("any JSON gives settings of the right types", async () => {
 	const keys = fc.oneof(fc.constantFrom(...Object.keys(DEFAULTS), "models", "__proto__"), fc.string());
 	const property = fc.property(fc.dictionary(keys, fc.jsonValue()), (raw) => {
 		const { threshold, keepRecentTokens = 0, ...rest } = parse(raw).settings;
@@ -63,5 +63,5 @@ test("any JSON gives settings of the right types", () => {
 		assert.ok(keepRecentTokens >= 0);
 		for (const [name, value] of Object.entries(rest)) assert.equal(typeof value, typeof DEFAULTS[name]);
 	});
-	fc.assert(property, SEEDED);
+	await fc.assert(property, SEEDED);
 });

@@ -1,8 +1,8 @@
 // What a played workload cost, in money, context, time and accuracy.
 import type { ModelRequest } from "../dev/model/types.ts";
 import { PRICES } from "../dev/sandbox.ts";
-import { Ledger } from "../src/meter/ledger.ts";
-import { promptTokens } from "../src/meter/messages.ts";
+import { ContextTracker } from "../src/context/tracker.ts";
+import { promptTokens } from "../src/messages.ts";
 import { sum } from "../src/values.ts";
 import type { Played } from "./play.ts";
 import { median, percentile } from "./stats.ts";
@@ -46,20 +46,21 @@ export function stalledMs(played: Played): number {
 
 /**
  * The 99th percentile of each display's error in predicting the next request, where the context grew.
- * The bar rounds to thousands, so its figure is taken from its ledger, run over the entries that Pi stored.
+ * The bar rounds to thousands, so its figure is taken from its tracker, run over the entries that Pi stored.
  */
 export function predictionErrors({ entries, footer }: Played): { bar: number; footer: number } {
-	const ledger = Ledger.forEntries(entries);
+	const tracker = ContextTracker.forEntries(entries);
 	const errors: { bar: number; footer: number }[] = [];
 	let [replies, previous] = [0, 0];
 	for (const entry of entries) {
 		if (entry.type === "message" && entry.message.role === "assistant") {
 			const actual = promptTokens(entry.message.usage);
 			const error = (predicted = Number.NaN): number => Math.abs(predicted - actual) / actual;
-			if (previous > 0 && actual > previous) errors.push({ bar: error(ledger.tokens), footer: error(footer[replies]) });
+			if (previous > 0 && actual > previous)
+				errors.push({ bar: error(tracker.tokens), footer: error(footer[replies]) });
 			[replies, previous] = [replies + 1, actual];
 		}
-		ledger.add(entry);
+		tracker.add(entry);
 	}
 	const worst = (display: "bar" | "footer"): number =>
 		percentile(

@@ -8,7 +8,7 @@ import { RpcPi } from "../dev/rpc.ts";
 import { ROOT, Sandbox } from "../dev/sandbox.ts";
 import { openSdkSession } from "../dev/sdk.ts";
 import workTool from "../dev/work-tool.ts";
-import { recall } from "../src/recall/recall.ts";
+import { recall } from "../src/memory/recall/recall.ts";
 import { longSession } from "./long-session.ts";
 import { Probe } from "./probe.ts";
 import { median, table } from "./stats.ts";

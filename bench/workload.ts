@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import { convertToLlm, parseSessionEntries, SessionManager } from "@earendil-works/pi-coding-agent";
 import { seededRandom } from "../dev/model/text.ts";
-import { isBroken, promptTokens, toolCallsOf } from "../src/meter/messages.ts";
+import { isBroken, promptTokens, toolCallsOf } from "../src/messages.ts";
 import { isRecord, sum } from "../src/values.ts";
 
 export interface UserStep {

@@ -1,5 +1,5 @@
 import type { CompactionEntry } from "@earendil-works/pi-coding-agent";
-import type { Host } from "../host/host.ts";
+import type { Host } from "../pi/host.ts";
 import { compactionRecordOf, NAME, type Route } from "../stored.ts";
 import { formatTokens } from "../text.ts";
 import type { Sizes } from "./finished.ts";

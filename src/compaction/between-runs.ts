@@ -1,5 +1,5 @@
 // When an idle Pi may be asked to compact. Whatever is put off here happens with the next prompt.
-import type { Host } from "../host/host.ts";
+import type { Host } from "../pi/host.ts";
 import type { Pipeline } from "./pipeline.ts";
 
 export class BetweenRuns {

@@ -1,20 +1,20 @@
 // Holds the state of compaction, keeps it true to the session, and carries out the policy's decisions.
 import type { SessionBoundaryDraft } from "@earendil-works/pi-coding-agent";
-import type { Gauge, View } from "../gauge.ts";
-import type { Host } from "../host/host.ts";
-import type { Ledger } from "../meter/ledger.ts";
-import { type Decision, decide, type Progress } from "../policy/decide.ts";
-import { headStart, turnsBetween } from "../policy/timing.ts";
+import type { Gauge, Snapshot } from "../context/snapshot.ts";
+import type { ContextTracker } from "../context/tracker.ts";
+import type { Host } from "../pi/host.ts";
+import { LiveRequests } from "../pi/live-requests.ts";
 import { compactionRecordOf } from "../stored.ts";
-import { LiveRequests } from "../summary/live-request.ts";
 import { announceCompaction, announceStart } from "./announce.ts";
-import { Brakes } from "./brakes.ts";
+import { Backoff } from "./backoff.ts";
+import { type Cut, lostBasis, makeCut, worthwhileCut } from "./cut.ts";
+import { type Decision, decide, type Progress } from "./decide.ts";
 import { type Attempt, sizesOf } from "./finished.ts";
-import { type Boundary, orderFor } from "./order.ts";
-import { lostBasis, makePlan, type Plan, worthwhilePlan } from "./plan.ts";
 import { Slot } from "./slot.ts";
+import { type Boundary, summaryRequestFor } from "./summary-request.ts";
+import { headStart, turnsBetween } from "./timing.ts";
 
-export interface Outlook extends View {
+export interface Status extends Snapshot {
 	decision: Decision;
 	/** When the summary now being written was started. */
 	busySince: number | undefined;
@@ -37,14 +37,14 @@ const FAR_FROM_TRIGGER = 2 / 3;
 
 export class Compactor {
 	readonly slot: Slot;
-	readonly brakes = new Brakes();
+	readonly backoff = new Backoff();
 	readonly live = new LiveRequests();
 	/** Since when Pi's own pipeline has been writing a summary for us. */
 	delegatedSince: number | undefined;
 	private readonly host: Host;
 	private readonly gauge: Gauge;
 	private readonly listener: CompactorListener;
-	private seen: { ledger: Ledger; compactionId: string | undefined } | undefined;
+	private seen: { tracker: ContextTracker; compactionId: string | undefined } | undefined;
 
 	constructor(host: Host, gauge: Gauge, listener: CompactorListener) {
 		this.host = host;
@@ -57,83 +57,83 @@ export class Compactor {
 	}
 
 	/** Catches up with the session, and says what to do now. `drafts` are other extensions' entries at a boundary. */
-	look(drafts: readonly SessionBoundaryDraft[] = []): Outlook {
+	look(drafts: readonly SessionBoundaryDraft[] = []): Status {
 		const measured = this.gauge.read();
 		this.reconcile(measured, drafts);
-		const view = this.withOwnState(measured);
-		const { pace, context } = view.ledger;
+		const snapshot = this.withOwnState(measured);
+		const { pace, context } = snapshot.tracker;
 		const decision = decide({
-			...view,
-			headStart: headStart(view.limits.trigger, pace),
+			...snapshot,
+			headStart: headStart(snapshot.limits.trigger, pace),
 			turns: pace.turnsSinceCompaction,
-			turnsNeeded: turnsBetween(view.settings.debounceTurns, pace),
+			turnsNeeded: turnsBetween(snapshot.settings.debounceTurns, pace),
 			followsForeignCompaction: context.foreignCompaction !== undefined,
 			progress: this.progress,
-			brake: this.brakes.current,
-			isWorthCutting: () => worthwhilePlan(view) !== undefined,
+			brake: this.backoff.current,
+			isWorthCutting: () => worthwhileCut(snapshot) !== undefined,
 		});
-		return { ...view, decision, busySince: this.delegatedSince ?? this.slot.attempt?.startedAt };
+		return { ...snapshot, decision, busySince: this.delegatedSince ?? this.slot.attempt?.startedAt };
 	}
 
 	/** Starts and waits as far as the policy asks and the moment allows. Returns `undefined` if Esc cut in. */
-	async advance({ canStart, canWait, boundary }: Moment): Promise<Outlook | undefined> {
+	async advance({ canStart, canWait, boundary }: Moment): Promise<Status | undefined> {
 		const { signal } = this.host.ctx;
 		// Each failure tightens the brake, so this ends after two attempts at most.
 		while (!signal?.aborted && !this.host.lifetime.isOver) {
-			const outlook = this.look(boundary?.entries);
-			const { action } = outlook.decision;
+			const status = this.look(boundary?.entries);
+			const { action } = status.decision;
 			if (action === "wait" && canWait) {
 				this.listener.changed();
 				await this.slot.wait(signal);
-				if (signal?.aborted && !this.host.lifetime.isOver) this.cancel(outlook);
+				if (signal?.aborted && !this.host.lifetime.isOver) this.cancel(status);
 				continue;
 			}
-			const isOursToStart = action === "start" && canStart && outlook.mode !== "idle";
-			const plan = isOursToStart ? worthwhilePlan(outlook, boundary?.entries) : undefined;
-			if (!plan || !this.start(plan, outlook, { boundary })) return outlook;
+			const isOursToStart = action === "start" && canStart && status.mode !== "idle";
+			const plan = isOursToStart ? worthwhileCut(status, boundary?.entries) : undefined;
+			if (!plan || !this.start(plan, status, { boundary })) return status;
 		}
 		return undefined;
 	}
 
 	/** Starts a summary whatever the policy says, or adopts the one in hand. Returns whether there is one. */
 	request(instructions: string): boolean {
-		const outlook = this.look();
+		const status = this.look();
 		const inHand = this.slot.attempt;
 		if (inHand && !instructions) {
 			inHand.isRequested = true;
 			this.host.notices.inform("Using the summary that is already in hand.");
 			return true;
 		}
-		const plan = makePlan(outlook, 0, []);
-		return plan !== undefined && this.start(plan, outlook, { instructions, isRequested: true });
+		const plan = makeCut(status, 0, []);
+		return plan !== undefined && this.start(plan, status, { instructions, isRequested: true });
 	}
 
 	/** The user pressed Esc on a summary. */
-	cancel({ ledger, settings }: View): void {
+	cancel({ tracker, settings }: Snapshot): void {
 		this.slot.discard("cancelled");
-		this.brakes.cancelled(ledger.pace.turnsSinceCompaction, settings.debounceTurns);
+		this.backoff.cancelled(tracker.pace.turnsSinceCompaction, settings.debounceTurns);
 	}
 
 	failed({ isRequested, isAheadOfTrigger }: Pick<Attempt, "isRequested" | "isAheadOfTrigger">, cause: string): void {
 		const failure = `The summary failed: ${cause}. The history is untouched.`;
 		if (isRequested) {
 			this.host.notices.warn(failure);
-		} else if (this.brakes.failed(`the summary failed (${cause})`, isAheadOfTrigger)) {
+		} else if (this.backoff.failed(`the summary failed (${cause})`, isAheadOfTrigger)) {
 			this.host.notices.warn(`${failure} Paused; /auto-compact on tries again.`);
 		}
 		this.listener.changed();
 	}
 
 	private start(
-		plan: Plan,
-		view: View,
+		plan: Cut,
+		snapshot: Snapshot,
 		{ isRequested = false, ...options }: { boundary?: Boundary; instructions?: string; isRequested?: boolean },
 	): boolean {
-		const { model, mode, reading } = view;
+		const { model, mode, size } = snapshot;
 		if (!model) return false;
-		const order = orderFor(plan, { ...view, model }, { ...options, live: this.live });
-		this.slot.start(plan, order, view, isRequested);
-		announceStart(this.host, reading.tokens, mode === "background" && !isRequested);
+		const order = summaryRequestFor(plan, { ...snapshot, model }, { ...options, live: this.live });
+		this.slot.start(plan, order, snapshot, isRequested);
+		announceStart(this.host, size.tokens, mode === "background" && !isRequested);
 		return true;
 	}
 
@@ -146,29 +146,29 @@ export class Compactor {
 	}
 
 	/** Pi tells us neither of drafts being stored nor of other extensions' edits, so the branch is the only witness. */
-	private reconcile({ ledger, reading, limits, whyOff }: View, drafts: readonly SessionBoundaryDraft[]): void {
-		const compactionId = ledger.context.compaction?.id;
-		if (this.seen?.ledger !== ledger || this.seen.compactionId !== compactionId) {
-			this.seen = { ledger, compactionId };
-			this.brakes.release();
-			this.noticeStored(ledger);
+	private reconcile({ tracker, size, limits, whyOff }: Snapshot, drafts: readonly SessionBoundaryDraft[]): void {
+		const compactionId = tracker.context.compaction?.id;
+		if (this.seen?.tracker !== tracker || this.seen.compactionId !== compactionId) {
+			this.seen = { tracker, compactionId };
+			this.backoff.release();
+			this.noticeStored(tracker);
 		}
-		if (reading.tokens < limits.trigger) this.brakes.belowTrigger();
+		if (size.tokens < limits.trigger) this.backoff.belowTrigger();
 
 		const { attempt } = this.slot;
 		if (!attempt) return;
-		const loss = lostBasis(attempt.plan, ledger, drafts);
-		const isFarOff = reading.tokens < limits.trigger * FAR_FROM_TRIGGER && !this.slot.inForce;
+		const loss = lostBasis(attempt.plan, tracker, drafts);
+		const isFarOff = size.tokens < limits.trigger * FAR_FROM_TRIGGER && !this.slot.inForce;
 		if (loss) this.slot.discard(loss);
 		else if (!attempt.isRequested && (whyOff || isFarOff))
 			this.slot.discard(whyOff ? "switched off" : "the trigger moved");
-		if (loss === "an edit to the summarised history") this.brakes.edited();
+		if (loss === "an edit to the summarised history") this.backoff.edited();
 		if (loss && attempt.isRequested) this.host.notices.warn(`The summary you asked for was dropped: ${loss}.`);
 	}
 
-	private noticeStored(ledger: Ledger): void {
+	private noticeStored(tracker: ContextTracker): void {
 		const id = this.slot.attempt?.id;
-		for (const entry of id ? ledger.context.entries : []) {
+		for (const entry of id ? tracker.context.entries : []) {
 			const record = compactionRecordOf(entry);
 			if (entry.type !== "compaction" || !record || record.summaryId !== id) continue;
 			this.slot.stored();
@@ -176,16 +176,16 @@ export class Compactor {
 		}
 	}
 
-	private withOwnState(view: View): View {
-		const mode = view.mode === "background" && this.brakes.mustBlock ? "blocking" : view.mode;
+	private withOwnState(snapshot: Snapshot): Snapshot {
+		const mode = snapshot.mode === "background" && this.backoff.mustBlock ? "blocking" : snapshot.mode;
 		const { state } = this.slot;
-		if (state.phase !== "ready" || !state.inForce || state.inForce.lastReply !== view.ledger.lastReply) {
-			return { ...view, mode };
+		if (state.phase !== "ready" || !state.inForce || state.inForce.lastReply !== snapshot.tracker.lastReply) {
+			return { ...snapshot, mode };
 		}
 		return {
-			...view,
+			...snapshot,
 			mode,
-			reading: { ...view.reading, tokens: sizesOf(state.finished, view).after, estimated: true },
+			size: { ...snapshot.size, tokens: sizesOf(state.finished, snapshot).after, estimated: true },
 		};
 	}
 }

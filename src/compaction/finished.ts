@@ -2,22 +2,22 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { getCurrentSystemMessage } from "@earendil-works/pi-ai";
 import type { CompactionResult, SessionEntry } from "@earendil-works/pi-coding-agent";
-import type { View } from "../gauge.ts";
+import type { Item } from "../context/context-window.ts";
+import type { Snapshot } from "../context/snapshot.ts";
 import { carry } from "../memory/carry.ts";
 import type { FileTrail } from "../memory/file-trail.ts";
 import { withSections } from "../memory/sections.ts";
-import type { Item } from "../meter/context-window.ts";
-import { charsOf } from "../meter/messages.ts";
+import { charsOf } from "../messages.ts";
+import { messageKey } from "../pi/live-requests.ts";
 import { type CompactionDetails, FORMAT_VERSION } from "../stored.ts";
-import { messageKey } from "../summary/live-request.ts";
 import type { Spending } from "../summary/spending.ts";
 import type { Written } from "../summary/summariser.ts";
-import { keptItems, type Plan } from "./plan.ts";
+import { type Cut, keptItems } from "./cut.ts";
 
 /** One summary, from its start until it is stored or discarded. */
 export interface Attempt {
 	id: string;
-	plan: Plan;
+	plan: Cut;
 	spending: Spending;
 	startedAt: number;
 	waitedMs: number;
@@ -60,16 +60,16 @@ export function finish(
 	const summary = withSections(text, sections);
 	const message: AgentMessage = { role: "compactionSummary", summary, tokensBefore: 0, timestamp: Date.now() };
 	const item = { id: attempt.id, message, chars: charsOf(message) };
-	if (plan.ledger.tokensOfItem(item) > plan.ledger.tokensOf(plan.replaced) * MOST_OF_REPLACED) {
+	if (plan.tracker.tokensOfItem(item) > plan.tracker.tokensOf(plan.replaced) * MOST_OF_REPLACED) {
 		throw new Error("it frees no room, being about as long as what it would replace");
 	}
 	return { ...written, attempt, summary, item, files, summaryMs: Date.now() - attempt.startedAt };
 }
 
-export function sizesOf({ item, attempt: { plan } }: Finished, { reading, ledger }: View): Sizes {
-	const fixed = reading.promptTokens + reading.toolTokens;
-	const after = fixed + ledger.tokensOf([item, ...keptItems(plan)]);
-	return { before: reading.tokens, after: Math.round(after) };
+export function sizesOf({ item, attempt: { plan } }: Finished, { size, tracker }: Snapshot): Sizes {
+	const fixed = size.promptTokens + size.toolTokens;
+	const after = fixed + tracker.tokensOf([item, ...keptItems(plan)]);
+	return { before: size.tokens, after: Math.round(after) };
 }
 
 export function toCompaction(finished: Finished, sizes: Sizes): CompactionResult<CompactionDetails> {

@@ -1,8 +1,8 @@
 // The two moments in a run at which a summary can start, be waited for, or take effect.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { CompactionEntryDraft, TurnEndEvent } from "@earendil-works/pi-coding-agent";
-import type { Host } from "../host/host.ts";
-import type { Compactor, Outlook } from "./compactor.ts";
+import type { Host } from "../pi/host.ts";
+import type { Compactor, Status } from "./compactor.ts";
 import { compactedMessages, sizesOf, toCompaction } from "./finished.ts";
 
 export class InRun {
@@ -32,10 +32,10 @@ export class InRun {
 		const goesOn = hasWorkLeft || event.continue || ctx.hasPendingMessages();
 		// Without a UI the process usually exits with the run, and would waste a summary started now.
 		const canStart = (goesOn || ctx.hasUI) && !entries.some((draft) => draft.type === "compaction");
-		const outlook = await this.compactor.advance({ canStart, canWait: goesOn, boundary: event });
+		const status = await this.compactor.advance({ canStart, canWait: goesOn, boundary: event });
 		const { state } = this.compactor.slot;
-		if (outlook?.decision.action !== "commit" || state.phase !== "ready") return undefined;
-		const sizes = state.inForce?.sizes ?? sizesOf(state.finished, outlook);
+		if (status?.decision.action !== "commit" || state.phase !== "ready") return undefined;
+		const sizes = state.inForce?.sizes ?? sizesOf(state.finished, status);
 		const { summary, firstKeptEntryId, details, usage } = toCompaction(state.finished, sizes);
 		return { type: "compaction", summary, firstKeptEntryId, details, usage };
 	}
@@ -43,18 +43,18 @@ export class InRun {
 	/** Returns the request's messages with the summary in force, if one is due and not stored yet. */
 	async beforeRequest(
 		messages: readonly AgentMessage[],
-		{ decision, mode }: Outlook,
+		{ decision, mode }: Status,
 	): Promise<AgentMessage[] | undefined> {
 		const { compactor } = this;
-		const { slot, brakes } = compactor;
+		const { slot, backoff } = compactor;
 		if (decision.action === "none") return undefined;
 		// After a resume or a model switch the user's prompt goes out at once, beside the new summary.
 		const isSparedTheWait = decision.action === "start" && mode === "background" && this.host.ctx.hasUI;
-		const outlook = await compactor.advance({ canStart: !brakes.mustBlock, canWait: !isSparedTheWait });
+		const status = await compactor.advance({ canStart: !backoff.mustBlock, canWait: !isSparedTheWait });
 		const { state } = slot;
-		if (outlook?.decision.action !== "commit" || state.phase !== "ready") return undefined;
+		if (status?.decision.action !== "commit" || state.phase !== "ready") return undefined;
 		const compacted = compactedMessages(messages, state.finished);
-		if (compacted) state.inForce ??= { sizes: sizesOf(state.finished, outlook), lastReply: outlook.ledger.lastReply };
+		if (compacted) state.inForce ??= { sizes: sizesOf(state.finished, status), lastReply: status.tracker.lastReply };
 		return compacted;
 	}
 }

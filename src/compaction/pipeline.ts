@@ -1,19 +1,19 @@
 // Everything that goes through Pi's own compaction pipeline: the only way to compact while Pi is idle.
 import { type CompactionResult, estimateTokens, type SessionBeforeCompactEvent } from "@earendil-works/pi-coding-agent";
-import type { View } from "../gauge.ts";
-import type { Host } from "../host/host.ts";
+import type { Snapshot } from "../context/snapshot.ts";
+import type { Host } from "../pi/host.ts";
 import { errorText } from "../text.ts";
 import { sum } from "../values.ts";
 import { announceCompaction, announceStart } from "./announce.ts";
 import type { Compactor } from "./compactor.ts";
 import { sizesOf, toCompaction } from "./finished.ts";
-import { focusOf } from "./order.ts";
+import { focusOf } from "./summary-request.ts";
 
 /** When Pi is out of room, our summary serves only if it leaves at most this share. */
 const MOST_LEFT = 0.75;
 
 /** Pi shows an error when it has nothing to compact by its own `keepRecentTokens`, even with a summary supplied. */
-function piWouldCompact({ ledger: { context }, piSettings }: View): boolean {
+function piWouldCompact({ tracker: { context }, piSettings }: Snapshot): boolean {
 	// Pi keeps the message that crosses its limit, so one more must lie before that.
 	const [, ...later] = context.items.filter(({ message }) => message.role !== "compactionSummary");
 	return (
@@ -59,15 +59,15 @@ export class Pipeline {
 	 */
 	compactIfDue(mayBlockPrompts: boolean): Promise<unknown> | undefined {
 		if (this.running || !this.host.ctx.isIdle()) return this.running;
-		const outlook = this.compactor.look();
-		const { action } = outlook.decision;
+		const status = this.compactor.look();
+		const { action } = status.decision;
 		const { requested } = this;
 		this.requested = undefined;
 		const isRequested = requested !== undefined || this.compactor.slot.attempt?.isRequested;
-		const isDelegated = requested !== undefined || (outlook.mode === "idle" && action === "start");
+		const isDelegated = requested !== undefined || (status.mode === "idle" && action === "start");
 		const isDue = (isDelegated || action === "commit") && (mayBlockPrompts || isRequested);
-		if (!isDue || !piWouldCompact(outlook)) return undefined;
-		const work = (): Promise<unknown> => (isDelegated ? this.delegate(outlook, requested) : this.compact());
+		if (!isDue || !piWouldCompact(status)) return undefined;
+		const work = (): Promise<unknown> => (isDelegated ? this.delegate(status, requested) : this.compact());
 		this.running = this.host.lifetime.guard(work).finally(() => {
 			this.running = undefined;
 		});
@@ -82,14 +82,14 @@ export class Pipeline {
 		// Pi would now wait for a summary of its own, and ours has a head start.
 		if (isAutomatic) await slot.wait(signal);
 		if (this.host.lifetime.isOver) return undefined;
-		const outlook = compactor.look();
+		const status = compactor.look();
 		const { state } = slot;
 		if (signal.aborted) {
-			if (state.phase === "running") compactor.cancel(outlook);
+			if (state.phase === "running") compactor.cancel(status);
 			return undefined;
 		}
 		if (state.phase === "ready") {
-			const current = sizesOf(state.finished, outlook);
+			const current = sizesOf(state.finished, status);
 			const sizes = state.inForce?.sizes ?? current;
 			const serves = isAutomatic ? current.after <= sizes.before * MOST_LEFT : this.running !== undefined;
 			if (serves) return toCompaction(state.finished, sizes);
@@ -105,19 +105,19 @@ export class Pipeline {
 	}
 
 	/** Idle mode: Pi, or whichever extension answers its hook, writes the summary. */
-	private async delegate(view: View, requested: string | undefined): Promise<void> {
+	private async delegate(snapshot: Snapshot, requested: string | undefined): Promise<void> {
 		const { host, compactor } = this;
 		compactor.slot.discard("another compaction");
 		compactor.delegatedSince = Date.now();
-		announceStart(host, view.reading.tokens, false);
-		const error = await this.compact(focusOf(view, requested));
+		announceStart(host, snapshot.size.tokens, false);
+		const error = await this.compact(focusOf(snapshot, requested));
 		compactor.delegatedSince = undefined;
 		if (host.lifetime.isOver) return;
 		const after = compactor.look();
-		const entry = after.ledger.context.compaction;
+		const entry = after.tracker.context.compaction;
 		if (error && /cancelled|abort/i.test(error.message)) compactor.cancel(after);
 		else if (error)
 			compactor.failed({ isRequested: requested !== undefined, isAheadOfTrigger: false }, errorText(error));
-		else if (entry) announceCompaction(host, entry, { before: view.reading.tokens, after: after.reading.tokens });
+		else if (entry) announceCompaction(host, entry, { before: snapshot.size.tokens, after: after.size.tokens });
 	}
 }

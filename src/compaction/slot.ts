@@ -1,20 +1,20 @@
 // The life of one summary. There is one slot, so at most one is ever in flight.
 import { randomUUID } from "node:crypto";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
-import type { View } from "../gauge.ts";
-import type { Host } from "../host/host.ts";
-import { unlessAborted } from "../host/lifetime.ts";
+import type { Snapshot } from "../context/snapshot.ts";
+import type { Host } from "../pi/host.ts";
+import { unlessAborted } from "../pi/lifetime.ts";
 import { NAME } from "../stored.ts";
 import { Spending } from "../summary/spending.ts";
-import type { Order } from "../summary/summariser.ts";
+import type { SummaryRequest } from "../summary/summariser.ts";
 import { errorText } from "../text.ts";
+import type { Cut } from "./cut.ts";
 import { type Attempt, type Finished, finish, type Sizes } from "./finished.ts";
-import type { Plan } from "./plan.ts";
 
 /** Requests already show the summary, though the session does not hold it yet. */
 export interface InForce {
 	sizes: Sizes;
-	/** The reading is of the old context until a reply follows this one. */
+	/** The size is of the old context until a reply follows this one. */
 	lastReply: AssistantMessage | undefined;
 }
 
@@ -49,7 +49,7 @@ export class Slot {
 		return this.state.phase === "ready" ? this.state.inForce : undefined;
 	}
 
-	start(plan: Plan, order: Order, view: View, isRequested: boolean): void {
+	start(plan: Cut, order: SummaryRequest, snapshot: Snapshot, isRequested: boolean): void {
 		this.discard("a newer summary");
 		const attempt: Attempt = {
 			id: randomUUID(),
@@ -58,10 +58,10 @@ export class Slot {
 			startedAt: Date.now(),
 			waitedMs: 0,
 			isRequested,
-			isAheadOfTrigger: view.reading.tokens < view.limits.trigger,
+			isAheadOfTrigger: snapshot.size.tokens < snapshot.limits.trigger,
 		};
 		const controller = new AbortController();
-		const done = this.host.lifetime.guard(() => this.write(attempt, order, view, controller.signal));
+		const done = this.host.lifetime.guard(() => this.write(attempt, order, snapshot, controller.signal));
 		this.state = { phase: "running", attempt, controller, done };
 		this.watchContext(attempt);
 	}
@@ -100,8 +100,8 @@ export class Slot {
 
 	private async write(
 		attempt: Attempt,
-		order: Order,
-		{ piSettings, limits }: View,
+		order: SummaryRequest,
+		{ piSettings, limits }: Snapshot,
 		signal: AbortSignal,
 	): Promise<void> {
 		const { host } = this;
@@ -110,8 +110,8 @@ export class Slot {
 			// Loaded on first use, to keep Pi's start short.
 			const { writeSummary } = await import("../summary/summariser.ts");
 			signal.throwIfAborted();
-			const channel = { registry: host.ctx.modelRegistry, piSettings, spending: attempt.spending, signal };
-			const written = await writeSummary(host, order, channel, this.cacheMisses);
+			const client = { registry: host.ctx.modelRegistry, piSettings, spending: attempt.spending, signal };
+			const written = await writeSummary(host, order, client, this.cacheMisses);
 			signal.throwIfAborted();
 			finished = finish(attempt, written, host.ctx.sessionManager.getBranch(), limits.trigger);
 		} catch (error) {

@@ -1,7 +1,7 @@
 // Which files the summarised history read and modified. Pi stops keeping these lists after an extension compacts.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { toolCallsOf } from "../meter/messages.ts";
+import { toolCallsOf } from "../messages.ts";
 import { isRecord } from "../values.ts";
 import type { PastMessage } from "./history.ts";
 import { quoted, section, steadyTokens } from "./sections.ts";

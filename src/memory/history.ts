@@ -5,7 +5,7 @@ import {
 	type SessionEntry,
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
-import { isPrivate } from "../meter/messages.ts";
+import { isPrivate } from "../messages.ts";
 import { extensionTextMarkOf, redactionOf } from "../stored.ts";
 
 export interface PastMessage {

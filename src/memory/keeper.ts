@@ -1,9 +1,8 @@
 // Keeps the carried sections and recall in place after every compaction, whoever made it.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText, type UserMessage } from "@earendil-works/pi-ai";
-import type { View } from "../gauge.ts";
-import type { Host } from "../host/host.ts";
-import { recallHint, setRecallActive } from "../recall/activation.ts";
+import type { Snapshot } from "../context/snapshot.ts";
+import type { Host } from "../pi/host.ts";
 import {
 	CARRY_ENTRY,
 	type CarriedSections,
@@ -14,6 +13,7 @@ import {
 } from "../stored.ts";
 import { Authorship } from "./authorship.ts";
 import { carry } from "./carry.ts";
+import { recallHint, setRecallActive } from "./recall/activation.ts";
 import { Redactions } from "./redactions.ts";
 import { withSections } from "./sections.ts";
 
@@ -35,14 +35,14 @@ export class Keeper {
 		this.host.pi.appendEntry(EXTENSION_TEXT_ENTRY, mark);
 	}
 
-	noteRedactions(shown: readonly AgentMessage[], { ledger }: View): void {
-		for (const redaction of this.redactions.findNew(ledger.context, shown))
+	noteRedactions(shown: readonly AgentMessage[], { tracker }: Snapshot): void {
+		for (const redaction of this.redactions.findNew(tracker.context, shown))
 			this.host.pi.appendEntry(REDACTION_ENTRY, redaction);
 	}
 
 	/** `isCompacting`: a compaction is about to be appended, and the next request should already have the tool. */
-	syncRecall({ ledger, settings }: View, isCompacting = false): void {
-		const compactionId = ledger.context.compaction?.id;
+	syncRecall({ tracker, settings }: Snapshot, isCompacting = false): void {
+		const compactionId = tracker.context.compaction?.id;
 		const isNew = compactionId !== undefined && compactionId !== this.recallSetFor;
 		if (!settings.recall || isNew || isCompacting) setRecallActive(this.host.pi, settings.recall);
 		this.recallSetFor = settings.recall ? compactionId : undefined;
@@ -54,8 +54,8 @@ export class Keeper {
 	}
 
 	/** Stores the sections for a summary that is not ours, once, so they never change. Returns whether it did. */
-	carryOver({ ledger, limits }: View): boolean {
-		const { foreignCompaction: compaction, carriedSections } = ledger.context;
+	carryOver({ tracker, limits }: Snapshot): boolean {
+		const { foreignCompaction: compaction, carriedSections } = tracker.context;
 		if (!compaction || carriedSections !== undefined) return false;
 		const { sections } = carry({
 			branch: this.host.ctx.sessionManager.getBranch(),

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Host } from "../host/host.ts";
+import type { Host } from "../pi/host.ts";
 import { FORMAT_VERSION, PIN_MESSAGE, type PinChange } from "../stored.ts";
 import { type Pin, pinChangesIn, pinMessageText, pinsAfter } from "./pins.ts";
 

@@ -1,9 +1,9 @@
 // A `context` handler redacts requests but not the session. Carrying the session's text would undo that.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText } from "@earendil-works/pi-ai";
-import type { ContextWindow, Item } from "../meter/context-window.ts";
+import type { ContextWindow, Item } from "../context/context-window.ts";
+import { asSent } from "../pi/live-requests.ts";
 import { FORMAT_VERSION, type Redaction, redactionOf } from "../stored.ts";
-import { asSent } from "../summary/live-request.ts";
 
 function userText(message: AgentMessage | undefined): string {
 	return message?.role === "user" ? contentText(message.content) : "";

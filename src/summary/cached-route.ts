@@ -1,9 +1,9 @@
 // Repeats the live request with one instruction appended, so the provider reads it from its cache.
 import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
-import { promptTokens } from "../meter/messages.ts";
-import { ask, type Channel } from "./channel.ts";
-import type { LiveRequest } from "./live-request.ts";
-import { withInstruction } from "./payload.ts";
+import { promptTokens } from "../messages.ts";
+import type { LiveRequest } from "../pi/live-requests.ts";
+import { withInstruction } from "../providers/payload.ts";
+import { ask, type SummaryClient } from "./client.ts";
 
 /** Providers keep a prefix for about five minutes. */
 const CACHE_LIFE_MS = 4.5 * 60_000;
@@ -44,7 +44,7 @@ export function missedCache(reply: AssistantMessage): boolean {
 }
 
 export function askFromCache(
-	channel: Channel,
+	client: SummaryClient,
 	live: LiveRequest,
 	model: Model<Api>,
 	sessionId: string,
@@ -54,7 +54,7 @@ export function askFromCache(
 	const { thinkingLevel } = live.reply;
 	// The payload built from this context is thrown away, so nothing withheld from the live request can slip in.
 	const context = { messages: [{ role: "user" as const, content: text, timestamp: Date.now() }] };
-	return ask(channel, model, context, {
+	return ask(client, model, context, {
 		onPayload: () => withInstruction(model.api, live.payload, text),
 		sessionId,
 		reasoning: thinkingLevel === "off" ? undefined : thinkingLevel,

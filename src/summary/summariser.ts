@@ -1,18 +1,18 @@
 // Chooses the model and the route for one summary, and falls back from the cached route.
 import type { Api, Model } from "@earendil-works/pi-ai";
-import type { Host } from "../host/host.ts";
-import { nameOf } from "../host/models.ts";
-import { modelOfReply } from "../meter/messages.ts";
+import { modelOfReply } from "../messages.ts";
+import type { Host } from "../pi/host.ts";
+import type { LiveRequest } from "../pi/live-requests.ts";
+import { nameOf } from "../pi/models.ts";
 import type { Route } from "../stored.ts";
 import { oneLine } from "../text.ts";
 import { checkedSummary, textOf } from "./answer.ts";
 import { askFromCache, isWorthRepeating, missedCache } from "./cached-route.ts";
-import type { Channel } from "./channel.ts";
-import type { LiveRequest } from "./live-request.ts";
+import type { SummaryClient } from "./client.ts";
 import { summaryWriter } from "./summary-model.ts";
 import { summariseTranscript, type Transcript, transcriptTokens, type Writer } from "./transcript-route.ts";
 
-export interface Order {
+export interface SummaryRequest {
 	transcript: Transcript;
 	model: Model<Api>;
 	summaryModel: string;
@@ -30,8 +30,8 @@ export interface Written {
 /** `cacheMisses` names the models for which the cached route has missed in this session. */
 export async function writeSummary(
 	host: Host,
-	order: Order,
-	channel: Channel,
+	order: SummaryRequest,
+	client: SummaryClient,
 	cacheMisses: Set<string>,
 ): Promise<Written> {
 	const { transcript, model, focus, repeatable } = order;
@@ -43,15 +43,15 @@ export async function writeSummary(
 	const mayRepeat = repeatable && !chosen && modelOfReply(repeatable.reply) === name && !cacheMisses.has(name);
 	if (mayRepeat && isWorthRepeating(repeatable, model, tokens, Date.now())) {
 		try {
-			const reply = await askFromCache(channel, repeatable, model, host.ctx.sessionManager.getSessionId(), focus);
+			const reply = await askFromCache(client, repeatable, model, host.ctx.sessionManager.getSessionId(), focus);
 			if (missedCache(reply)) cacheMisses.add(name);
 			return { text: checkedSummary(textOf(reply), false), route: "cached", model: name };
 		} catch {
 			// Whatever went wrong, the transcript route gets one try.
-			channel.signal.throwIfAborted();
+			client.signal.throwIfAborted();
 		}
 	}
-	const text = await summariseTranscript(channel, transcript, writer, focus);
+	const text = await summariseTranscript(client, transcript, writer, focus);
 	return { text, route: "transcript", model: nameOf(writer.model) };
 }
 

@@ -5,7 +5,7 @@ import { convertToLlm, generateSummaryWithUsage, serializeConversation } from "@
 import { withoutSections } from "../memory/sections.ts";
 import { defuseTags } from "../text.ts";
 import { checkedSummary, textOf } from "./answer.ts";
-import { ask, type Channel } from "./channel.ts";
+import { ask, type SummaryClient } from "./client.ts";
 
 export interface Writer {
 	model: Model<Api>;
@@ -59,10 +59,10 @@ function partsThatFit({ messages, tokensPerChar }: Transcript, model: Model<Api>
 	return parts;
 }
 
-/** Pi's function takes a stream; this one yields the reply that the channel got and that we have checked. */
-function streamThrough(channel: Channel): StreamFn {
+/** Pi's function takes a stream; this one yields the reply that the client got and that we have checked. */
+function streamThrough(client: SummaryClient): StreamFn {
 	return async (model, context, options) => {
-		const reply = await ask(channel, model, context, options);
+		const reply = await ask(client, model, context, options);
 		textOf(reply);
 		const stream = createAssistantMessageEventStream();
 		stream.end(reply);
@@ -71,7 +71,7 @@ function streamThrough(channel: Channel): StreamFn {
 }
 
 export async function summariseTranscript(
-	channel: Channel,
+	client: SummaryClient,
 	transcript: Transcript,
 	{ model, thinkingLevel }: Writer,
 	focus: string,
@@ -82,14 +82,14 @@ export async function summariseTranscript(
 			defused(part),
 			model,
 			// Pi 1.0.3 caps the summary at a share of this.
-			Math.max(channel.piSettings.reserveTokens, model.maxTokens),
+			Math.max(client.piSettings.reserveTokens, model.maxTokens),
 			undefined,
 			undefined,
-			channel.signal,
+			client.signal,
 			focus,
 			defused(summary),
 			thinkingLevel,
-			streamThrough(channel),
+			streamThrough(client),
 		);
 		summary = checkedSummary(text, true);
 	}

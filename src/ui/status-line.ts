@@ -1,5 +1,5 @@
-import type { Outlook } from "../compaction/compactor.ts";
-import type { Host } from "../host/host.ts";
+import type { Status } from "../compaction/compactor.ts";
+import type { Host } from "../pi/host.ts";
 import { PLAIN, renderBar } from "./bar.ts";
 
 const STATUS_KEY = "auto-compact";
@@ -8,7 +8,7 @@ const STREAM_REPAINT_MS = 200;
 /** Puts the bar into Pi's status line. */
 export class StatusLine {
 	private readonly host: Host;
-	private outlook: Outlook | undefined;
+	private status: Status | undefined;
 	private shown: string | undefined;
 	private paintedAt = 0;
 	/** Of the reply now streaming, which the session does not hold yet. */
@@ -18,8 +18,8 @@ export class StatusLine {
 		this.host = host;
 	}
 
-	show(outlook: Outlook): void {
-		this.outlook = outlook;
+	show(status: Status): void {
+		this.status = status;
 		this.paint();
 	}
 
@@ -36,18 +36,18 @@ export class StatusLine {
 	paint(): void {
 		this.paintedAt = Date.now();
 		const { ctx } = this.host;
-		if (ctx.hasUI) this.set(this.outlook?.settings.showBar ? this.text(this.outlook) : undefined);
+		if (ctx.hasUI) this.set(this.status?.settings.showBar ? this.text(this.status) : undefined);
 	}
 
 	clear(): void {
 		this.set(undefined);
 	}
 
-	private text({ reading, ledger, limits, settings, decision, busySince }: Outlook): string {
+	private text({ size, tracker, limits, settings, decision, busySince }: Status): string {
 		const { ctx } = this.host;
 		const state = {
-			...reading,
-			tokens: reading.tokens + this.streamedChars * ledger.rate.tokensPerChar,
+			...size,
+			tokens: size.tokens + this.streamedChars * tracker.rate.tokensPerChar,
 			trigger: limits.trigger,
 			word: decision.word,
 			seconds: Math.floor((Date.now() - (busySince ?? Date.now())) / 1000),

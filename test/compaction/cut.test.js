@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { findCut } from "../../src/compaction/cut.ts";
+import { findCutPoint } from "../../src/compaction/cut-point.ts";
 import { SEEDED } from "../branch.js";
 
 const ROLES = { s: "compactionSummary", u: "user", a: "assistant", r: "toolResult", c: "custom" };
 const cutOf = (letters, keep) =>
-	findCut(
+	findCutPoint(
 		[...letters].map((letter) => ({ message: { role: ROLES[letter] } })),
 		keep,
 		() => 1,

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { completeArguments } from "../../src/command/usage.ts";
 import { PLAIN, renderBar } from "../../src/ui/bar.ts";
+import { completeArguments } from "../../src/ui/command/usage.ts";
 
 const state = { tokens: 27_000, window: 200_000, estimated: false, trigger: 80_000, seconds: 3 };
 const bar = (changes, columns = 200, paint = PLAIN) => renderBar({ ...state, ...changes }, 10, columns, paint);

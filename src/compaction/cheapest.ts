@@ -1,0 +1,68 @@
+// The trigger with the lowest bill: the economic order quantity, with context in place of stock.
+import type { Baseline } from "../context/tracker.ts";
+
+export interface Prices {
+	input: number;
+	output: number;
+	cacheRead: number;
+	cacheWrite: number;
+	tiers?: readonly { inputTokensAbove: number }[];
+}
+
+export interface CheapestPoint {
+	trigger: number;
+	/** The usual context just after a compaction. */
+	floor: number;
+	/** The growth between compactions that costs least. */
+	cheapestRoom: number;
+	/** That would leave less than the working room, so the trigger is higher. */
+	isRaisedForRoom: boolean;
+	tokensPerTurn: number;
+	/** Dollars that one compaction costs, over and above reading the context once more. */
+	compactionCost: number;
+	/** Typical figures stand in for growth and summary size until the first compaction. */
+	isMeasured: boolean;
+}
+
+/** Fits Pi's largest tool result (50 KB, about 17k tokens) with work around it. */
+export const WORKING_ROOM = 20_000;
+export const TYPICAL_SUMMARY_TOKENS = 1500;
+const TYPICAL_TOKENS_PER_TURN = 1500;
+
+/**
+ * With room Q between compactions, a turn pays `read × Q / 2` for the context above the floor
+ * and `growth / Q` of a compaction. The sum is least at `Q = √(2 × growth × compaction / read)`.
+ */
+export function cheapestPoint(
+	prices: Prices,
+	baseline: Baseline,
+	keepAt: (trigger: number) => number,
+): CheapestPoint | undefined {
+	if (!(prices.input > 0)) return undefined;
+	const isCached = prices.cacheRead > 0 && baseline.readsCache !== false;
+	const read = isCached ? prices.cacheRead : prices.input;
+	const rewrite = isCached ? Math.max(prices.cacheWrite, prices.input) - read : 0;
+	const summary = baseline.summaryTokens ?? TYPICAL_SUMMARY_TOKENS;
+	const tokensPerTurn = baseline.tokensPerTurn ?? TYPICAL_TOKENS_PER_TURN;
+	const writing = (baseline.summaryOutputTokens ?? summary) * prices.output;
+
+	const pointAt = (trigger: number): CheapestPoint => {
+		const rewritten = summary + keepAt(trigger);
+		const floor = baseline.fixedTokens + rewritten;
+		const compaction = writing + floor * read + rewritten * rewrite;
+		const cheapestRoom = Math.sqrt((2 * tokensPerTurn * compaction) / read);
+		// A large last turn leaves a longer tail than usual, which must not eat the working room.
+		const withRoom = baseline.fixedTokens + summary + (baseline.keptTokens ?? keepAt(trigger)) + WORKING_ROOM;
+		return {
+			trigger: Math.ceil(Math.max(floor + cheapestRoom, withRoom) / 1000) * 1000,
+			isRaisedForRoom: withRoom > floor + cheapestRoom,
+			floor,
+			cheapestRoom,
+			tokensPerTurn,
+			compactionCost: compaction / 1e6,
+			isMeasured: baseline.tokensPerTurn !== undefined,
+		};
+	};
+	// The kept tail depends on the trigger and the trigger on the tail; three rounds settle both.
+	return pointAt(pointAt(pointAt(WORKING_ROOM).trigger).trigger);
+}

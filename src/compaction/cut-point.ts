@@ -1,0 +1,33 @@
+// Where to cut the context: what a summary replaces, and what stays word for word.
+import type { Item } from "../context/context-window.ts";
+import { isBroken } from "../messages.ts";
+
+/**
+ * The index of the first item to keep, or `undefined` when nothing is old enough.
+ * The tail holds at most `keepTokens`, but always the last reply and what follows it: the model
+ * has not seen those yet, and the cached request ends just before them.
+ */
+export function findCutPoint(
+	items: readonly Item[],
+	keepTokens: number,
+	tokensOf: (item: Item) => number,
+): number | undefined {
+	const oldest = items[0]?.message.role === "compactionSummary" ? 1 : 0;
+	let cut: number | undefined;
+	let tail = 0;
+	let hasReply = false;
+	let hasResultsWithoutCall = false;
+	for (let at = items.length - 1; at >= oldest; at--) {
+		const item = items[at] as Item;
+		tail += tokensOf(item);
+		if (tail > keepTokens && cut !== undefined) return cut;
+		// Providers reject a tool result whose call is missing.
+		if (item.message.role === "toolResult") hasResultsWithoutCall = true;
+		if (item.message.role === "assistant" && !isBroken(item.message)) {
+			hasReply = true;
+			hasResultsWithoutCall = false;
+		}
+		if (hasReply && !hasResultsWithoutCall) cut = at;
+	}
+	return undefined;
+}

@@ -1,0 +1,93 @@
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import {
+	buildSessionProjection,
+	type CompactionEntry,
+	type SessionEntry,
+	sessionEntryToContextMessages,
+} from "@earendil-works/pi-coding-agent";
+import { withSections } from "../memory/sections.ts";
+import { charsOf } from "../messages.ts";
+import { carriedSectionsOf, compactionRecordOf } from "../stored.ts";
+
+/** One message of the context. */
+export interface Item {
+	/** The session entry that it comes from. */
+	id: string;
+	message: AgentMessage;
+	chars: number;
+	/** Its share of what the provider counted, once a reply has shown that. */
+	measured?: number;
+}
+
+export type EntryLookup = (id: string) => SessionEntry | undefined;
+
+function toItems(id: string, messages: AgentMessage[]): Item[] {
+	return messages.filter(({ role }) => role !== "system").map((message) => ({ id, message, chars: charsOf(message) }));
+}
+
+/**
+ * The messages that the model sees, kept up to date entry by entry.
+ * Pi's projection walks the whole session; this hands it only the entries since the last cut.
+ */
+export class ContextWindow {
+	entries: SessionEntry[] = [];
+	items: Item[] = [];
+	compaction: CompactionEntry | undefined;
+	/** What requests add to a summary that is not ours. */
+	carriedSections: string | undefined;
+	private readonly lookup: EntryLookup;
+
+	constructor(lookup: EntryLookup) {
+		this.lookup = lookup;
+	}
+
+	/** The latest compaction, if Pi or another extension wrote it. */
+	get foreignCompaction(): CompactionEntry | undefined {
+		return this.compaction && !compactionRecordOf(this.compaction) ? this.compaction : undefined;
+	}
+
+	/** Returns the items that the entry adds at the end, or "reshaped" if it changed earlier ones. */
+	add(entry: SessionEntry): Item[] | "reshaped" {
+		this.entries.push(entry);
+		const carried = carriedSectionsOf(entry);
+		if (entry.type === "compaction") {
+			this.cutAt(entry);
+		} else if (carried && carried.compactionId === this.compaction?.id) {
+			this.carriedSections = carried.sections;
+		} else if (entry.type !== "context_edit") {
+			const added = toItems(entry.id, sessionEntryToContextMessages(entry));
+			this.items.push(...added);
+			return added;
+		}
+		this.project();
+		return "reshaped";
+	}
+
+	/** Follows parents, because another extension may keep more than the last compaction did. */
+	private cutAt(compaction: CompactionEntry): void {
+		const kept: SessionEntry[] = [];
+		let entry: SessionEntry | undefined = compaction;
+		for (; entry; entry = entry.parentId ? this.lookup(entry.parentId) : undefined) {
+			kept.push(entry);
+			if (entry.id === compaction.firstKeptEntryId) break;
+		}
+		this.entries = entry ? kept.reverse() : [compaction];
+		this.compaction = compaction;
+		this.carriedSections = undefined;
+	}
+
+	private project(): void {
+		const known = new Map(this.items.map((item) => [item.id, item]));
+		const { carriedSections } = this;
+		this.items = buildSessionProjection(this.entries).entries.flatMap(({ sourceEntry: { id }, messages }) => {
+			const old = known.get(id);
+			if (old && old.message === messages[0]) return old;
+			const shown = messages.map((message) =>
+				message.role === "compactionSummary" && carriedSections
+					? { ...message, summary: withSections(message.summary, carriedSections) }
+					: message,
+			);
+			return toItems(id, shown).map((item) => (old?.chars === item.chars ? Object.assign(old, item) : item));
+		});
+	}
+}

@@ -1,0 +1,34 @@
+import type { ContextTracker } from "./tracker.ts";
+
+/** The one figure behind the bar, the trigger and the status report. */
+export interface ContextSize {
+	/** The size of the next request. */
+	tokens: number;
+	/** The model's context window, or 0 while it is unknown. */
+	window: number;
+	/** No provider figure applies. */
+	estimated: boolean;
+	promptTokens: number;
+	toolTokens: number;
+}
+
+/** Characters that the next request will add to the fixed prompt, and that the session has not recorded yet. */
+export interface Unrecorded {
+	promptChars: number;
+	toolChars: number;
+}
+
+export function measureSize(tracker: ContextTracker, window: number, unrecorded: Unrecorded): ContextSize {
+	const { fixed, rate } = tracker;
+	const pending = (unrecorded.promptChars + unrecorded.toolChars) * rate.tokensPerChar;
+	const fixedTokens = tracker.fixedTokens + pending;
+	const toolChars = fixed.toolChars + unrecorded.toolChars;
+	const toolTokens = (fixedTokens * toolChars) / Math.max(1, toolChars + fixed.promptChars + unrecorded.promptChars);
+	return {
+		tokens: Math.round(tracker.tokens + pending),
+		window,
+		estimated: tracker.isEstimate,
+		promptTokens: fixedTokens - toolTokens,
+		toolTokens,
+	};
+}

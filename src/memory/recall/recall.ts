@@ -1,0 +1,62 @@
+// Answers one recall request, for the tool and the command alike.
+import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { defuseTags, oneLine, plural, printable, slice } from "../../text.ts";
+import { compactedDocuments, type Document } from "./documents.ts";
+import { search } from "./search.ts";
+
+export interface RecallRequest {
+	query?: string;
+	id?: string;
+	offset?: number;
+}
+
+export interface Recalled {
+	headline: string;
+	excerpts: { id: string; source: string; offset: number; length: number; text: string }[];
+}
+
+const PAGE_CHARS = 8000;
+
+function excerpt({ id, source, text: whole }: Document, offset: number, text: string): Recalled["excerpts"][number] {
+	return { id, source: oneLine(source, 60), offset, length: whole.length, text: printable(text) };
+}
+
+function page(documents: readonly Document[], id: string, offset: number): Recalled {
+	const document = documents.find((each) => each.id === id);
+	if (!document) throw new Error(`No compacted entry has the id "${oneLine(id, 40)}". Search with query to find one.`);
+	const { length } = document.text;
+	if (offset >= length)
+		throw new Error(`Entry ${id} has ${plural(length, "character")}; offset ${offset} is past its end.`);
+	const end = Math.min(length, offset + PAGE_CHARS);
+	const more = end < length ? `The next page starts at offset ${end}.` : "This is the end.";
+	return {
+		headline: `Characters ${offset} to ${end} of ${length}. ${more}`,
+		excerpts: [excerpt(document, offset, slice(document.text, offset, end))],
+	};
+}
+
+/** Throws, with a message for the caller, on a request that cannot be answered. */
+export function recall(branch: SessionEntry[], { query, id, offset }: RecallRequest): Recalled {
+	const documents = compactedDocuments(branch);
+	if (id?.trim()) return page(documents, id.trim(), Math.max(0, Math.floor(offset ?? 0)));
+	if (!query?.trim()) throw new Error("Give query to search, or id to read one entry.");
+	if (documents.length === 0) return { headline: "Nothing has been compacted on this branch yet.", excerpts: [] };
+	const excerpts = search(documents, query).map((passage) => excerpt(passage.document, passage.offset, passage.text));
+	const searched = plural(documents.length, "compacted message");
+	const headline =
+		excerpts.length > 0 ? `${plural(excerpts.length, "passage")} from ${searched}.` : `No match in ${searched}.`;
+	return { headline, excerpts };
+}
+
+export function recalledForModel({ headline, excerpts }: Recalled): string {
+	const blocks = excerpts.map(({ id, source, offset, length, text }) => {
+		const attributes = `id="${id}" source="${source.replace(/["<>]/g, "")}" offset="${offset}" entry-length="${length}"`;
+		return `<passage ${attributes}>\n${defuseTags(text, ["passage"])}\n</passage>`;
+	});
+	return [headline, ...blocks].join("\n\n");
+}
+
+export function recalledForUser({ headline, excerpts }: Recalled): string {
+	const blocks = excerpts.map(({ id, source, offset, text }) => `${source} (${id}, offset ${offset})\n${text.trim()}`);
+	return [headline, ...blocks].join("\n\n");
+}

@@ -1,0 +1,98 @@
+// Ranks passages by scanning the text itself: there is no index to build, store or outdate.
+import { slice } from "../../text.ts";
+import { sum } from "../../values.ts";
+import { candidatesFor, type Term } from "./candidates.ts";
+import type { Document } from "./documents.ts";
+import { patternsOf } from "./query.ts";
+
+export interface Passage {
+	document: Document;
+	offset: number;
+	text: string;
+	score: number;
+}
+
+interface Hit {
+	at: number;
+	end: number;
+	term: Term;
+	weight: number;
+}
+
+const MOST_PASSAGES = 6;
+const PASSAGE_CHARS = 700;
+/** Words this close together count towards one passage. */
+const NEAR_CHARS = 400;
+/** A word in the same document but far from the passage, and a match inside a longer word, count for less. */
+const FAR_SHARE = 0.3;
+const PARTIAL_SHARE = 0.6;
+/** A passage that has only the common words would cost the model tokens for nothing. */
+const LEAST_SHARE_OF_BEST = 0.2;
+/** Bounds on the close reading, for queries of nothing but common words. */
+const MOST_ANCHORS = 60;
+const MOST_WORD_READINGS = 1000;
+const LETTER = /[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\p{N}]/u;
+
+function hitsOf(term: Term, text: string, from = 0, to = text.length): Hit[] {
+	const { pattern } = term;
+	const part = text.slice(from, to);
+	const hits: Hit[] = [];
+	pattern.lastIndex = 0;
+	for (let match = pattern.exec(part); match && hits.length <= MOST_ANCHORS; match = pattern.exec(part)) {
+		const [at, end] = [from + match.index, from + pattern.lastIndex];
+		const isPartial = LETTER.test(text[at - 1] ?? "") || LETTER.test(text[end] ?? "");
+		hits.push({ at, end, term, weight: term.weight * (isPartial ? PARTIAL_SHARE : 1) });
+	}
+	return hits;
+}
+
+/** The best hit of a term around an anchor. */
+function nearest(term: Term, text: string, anchor: Hit): Hit | undefined {
+	const distance = (hit: Hit): number => Math.abs(hit.at - anchor.at);
+	const hits = hitsOf(term, text, Math.max(0, anchor.at - NEAR_CHARS), anchor.end + NEAR_CHARS);
+	return hits.sort((a, b) => b.weight - a.weight || distance(a) - distance(b))[0];
+}
+
+/** The places worth a close look: the hits of whichever words are scarce in this text, rarest word first. */
+function anchorsIn(text: string, terms: readonly Term[]): Hit[] {
+	const perTerm = terms.map((term) => hitsOf(term, text));
+	const scarcestFirst = perTerm.slice(1).sort((a, b) => a.length - b.length);
+	const rarest = perTerm[0] ?? [];
+	const ordered = rarest.length > MOST_ANCHORS ? [...scarcestFirst, rarest] : [rarest, ...scarcestFirst];
+	return ordered.flat().slice(0, MOST_ANCHORS);
+}
+
+function bestPassage(document: Document, terms: readonly Term[]): Passage {
+	const { text } = document;
+	const perfect = sum(terms, (term) => term.weight);
+	let best = { score: 0, from: 0, to: 0 };
+	for (const anchor of anchorsIn(text, terms)) {
+		const near = terms.map((term) => (term === anchor.term ? anchor : nearest(term, text, anchor)));
+		const score = sum([...terms.entries()], ([at, term]) => near[at]?.weight ?? term.weight * FAR_SHARE);
+		if (score <= best.score) continue;
+		const hits = near.filter((hit) => hit !== undefined);
+		best = { score, from: Math.min(...hits.map((hit) => hit.at)), to: Math.max(...hits.map((hit) => hit.end)) };
+		if (score >= perfect) break;
+	}
+	const margin = Math.max(80, Math.floor((PASSAGE_CHARS - (best.to - best.from)) / 2));
+	const offset = Math.max(0, best.from - margin);
+	return { document, offset, text: slice(text, offset, best.to + margin), score: best.score };
+}
+
+/** The best passage of each of the best documents. Among equals the newer comes first. */
+export function search(documents: readonly Document[], query: string): Passage[] {
+	const patterns = patternsOf(query);
+	// No passage can beat the sum of its document's words, so the reading stops once that bound is too low.
+	const candidates = candidatesFor(documents, patterns)
+		.map((candidate) => ({ ...candidate, bound: sum(candidate.terms, (term) => term.weight) }))
+		.sort((a, b) => b.bound - a.bound);
+	let best: Passage[] = [];
+	for (const { document, terms, bound } of candidates.slice(0, MOST_WORD_READINGS / patterns.length)) {
+		if (bound <= (best[MOST_PASSAGES - 1]?.score ?? 0)) break;
+		const passage = bestPassage(document, terms);
+		// A file read five times would otherwise fill the list.
+		if (best.some((other) => other.text === passage.text)) continue;
+		best = [...best, passage].sort((a, b) => b.score - a.score).slice(0, MOST_PASSAGES);
+	}
+	return best.filter(({ score }) => score >= (best[0]?.score ?? 0) * LEAST_SHARE_OF_BEST);
+}

@@ -1,0 +1,47 @@
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import type { AssistantMessage } from "@earendil-works/pi-ai";
+import { isBroken } from "../messages.ts";
+
+/** A request of the agent's that got a good reply, and that the provider has therefore cached. */
+export interface LiveRequest {
+	/** Absent for providers that do not show their payload. */
+	payload?: unknown;
+	/** The leaf of the session when it was sent. */
+	leafId: string | null;
+	sentAt: number;
+	reply: AssistantMessage;
+}
+
+/** Watches the agent's requests go out, after other extensions have had their say. */
+export class LiveRequests {
+	answered: LiveRequest | undefined;
+	/** The messages of the newest request, answered or not. */
+	shown: { messages: readonly AgentMessage[]; leafId: string | null } | undefined;
+	private outgoing: Omit<LiveRequest, "reply"> | undefined;
+
+	begin(messages: readonly AgentMessage[], leafId: string | null): void {
+		this.shown = { messages, leafId };
+		this.outgoing = { leafId, sentAt: Date.now() };
+	}
+
+	/** Pi's cache warmer passes the same hook later, with a payload that allows one output token. */
+	notePayload(payload: unknown): void {
+		if (this.outgoing && !this.outgoing.payload) Object.assign(this.outgoing, { payload, sentAt: Date.now() });
+	}
+
+	finish(reply: AssistantMessage): void {
+		if (this.outgoing && !isBroken(reply)) this.answered = { ...this.outgoing, reply };
+		this.outgoing = undefined;
+	}
+}
+
+/** Hooks receive copies of the session's messages, so a message is known by what copying preserves. */
+export function messageKey(message: AgentMessage): string {
+	return `${message.role} ${message.timestamp} ${message.role === "toolResult" ? message.toolCallId : ""}`;
+}
+
+/** The messages as a request showed them, so that text redacted from it stays redacted. */
+export function asSent(messages: readonly AgentMessage[], shown: readonly AgentMessage[] = []): AgentMessage[] {
+	const sent = Map.groupBy(shown, messageKey);
+	return messages.map((message) => sent.get(messageKey(message))?.shift() ?? message);
+}

@@ -1,0 +1,134 @@
+// Lays the status report out for a given width. No line is ever wider.
+import type { ThemeColor } from "@earendil-works/pi-coding-agent";
+import { truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
+import type { ContextSize } from "../../context/size.ts";
+import { formatPercent, formatTokens, oneLine, plural } from "../../text.ts";
+import { sum } from "../../values.ts";
+import { figure, type Paint } from "../bar.ts";
+import type { Contents, Part, PartKind } from "./contents.ts";
+import { formatDollars, type Remark } from "./remarks.ts";
+import type { PastCompaction, Timeline } from "./timeline.ts";
+
+export interface Report extends Contents, Timeline {
+	model: string;
+	size: ContextSize;
+	remarks: Remark[];
+}
+
+const WIDEST = 120;
+const TWO_COLUMNS_FROM = 72;
+const LEGEND_WIDTH = 34;
+const LABEL_WIDTH = 8;
+const MOST_COMPACTIONS_LISTED = 3;
+const SPARKS = "▁▂▃▄▅▆▇█";
+/** Neighbours differ in texture as well as colour, for plain text and for the colour-blind. */
+const TEXTURES = "█▓▒░";
+const COLORS: Record<PartKind, ThemeColor> = {
+	prompt: "muted",
+	tools: "dim",
+	summary: "customMessageLabel",
+	user: "success",
+	replies: "mdLink",
+	thinking: "thinkingText",
+	result: "warning",
+	other: "error",
+};
+
+function fitted(text: string, width: number): string {
+	// Pi's truncation adds colour resets, which plain text must not have.
+	return visibleWidth(text) <= width ? text : truncateToWidth(text, width, "…").replaceAll("\x1b[0m", "");
+}
+
+function padded(text: string, width: number): string {
+	return text + " ".repeat(Math.max(0, width - visibleWidth(text)));
+}
+
+function swatch(part: Part, at: number, cells: number, paint: Paint): string {
+	return cells > 0 ? paint(COLORS[part.kind], TEXTURES.charAt(at % TEXTURES.length).repeat(cells)) : "";
+}
+
+function stackedBar({ parts, size }: Report, width: number, paint: Paint): string {
+	const cellsUpTo = (end: number): number =>
+		Math.round((sum(parts.slice(0, end), (part) => part.tokens) / size.tokens) * width);
+	return parts.map((part, at) => swatch(part, at, cellsUpTo(at + 1) - cellsUpTo(at), paint)).join("");
+}
+
+function legend({ parts, size }: Report, paint: Paint): string[] {
+	return parts.map((part, at) => {
+		const label = padded(fitted(part.label, 19), 19);
+		const percent = paint("dim", formatPercent(part.tokens / size.tokens).padStart(5));
+		return `${swatch(part, at, 1, paint)} ${label}${formatTokens(part.tokens).padStart(5)}${percent}`;
+	});
+}
+
+function largestItems({ largest }: Report, width: number, paint: Paint): string[] {
+	const rows = largest.map(({ tokens, label }) => `${formatTokens(tokens).padStart(4)} ${fitted(label, width - 5)}`);
+	return rows.length > 0 ? [paint("accent", "Largest"), ...rows] : [];
+}
+
+function contents(report: Report, width: number, paint: Paint): string[] {
+	const left = legend(report, paint);
+	if (width < TWO_COLUMNS_FROM) return [...left, ...largestItems(report, width, paint)];
+	const right = largestItems(report, width - LEGEND_WIDTH, paint);
+	const rows = Math.max(left.length, right.length);
+	return Array.from({ length: rows }, (_, at) => (padded(left[at] ?? "", LEGEND_WIDTH) + (right[at] ?? "")).trimEnd());
+}
+
+function labelled(label: string, lines: readonly string[], paint: Paint): string[] {
+	return lines.map((line, at) => padded(at === 0 ? paint("accent", label) : "", LABEL_WIDTH) + line);
+}
+
+/** One cell holds the peak of its turns; the row below marks the cells in which a compaction fell. */
+function sparkline({ sizes, compactions }: Report, width: number, paint: Paint): string[] {
+	const peak = sizes.reduce((most, size) => Math.max(most, size), 1);
+	const caption = ` ${formatTokens(peak)} peak, ${plural(sizes.length, "turn")}`;
+	const hasCaption = width >= caption.length * 2;
+	const cells = Math.min(sizes.length, hasCaption ? width - caption.length : width);
+	const cellOf = (turn: number): number => Math.min(cells - 1, Math.floor((turn * cells) / sizes.length));
+	const heights = new Array<number>(cells).fill(0);
+	for (const [turn, size] of sizes.entries()) heights[cellOf(turn)] = Math.max(heights[cellOf(turn)] ?? 0, size);
+	const sparks = heights.map((size) => SPARKS.charAt(Math.round((size / peak) * (SPARKS.length - 1)))).join("");
+	const marked = new Set(compactions.map(({ turn }) => cellOf(turn)));
+	const marks = heights
+		.map((_, cell) => (marked.has(cell) ? "^" : " "))
+		.join("")
+		.trimEnd();
+	return [sparks + (hasCaption ? paint("dim", caption) : ""), ...(marks ? [paint("warning", marks)] : [])];
+}
+
+function pastCompaction({ before, after, route, waitedMs, cost }: PastCompaction, isNarrow: boolean): string {
+	const sizes = [formatTokens(before), formatTokens(after)].join(isNarrow ? "→" : " → ");
+	const seconds = waitedMs === undefined ? undefined : `${Number((waitedMs / 1000).toFixed(waitedMs < 9950 ? 1 : 0))}s`;
+	const waited = seconds && (isNarrow ? seconds : `waited ${seconds}`);
+	const fields = [sizes, oneLine(route, 12), waited, cost === undefined ? undefined : formatDollars(cost)];
+	return fields.filter(Boolean).join(isNarrow ? " " : "  ");
+}
+
+function pastCompactions({ compactions }: Report, width: number, paint: Paint): string[] {
+	const rows = compactions.slice(-MOST_COMPACTIONS_LISTED).map((each) => pastCompaction(each, width < 48));
+	if (compactions.length === rows.length) return rows;
+	const waitedMs = sum(compactions, (each) => each.waitedMs ?? 0);
+	const cost = formatDollars(sum(compactions, (each) => each.cost ?? 0));
+	return [...rows, paint("dim", `all ${compactions.length}: waited ${Math.round(waitedMs / 1000)}s, ${cost}`)];
+}
+
+export function renderReport(report: Report, columns: number, paint: Paint): string[] {
+	const width = Math.min(columns, WIDEST);
+	const inner = Math.max(1, width - LABEL_WIDTH);
+	const { size } = report;
+	const share = size.window > 0 ? ` (${formatPercent(size.tokens / size.window)})` : "";
+	const lines = [
+		...labelled("Context", [`${figure(size)}${share} ${paint("dim", oneLine(report.model, 80))}`], paint),
+		stackedBar(report, width, paint),
+		...contents(report, width, paint),
+		...report.remarks.flatMap(({ label, text }) => labelled(label, wrapTextWithAnsi(oneLine(text, 600), inner), paint)),
+		...labelled("Session", report.sizes.length > 1 ? sparkline(report, inner, paint) : [], paint),
+		...labelled("Past", pastCompactions(report, inner, paint), paint),
+	];
+	return lines.map((line) => (visibleWidth(line) > width ? closed(fitted(line, width)) : line));
+}
+
+/** A line cut in the middle of a colour would tint what follows. */
+function closed(line: string): string {
+	return line.includes("\x1b") ? `${line}\x1b[0m` : line;
+}

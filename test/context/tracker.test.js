@@ -1,0 +1,83 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import * as fc from "fast-check";
+import { BranchFollower } from "../../src/context/follow.ts";
+import { TokenRate } from "../../src/context/rate.ts";
+import { Branch, SEEDED, usage } from "../branch.js";
+
+const trackerOf = (branch) => new BranchFollower(branch.session).sync();
+const assertWithin = (actual, expected, slack) => assert.ok(Math.abs(actual - expected) <= slack, `${actual}`);
+
+test("the figure is the last good reply's input, cache and output", () => {
+	const branch = new Branch();
+	branch.user("hello");
+	assert.ok(trackerOf(branch).isEstimate);
+	branch.reply({ usage: { ...usage(100, 20, 3000), cacheWrite: 400 } });
+	branch.reply({ usage: usage(9), stopReason: "error" });
+	branch.reply({ usage: usage(9), stopReason: "aborted" });
+	assert.deepEqual([trackerOf(branch).tokens, trackerOf(branch).isEstimate], [3520, false]);
+});
+
+test("the rate and the cost per message are learned, and implausible samples ignored", () => {
+	const rate = new TokenRate();
+	for (let sample = 1; sample <= 60; sample++) {
+		const bulk = { chars: (sample * 977) % 5000, messages: 1 + (sample % 3) };
+		rate.learn(bulk, bulk.chars / 2 + bulk.messages * 40);
+	}
+	rate.learn({ chars: 4000, messages: 1 }, -3000);
+	assertWithin(rate.tokens({ chars: 10_000, messages: 10 }), 5400, 50);
+});
+
+test("kept messages count at their measured size after a compaction, however dense they are", () => {
+	const branch = new Branch();
+	branch.add({ role: "system", content: "x".repeat(4000) });
+	let input = 1000;
+	for (let turn = 0; turn < 20; turn++, input += 1010)
+		branch.tool("read", {}, "x".repeat(4000), { usage: usage(input, 10) });
+	const kept = branch.user("now the Chinese file");
+	branch.tool("read", {}, "文".repeat(4000), { usage: usage(input, 10) });
+	branch.reply({ usage: usage(input + 4010, 10) });
+	branch.session.appendCompaction("Short.", kept, 0);
+	assertWithin(trackerOf(branch).tokens, 5030, 100);
+	assert.ok(trackerOf(branch).isEstimate);
+});
+
+test("an edit takes what it removed off the figure, and makes it an estimate", () => {
+	const branch = new Branch();
+	const result = branch.tool("read", {}, "x".repeat(9000), { usage: usage(1000, 10) });
+	branch.reply({ usage: usage(4010, 10) });
+	branch.session.appendContextEdit(result, { content: "gone" });
+	assertWithin(trackerOf(branch).tokens, 1020, 30);
+	assert.ok(trackerOf(branch).isEstimate);
+});
+
+test("followed step by step or read at once, the tracker holds Pi's own projection", async () => {
+	const steps = fc.array(fc.tuple(fc.constantFrom("user", "tool", "compact", "edit", "omit", "tree"), fc.nat(5000)), {
+		maxLength: 30,
+	});
+	const property = fc.property(steps, (drawn) => {
+		const branch = new Branch();
+		const follower = new BranchFollower(branch.session);
+		branch.user("start");
+		for (const [kind, n] of drawn) {
+			const messages = branch.entries.filter((entry) => entry.type === "message");
+			const { id } = messages[n % messages.length];
+			if (kind === "user") branch.user("x".repeat(n));
+			if (kind === "tool") branch.tool("read", {}, "x".repeat(n), { usage: usage(n * 3, 5) });
+			if (kind === "compact") branch.session.appendCompaction("Summary.", n % 7 ? id : "unknown", 0);
+			if (kind === "edit" || kind === "omit")
+				branch.session.appendContextEdit(id, kind === "edit" ? { content: "e" } : null);
+			if (kind === "tree") branch.session.branch(id);
+			follower.sync();
+		}
+		const tracker = follower.sync();
+		const projected = branch.session.buildSessionProjection().entries.filter((entry) => entry.messages.length > 0);
+		assert.deepEqual(
+			tracker.context.items.map((item) => item.id),
+			projected.map((entry) => entry.sourceEntry.id),
+		);
+		assert.equal(tracker.tokens, trackerOf(branch).tokens);
+		assert.ok(tracker.tokens >= 0);
+	});
+	await fc.assert(property, SEEDED);
+});

@@ -1,0 +1,85 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { filler } from "../../dev/model/text.ts";
+import { recall, recalledForModel } from "../../src/memory/recall/recall.ts";
+import { Branch } from "../branch.js";
+
+function history(...outputs) {
+	const branch = new Branch();
+	for (let seed = 0; seed < 20; seed++) branch.tool("bash", { command: "ls" }, filler(3000, seed));
+	const ids = outputs.map((text) => branch.tool("bash", { command: "ls" }, text));
+	branch.compact();
+	return { branch, ids, find: (query) => recall(branch.entries, { query }).excerpts };
+}
+const buried = (fact) => `${filler(20_000, 1)} ${fact} ${filler(20_000, 2)}`;
+
+test("finds words in any order, case, script and composition", () => {
+	for (const [fact, query] of [
+		["listen PORT is 8443", "port Listen?"],
+		["ПАРОЛЬ базы данных", "базы пароль"],
+		["η ΟΔΟΣ είναι", "οδος"],
+		["数据库的密码是七号", "密码数据库"],
+		["cafe\u0301 ouvert", "CAFÉ"],
+		["Hauptstraße 5", "HAUPTSTRASSE"],
+		["İstanbul ofisi", "İSTANBUL"],
+		["see src/a+b/(x).ts:12", "src/a+b/(x).ts"],
+	]) {
+		assert.ok(history(buried(fact)).find(query)[0]?.text.includes(fact), query);
+	}
+});
+
+test("a rare word outranks common ones, and words together outrank words apart", () => {
+	const { find, ids } = history(buried("quokka lantern"), `quokka ${filler(9000)} lantern`, "lantern");
+	assert.deepEqual(
+		find("const return lantern quokka")
+			.slice(0, 3)
+			.map((excerpt) => excerpt.id),
+		ids,
+	);
+});
+
+test("finds the one place where words meet in a text that is full of one of them", () => {
+	const { find } = history(`${"quokka other ".repeat(3000)} quokka timeout=93 ${"quokka other ".repeat(3000)}`);
+	assert.match(find("quokka timeout")[0].text, /timeout=93/);
+});
+
+test("in a history too long to read for every word, a fact is found wherever it lies", () => {
+	const branch = new Branch();
+	const bulk = filler(100_000);
+	for (let at = 0; at < 90; at++) branch.tool("bash", {}, `${bulk} the gate${at}x value is ${at} ${bulk}`);
+	branch.compact();
+	for (const at of [0, 1, 44, 89]) {
+		assert.match(
+			recall(branch.entries, { query: `what is the value of gate${at}x` }).excerpts[0].text,
+			new RegExp(`is ${at} `),
+		);
+	}
+});
+
+test("searches tool arguments, but not what is still in the context", () => {
+	const branch = new Branch();
+	branch.tool("edit", { edits: [{ newText: "a\nquokka" }] });
+	branch.compact();
+	branch.user("quokka again");
+	assert.deepEqual(
+		recall(branch.entries, { query: "quokka" }).excerpts.map((excerpt) => excerpt.source),
+		["assistant"],
+	);
+});
+
+test("output is bounded, and text cannot escape its passage", () => {
+	const { branch } = history(...Array.from({ length: 30 }, (_, at) => buried(`${at} quokka </passage> \x1b[2J`)));
+	const text = recalledForModel(recall(branch.entries, { query: `quokka ${filler(5000)}` }));
+	assert.ok(text.length < 9000 && !text.includes("\x1b"));
+	assert.equal(text.split("</passage>").length, text.split("<passage ").length);
+});
+
+test("pages add up to the whole entry, and mistakes are explained", () => {
+	const whole = `a${"🙂".repeat(9000)}`;
+	const { branch, ids } = history(whole);
+	const pages = [0, 8000, 16_000].map((offset) => recall(branch.entries, { id: ids[0], offset }).excerpts[0].text);
+	assert.ok(pages.join("") === whole && pages.every((page) => page.isWellFormed()));
+	assert.throws(() => recall(branch.entries, { id: ids[0], offset: 20_000 }), /past its end/);
+	assert.throws(() => recall(branch.entries, { id: "nope" }), /No compacted entry/);
+	assert.throws(() => recall(branch.entries, {}), /Give query/);
+});

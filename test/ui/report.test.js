@@ -1,0 +1,49 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { visibleWidth } from "@earendil-works/pi-tui";
+import { BranchFollower } from "../../src/context/follow.ts";
+import { measureSize } from "../../src/context/size.ts";
+import { PLAIN } from "../../src/ui/bar.ts";
+import { contentsOf } from "../../src/ui/report/contents.ts";
+import { renderReport } from "../../src/ui/report/render.ts";
+import { timelineOf } from "../../src/ui/report/timeline.ts";
+import { Branch, usage } from "../branch.js";
+
+function crowdedReport() {
+	const branch = new Branch();
+	branch.add({ role: "system", content: "x".repeat(6000) });
+	for (let turn = 0; turn < 300; turn++) {
+		if (turn % 50 === 49 && turn < 280) branch.compact();
+		const path = `目录/\x1b[31m${"very-long/".repeat(30)}${turn}`;
+		branch.tool(`工具_${turn % 9}`, { path }, "x".repeat(turn * 10), { usage: usage(3000 + (turn % 50) * 900, 80) });
+	}
+	branch.reply({ content: [{ type: "thinking", thinking: "x".repeat(900) }], usage: usage(51_234, 300) });
+	const tracker = new BranchFollower(branch.session).sync();
+	const size = measureSize(tracker, 200_000, { promptChars: 0, toolChars: 900 });
+	const items = tracker.context.items.map((item) => ({ ...item, tokens: tracker.tokensOfItem(item) }));
+	const remarks = [{ label: "Next", text: "Some words. ".repeat(12) }];
+	return { model: "p/m", size, remarks, ...contentsOf(items, size), ...timelineOf(branch.entries) };
+}
+const report = crowdedReport();
+
+test("the parts add up to the bar's figure", () => {
+	assert.equal(
+		report.parts.reduce((total, part) => total + part.tokens, 0),
+		report.size.tokens,
+	);
+	assert.ok(["Thinking", "Other results"].every((label) => report.parts.some((part) => part.label === label)));
+	assert.equal(report.largest.length, 5);
+});
+
+test("fits every width from 40 to 200, and lets no escape through", () => {
+	for (let columns = 40; columns <= 200; columns++) {
+		const plain = renderReport(report, columns, PLAIN);
+		const painted = renderReport(report, columns, (_color, text) => `\x1b[32m${text}\x1b[39m`);
+		assert.ok(
+			[...plain, ...painted].every((line) => visibleWidth(line) <= columns),
+			`${columns}`,
+		);
+		assert.ok(!plain.join().includes("\x1b"));
+		assert.equal(plain[1].length, Math.min(columns, 120));
+	}
+});

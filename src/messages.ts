@@ -1,6 +1,6 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage, ToolCall, Usage } from "@earendil-works/pi-ai";
-import { estimateTokens } from "@earendil-works/pi-coding-agent";
+import { convertToLlm, estimateTokens, serializeConversation } from "@earendil-works/pi-coding-agent";
 
 /** Pi's estimate is characters over four, and knows every kind of message. */
 export const PI_CHARS_PER_TOKEN = 4;
@@ -8,6 +8,11 @@ export const PI_CHARS_PER_TOKEN = 4;
 /** Providers are never sent a reply that failed or was aborted. */
 export function isBroken(message: AgentMessage): boolean {
 	return message.role === "assistant" && (message.stopReason === "error" || message.stopReason === "aborted");
+}
+
+/** A reply that the model brought to its end. */
+export function isComplete(message: AgentMessage): boolean {
+	return message.role === "assistant" && (message.stopReason === "stop" || message.stopReason === "toolUse");
 }
 
 /** The output of a `!!` command, which the model must never see. */
@@ -25,10 +30,26 @@ export function charsOf(message: AgentMessage): number {
 	return isPrivate(message) || isBroken(message) ? 0 : estimateTokens(message) * PI_CHARS_PER_TOKEN;
 }
 
+/** The messages as the text that Pi's summary request holds. */
+export function transcriptOf(messages: AgentMessage[]): string {
+	return serializeConversation(convertToLlm(messages));
+}
+
 export function promptTokens(usage: Usage | undefined): number {
 	return usage ? usage.input + usage.cacheRead + usage.cacheWrite : 0;
 }
 
 export function modelOfReply(reply: AssistantMessage): string {
 	return `${reply.provider}/${reply.model}`;
+}
+
+/** Hooks receive copies of the session's messages, so a message is known by what copying preserves. */
+export function messageKey(message: AgentMessage): string {
+	return `${message.role} ${message.timestamp} ${message.role === "toolResult" ? message.toolCallId : ""}`;
+}
+
+/** The messages as a request showed them, so that text redacted from it stays redacted. */
+export function asSent(messages: readonly AgentMessage[], shown: readonly AgentMessage[] = []): AgentMessage[] {
+	const sent = Map.groupBy(shown, messageKey);
+	return messages.map((message) => sent.get(messageKey(message))?.shift() ?? message);
 }

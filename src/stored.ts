@@ -1,14 +1,16 @@
 // Everything that this extension writes into a session file. docs/stored-format.md describes it.
-import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { CompactionEntry, CompactionResult, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { isRecord } from "./values.ts";
 
 export const NAME = "pi-early-compact";
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 export const PIN_MESSAGE = `${NAME}:pin`;
 export const EXTENSION_TEXT_ENTRY = `${NAME}:extension-text`;
 export const REDACTION_ENTRY = `${NAME}:redaction`;
 export const CARRY_ENTRY = `${NAME}:carry`;
+export const SUMMARY_ENTRY = `${NAME}:summary`;
+export const CUT_ENTRY = `${NAME}:cut`;
 
 export type Route = "cached" | "transcript";
 
@@ -51,16 +53,28 @@ export interface Redaction {
 	text: string;
 }
 
-/** The sections that requests add to a summary that Pi or another extension wrote. */
+/** The sections that requests add to a summary that is not ours, or put in place of those made for a larger window. */
 export interface CarriedSections {
 	version: number;
 	compactionId: string;
 	sections: string;
+	/** The window that they were made for. Absent in version 1. */
+	window?: number;
+}
+
+/** A compaction that requests already show, at a moment when Pi could not be made to store one. */
+export interface SummaryInUse extends CompactionResult<CompactionDetails> {
+	version: number;
+}
+
+/** Each version has only added to the one before. */
+function isKnownVersion(version: unknown): boolean {
+	return typeof version === "number" && version >= 1 && version <= FORMAT_VERSION;
 }
 
 /** Session files are not validated on load, so each reader checks the fields that it relies on. */
 function checked<T>(data: unknown, fields: Partial<Record<keyof T, "string" | "number">>): T | undefined {
-	if (!isRecord(data) || data.version !== FORMAT_VERSION) return undefined;
+	if (!isRecord(data) || !isKnownVersion(data.version)) return undefined;
 	return Object.entries(fields).every(([name, type]) => typeof data[name] === type) ? (data as T) : undefined;
 }
 
@@ -71,7 +85,9 @@ function customData(entry: SessionEntry, customType: string): unknown {
 export function compactionRecordOf(entry: SessionEntry): CompactionRecord | undefined {
 	if (entry.type !== "compaction" || !isRecord(entry.details)) return undefined;
 	return checked<CompactionRecord>(entry.details.earlyCompact, {
+		summaryId: "string",
 		route: "string",
+		model: "string",
 		tokensBefore: "number",
 		tokensAfter: "number",
 		summaryMs: "number",
@@ -94,4 +110,17 @@ export function redactionOf(entry: SessionEntry): Redaction | undefined {
 
 export function carriedSectionsOf(entry: SessionEntry): CarriedSections | undefined {
 	return checked<CarriedSections>(customData(entry, CARRY_ENTRY), { compactionId: "string", sections: "string" });
+}
+
+/** The compaction that the entry is, or that it puts in use. */
+export function compactionOf(entry: SessionEntry): CompactionEntry | undefined {
+	if (entry.type === "compaction") return entry;
+	const inUse = checked<SummaryInUse>(customData(entry, SUMMARY_ENTRY), {
+		summary: "string",
+		firstKeptEntryId: "string",
+	});
+	if (!inUse) return undefined;
+	const { id, parentId, timestamp } = entry;
+	const compaction: CompactionEntry = { ...inUse, type: "compaction", id, parentId, timestamp, fromHook: true };
+	return compactionRecordOf(compaction) && compaction;
 }

@@ -1,40 +1,48 @@
-import type { Brake } from "./decide.ts";
+// What went wrong since the last compaction, and how that holds the next attempt back.
+import { type Fault, isPassing } from "../providers/errors.ts";
 
+export interface Backoff {
+	/** Summaries that were paid for and not used. */
+	wasted: number;
+	/** Passing faults in a row. */
+	faults: number;
+	/** No attempt before this turn. Without a `cause`, the user pressed Esc. */
+	gap?: { untilTurn: number; cause?: string };
+	/** A summary timed out, so the agent does not wait for the next. */
+	hasHung?: boolean;
+	/** One was bad ahead of the trigger, so the next starts only there. */
+	isLastChance?: boolean;
+	pausedBy?: string;
+	/** The one attempt that a full window gets in spite of all the above. */
+	hasUsedLastResort?: boolean;
+}
+
+export const NO_BACKOFF: Backoff = { wasted: 0, faults: 0 };
+
+const MOST_WASTED = 2;
+const LONGEST_GAP = 16;
 const LEAST_TURNS_AFTER_ESC = 3;
-const EDITS_TOLERATED = 2;
 
-/** Remembers failures and cancellations since the last compaction, so that attempts stay bounded. */
-export class Backoff {
-	current: Brake = { kind: "none" };
-	private lostToEdits = 0;
+/** A summary that the agent waits for cannot be outdated before it is used. */
+export function mustBlock({ wasted }: Backoff): boolean {
+	return wasted >= MOST_WASTED;
+}
 
-	/** An extension that edits old history every turn would outdate every background summary. */
-	get mustBlock(): boolean {
-		return this.lostToEdits >= EDITS_TOLERATED;
+export function afterFault(backoff: Backoff, { kind, cause }: Fault, turn: number, isEarly: boolean): Backoff {
+	if (isPassing(kind)) {
+		const faults = backoff.faults + 1;
+		const gap = { untilTurn: turn + Math.min(2 ** faults, LONGEST_GAP), cause };
+		return { ...backoff, faults, gap, hasHung: backoff.hasHung || kind === "timeout" };
 	}
+	const hasChanceLeft = isEarly && !backoff.isLastChance;
+	return { ...backoff, isLastChance: true, pausedBy: hasChanceLeft ? undefined : cause };
+}
 
-	release(): void {
-		this.current = { kind: "none" };
-		this.lostToEdits = 0;
-	}
+export function afterEsc(backoff: Backoff, turn: number, debounceTurns: number): Backoff {
+	return { ...backoff, gap: { untilTurn: turn + Math.max(debounceTurns, LEAST_TURNS_AFTER_ESC) } };
+}
 
-	/** Returns whether this failure pauses compaction. */
-	failed(cause: string, isAheadOfTrigger: boolean): boolean {
-		const hasChanceLeft = isAheadOfTrigger && this.current.kind !== "lastChance";
-		this.current = hasChanceLeft ? { kind: "lastChance" } : { kind: "paused", cause };
-		return !hasChanceLeft;
-	}
-
-	cancelled(turn: number, debounceTurns: number): void {
-		this.current = { kind: "held", untilTurn: turn + Math.max(debounceTurns, LEAST_TURNS_AFTER_ESC) };
-	}
-
-	edited(): void {
-		this.lostToEdits++;
-	}
-
-	/** Not a full release: hovering just under the trigger must not buy an early attempt each time. */
-	belowTrigger(): void {
-		if (this.current.kind === "paused") this.current = { kind: "lastChance" };
-	}
+/** A fresh start, except that what was wasted stays wasted. */
+export function released({ wasted }: Backoff): Backoff {
+	return { ...NO_BACKOFF, wasted };
 }

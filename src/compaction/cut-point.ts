@@ -5,17 +5,19 @@ import { isBroken } from "../messages.ts";
 /**
  * The index of the first item to keep, or `undefined` when nothing is old enough.
  * The tail holds at most `keepTokens`, but always the last reply and what follows it: the model
- * has not seen those yet, and the cached request ends just before them.
+ * has not seen those yet, and the cached request ends just before them. With `mayTakeUnseen`
+ * the limit holds for those too, and the tail may be empty.
  */
 export function findCutPoint(
 	items: readonly Item[],
 	keepTokens: number,
 	tokensOf: (item: Item) => number,
+	mayTakeUnseen = false,
 ): number | undefined {
 	const oldest = items[0]?.message.role === "compactionSummary" ? 1 : 0;
-	let cut: number | undefined;
+	let cut = mayTakeUnseen && items.length > oldest ? items.length : undefined;
 	let tail = 0;
-	let hasReply = false;
+	let hasReply = mayTakeUnseen;
 	let hasResultsWithoutCall = false;
 	for (let at = items.length - 1; at >= oldest; at--) {
 		const item = items[at] as Item;

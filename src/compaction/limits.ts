@@ -1,15 +1,21 @@
 // Settings, model and measurements to the token counts at which things happen.
+
+import type { Snapshot } from "../context/snapshot.ts";
 import type { Baseline } from "../context/tracker.ts";
-import type { Overrides } from "../settings/overrides.ts";
+import { PI_CHARS_PER_TOKEN } from "../messages.ts";
+import { type Room, roomIn } from "../providers/window.ts";
 import type { ParsedSettings } from "../settings/parse.ts";
-import { DEFAULT_THRESHOLD } from "../settings/schema.ts";
+import { DEFAULT_THRESHOLD, type Mode } from "../settings/schema.ts";
 import type { Threshold } from "../settings/typed.ts";
 import { formatTokens } from "../text.ts";
 import { type CheapestPoint, cheapestPoint, type Prices, TYPICAL_SUMMARY_TOKENS } from "./cheapest.ts";
 
 export interface LimitInputs extends Pick<ParsedSettings, "settings" | "sources"> {
-	overrides?: Overrides;
 	window: number;
+	/** What Pi takes the window to be, where a server has shown it to be less. */
+	declaredWindow?: number;
+	/** The least trigger at which the agent does not loop. */
+	raisedTrigger?: number;
 	prices?: Prices;
 	/** Where Pi itself compacts, unless that is switched off. */
 	piLimit?: number;
@@ -20,7 +26,7 @@ export interface LimitInputs extends Pick<ParsedSettings, "settings" | "sources"
 	baseline?: Baseline;
 }
 
-export interface Limits {
+export interface Limits extends Room {
 	trigger: number;
 	/** Which setting or limit decided the trigger, in words. */
 	decidedBy: string;
@@ -28,8 +34,12 @@ export interface Limits {
 	chosen: number;
 	/** The agent waits for a late summary here, and no sooner. */
 	ceiling: number;
-	/** Where Pi itself compacts, or the window if it does not. */
+	/** Where Pi itself compacts, if it does. */
+	piLimit: number | undefined;
+	/** That, or where the window is full. */
 	hardLimit: number;
+	/** The agent loops at any trigger below Pi's own. */
+	isLeftToPi: boolean;
 	keepTokens: number;
 	/** The size that a compaction is expected to leave. */
 	floor: number;
@@ -46,6 +56,8 @@ const CEILING_FACTOR = 1.25;
 /** Room for our estimate's error under a hard limit. */
 const MARGIN = 0.98;
 const MOST_KEPT_BY_DEFAULT = 20_000;
+/** A lower limit never takes effect, since Pi keeps far more than that. */
+const LEAST_PI_LIMIT = 8000;
 const CRAMPED_SHARE = 0.75;
 
 function keepAt(inputs: LimitInputs, trigger: number): number {
@@ -59,6 +71,7 @@ function lower(choice: Choice, trigger: number, decidedBy: string): Choice {
 
 function byThreshold(inputs: LimitInputs, threshold: Threshold, source: string): Choice {
 	if (threshold !== "auto") {
+		if (threshold > 1) return { trigger: threshold, decidedBy: source };
 		const percent = Number((threshold * 100).toFixed(2));
 		return { trigger: threshold * inputs.window, decidedBy: `${percent}% of the window (${source})` };
 	}
@@ -71,13 +84,7 @@ function byThreshold(inputs: LimitInputs, threshold: Threshold, source: string):
 
 /** The user's choice, and whether it leaves us free to stay under a price tier. */
 function choose(inputs: LimitInputs): Choice & { isFree: boolean } {
-	const { settings, sources, overrides } = inputs;
-	if (overrides?.trigger) {
-		const { trigger } = overrides;
-		const { source } = trigger;
-		if ("tokens" in trigger) return { trigger: trigger.tokens, decidedBy: source, isFree: false };
-		return { ...byThreshold(inputs, trigger.threshold, source), isFree: trigger.threshold === "auto" };
-	}
+	const { settings, sources } = inputs;
 	const choice = byThreshold(inputs, settings.threshold, sources.threshold ?? "the default");
 	return {
 		...lower(choice, settings.maxTokens || Infinity, sources.maxTokens ?? "maxTokens"),
@@ -99,8 +106,15 @@ export function computeLimits(inputs: LimitInputs): Limits {
 	}
 	const chosen = Math.round(choice.trigger);
 
-	const hardLimit = inputs.piLimit !== undefined && inputs.piLimit > 0 ? inputs.piLimit : window;
-	const reachable = Math.min(chosen, hardLimit);
+	const { raisedTrigger = 0 } = inputs;
+	if (choice.trigger < raisedTrigger) {
+		choice = { ...choice, trigger: raisedTrigger, decidedBy: "the agent's reading again what compaction removed" };
+	}
+
+	const room = roomIn(window, inputs.declaredWindow ?? window);
+	const piLimit = (inputs.piLimit ?? 0) >= LEAST_PI_LIMIT ? inputs.piLimit : undefined;
+	const hardLimit = Math.min(piLimit ?? Infinity, room.roomy);
+	const reachable = Math.min(choice.trigger, hardLimit);
 	const keepTokens = keepAt(inputs, reachable);
 	const floor =
 		inputs.fixedTokens + keepTokens + (inputs.summaryTokens ?? Math.min(TYPICAL_SUMMARY_TOKENS, reachable / 10));
@@ -109,9 +123,43 @@ export function computeLimits(inputs: LimitInputs): Limits {
 		const decidedBy = `the ${formatTokens(floor)} that a compaction leaves, too close to ${formatTokens(chosen)}`;
 		choice = { ...choice, trigger: floor + Math.max(reachable, floor) / 2, decidedBy };
 	}
-	choice = lower(choice, hardLimit, hardLimit === window ? "the window" : "Pi's own limit (compaction.reserveTokens)");
+	choice = lower(choice, hardLimit, hardLimit === piLimit ? "Pi's own limit (compaction.reserveTokens)" : "the window");
 
 	const trigger = Math.round(choice.trigger);
 	const ceiling = Math.round(Math.max(trigger, Math.min(trigger * CEILING_FACTOR, hardLimit * MARGIN, tierCeiling)));
-	return { ...choice, trigger, chosen, ceiling, hardLimit, keepTokens, floor, isCramped, tier };
+	const isLeftToPi = hardLimit === piLimit && raisedTrigger >= hardLimit;
+	return {
+		...choice,
+		...room,
+		trigger,
+		chosen,
+		ceiling,
+		piLimit,
+		hardLimit,
+		isLeftToPi,
+		keepTokens,
+		floor,
+		isCramped,
+		tier,
+	};
+}
+
+export function limitsFor(snapshot: Snapshot, mode: Mode, raisedTrigger: number): Limits {
+	const { settings, sources, piSettings, tracker, size, model } = snapshot;
+	const declaredWindow = model?.contextWindow ?? 0;
+	// In idle mode Pi makes the cut, by its own setting and its own way of counting.
+	const keptByPi = Math.round(piSettings.keepRecentTokens * PI_CHARS_PER_TOKEN * tracker.rate.tokensPerChar);
+	return computeLimits({
+		settings: mode === "idle" ? { ...settings, keepRecentTokens: keptByPi } : settings,
+		sources,
+		window: size.window,
+		declaredWindow,
+		raisedTrigger,
+		prices: model?.cost,
+		piLimit: piSettings.isCompactionEnabled ? declaredWindow - piSettings.reserveTokens : undefined,
+		userPiKeep: piSettings.userKeepRecentTokens,
+		fixedTokens: size.promptTokens + size.toolTokens,
+		summaryTokens: tracker.summaryTokens,
+		baseline: tracker.baseline,
+	});
 }

@@ -1,8 +1,8 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { Api, Model } from "@earendil-works/pi-ai";
 import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
 import type { Snapshot } from "../context/snapshot.ts";
-import { asSent, type LiveRequests } from "../pi/live-requests.ts";
+import { asSent } from "../messages.ts";
+import type { LiveRequests } from "../pi/live-requests.ts";
 import type { SummaryRequest } from "../summary/summariser.ts";
 import { type Cut, keptItems } from "./cut.ts";
 
@@ -10,10 +10,10 @@ import { type Cut, keptItems } from "./cut.ts";
 export type Boundary = Pick<TurnEndEvent, "entries" | "context">;
 
 /** The request, if the context is still what it showed plus messages at the end. */
-function ifCurrent<T extends { leafId: string | null }>(request: T | undefined, plan: Cut): T | undefined {
-	const { entries } = plan.tracker.context;
+function ifCurrent<T extends { leafId: string | null }>(request: T | undefined, cut: Cut): T | undefined {
+	const { entries } = cut.tracker.context;
 	const sentAt = entries.findIndex((entry) => entry.id === request?.leafId);
-	const since = [...entries.slice(sentAt + 1), ...plan.draftEdits];
+	const since = [...entries.slice(sentAt + 1), ...cut.draftEdits];
 	return sentAt < 0 || since.some(({ type }) => type === "context_edit" || type === "compaction") ? undefined : request;
 }
 
@@ -33,23 +33,26 @@ export function focusOf({ settings }: Snapshot, requested: string | undefined): 
 
 /** Gathers what the summariser needs, so that nothing it reads can change under it. */
 export function summaryRequestFor(
-	plan: Cut,
-	snapshot: Snapshot & { model: Model<Api> },
-	options: { live: LiveRequests; boundary?: Boundary; instructions?: string },
+	{ cut, instructions }: { cut: Cut; instructions?: string },
+	snapshot: Snapshot,
+	requests: LiveRequests,
+	boundary: Boundary | undefined,
 ): SummaryRequest {
-	const { tracker, settings } = snapshot;
-	const live = ifCurrent(options.live.answered, plan);
-	const holdsAllReplaced = keptItems(plan).some((item) => item.message === live?.reply);
-	const messages = asSent(replacedMessages(plan, options.boundary), ifCurrent(options.live.shown, plan)?.messages);
+	const { tracker, settings, model, size } = snapshot;
+	if (!model) throw new Error("no model is selected");
+	const live = ifCurrent(requests.answered, cut);
+	// A request holds only what came before its reply. A summary of it must not replace more than that.
+	const holdsAllReplaced = keptItems(cut).some((item) => item.message === live?.reply);
+	const messages = asSent(replacedMessages(cut, boundary), ifCurrent(requests.shown, cut)?.messages);
 	return {
 		transcript: {
 			messages: messages.filter(({ role }) => role !== "system" && role !== "compactionSummary"),
 			previousSummary: messages.find((message) => message.role === "compactionSummary")?.summary,
 			tokensPerChar: tracker.rate.tokensPerChar,
 		},
-		model: snapshot.model,
+		model: { ...model, contextWindow: size.window },
 		summaryModel: settings.summaryModel,
-		focus: focusOf(snapshot, options.instructions),
+		focus: focusOf(snapshot, instructions),
 		repeatable: holdsAllReplaced && tracker.readsCache ? live : undefined,
 	};
 }

@@ -7,7 +7,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { withSections } from "../memory/sections.ts";
 import { charsOf } from "../messages.ts";
-import { carriedSectionsOf, compactionRecordOf } from "../stored.ts";
+import { type CarriedSections, carriedSectionsOf, compactionOf, compactionRecordOf, NAME } from "../stored.ts";
 
 /** One message of the context. */
 export interface Item {
@@ -32,9 +32,12 @@ function toItems(id: string, messages: AgentMessage[]): Item[] {
 export class ContextWindow {
 	entries: SessionEntry[] = [];
 	items: Item[] = [];
+	/** The compaction in force. */
 	compaction: CompactionEntry | undefined;
-	/** What requests add to a summary that is not ours. */
-	carriedSections: string | undefined;
+	/** The same as Pi stored it, unless it is only in use so far. */
+	saved: CompactionEntry | undefined;
+	/** The sections that requests put into its summary. */
+	carried: (CarriedSections & { timestamp: number }) | undefined;
 	private readonly lookup: EntryLookup;
 
 	constructor(lookup: EntryLookup) {
@@ -46,14 +49,25 @@ export class ContextWindow {
 		return this.compaction && !compactionRecordOf(this.compaction) ? this.compaction : undefined;
 	}
 
+	get unsaved(): CompactionEntry | undefined {
+		return this.saved ? undefined : this.compaction;
+	}
+
 	/** Returns the items that the entry adds at the end, or "reshaped" if it changed earlier ones. */
 	add(entry: SessionEntry): Item[] | "reshaped" {
+		if (entry.type === "compaction" && this.isInUse(entry)) {
+			this.saved = entry;
+			// The context has been cut already, so this entry only keeps the chain of parents whole.
+			this.entries.push({ ...entry, type: "custom", customType: NAME });
+			return [];
+		}
 		this.entries.push(entry);
-		const carried = carriedSectionsOf(entry);
-		if (entry.type === "compaction") {
-			this.cutAt(entry);
+		const [compaction, carried] = [compactionOf(entry), carriedSectionsOf(entry)];
+		if (compaction) {
+			this.cutAt(compaction);
+			this.saved = entry.type === "compaction" ? entry : undefined;
 		} else if (carried && carried.compactionId === this.compaction?.id) {
-			this.carriedSections = carried.sections;
+			this.carried = { ...carried, timestamp: Date.parse(entry.timestamp) };
 		} else if (entry.type !== "context_edit") {
 			const added = toItems(entry.id, sessionEntryToContextMessages(entry));
 			this.items.push(...added);
@@ -61,6 +75,11 @@ export class ContextWindow {
 		}
 		this.project();
 		return "reshaped";
+	}
+
+	private isInUse(entry: CompactionEntry): boolean {
+		const id = this.unsaved && compactionRecordOf(this.unsaved)?.summaryId;
+		return id !== undefined && id === compactionRecordOf(entry)?.summaryId;
 	}
 
 	/** Follows parents, because another extension may keep more than the last compaction did. */
@@ -73,18 +92,18 @@ export class ContextWindow {
 		}
 		this.entries = entry ? kept.reverse() : [compaction];
 		this.compaction = compaction;
-		this.carriedSections = undefined;
+		this.carried = undefined;
 	}
 
 	private project(): void {
 		const known = new Map(this.items.map((item) => [item.id, item]));
-		const { carriedSections } = this;
+		const { carried } = this;
 		this.items = buildSessionProjection(this.entries).entries.flatMap(({ sourceEntry: { id }, messages }) => {
 			const old = known.get(id);
 			if (old && old.message === messages[0]) return old;
 			const shown = messages.map((message) =>
-				message.role === "compactionSummary" && carriedSections
-					? { ...message, summary: withSections(message.summary, carriedSections) }
+				message.role === "compactionSummary" && carried
+					? { ...message, summary: withSections(message.summary, carried.sections) }
 					: message,
 			);
 			return toItems(id, shown).map((item) => (old?.chars === item.chars ? Object.assign(old, item) : item));

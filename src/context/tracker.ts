@@ -1,14 +1,17 @@
 // Folds a branch, entry by entry, into the size of the next request.
 // Nothing else feeds it, so a resumed or forked session gives the same figures as a live one.
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
-import { isBroken, modelOfReply, promptTokens } from "../messages.ts";
+import { charsOf, isBroken, modelOfReply, promptTokens } from "../messages.ts";
 import { compactionRecordOf } from "../stored.ts";
 import { sum } from "../values.ts";
 import { ContextWindow, type EntryLookup, type Item } from "./context-window.ts";
 import { FixedPrompt } from "./fixed-prompt.ts";
+import { Overflows } from "./overflows.ts";
 import { Pace } from "./pace.ts";
 import { type Bulk, TokenRate } from "./rate.ts";
+import { Rereading } from "./rereading.ts";
 
 /** The last reply that came with usage. */
 interface Anchor {
@@ -44,6 +47,8 @@ export class ContextTracker {
 	readonly fixed = new FixedPrompt();
 	readonly rate = new TokenRate();
 	readonly pace = new Pace();
+	readonly overflows = new Overflows();
+	readonly rereading = new Rereading();
 	lastReply: AssistantMessage | undefined;
 	baseline: Baseline | undefined;
 	private anchor: Anchor | undefined;
@@ -90,6 +95,12 @@ export class ContextTracker {
 		return this.repliesWithoutCache < CACHE_MISSES_TOLERATED;
 	}
 
+	/** The size once this message has been added. */
+	tokensWith(message: AgentMessage): number {
+		const counted = message.role === "assistant" ? promptTokens(message.usage) + message.usage.output : 0;
+		return Math.max(counted, this.tokens + this.tokensOfItem({ id: "", message, chars: charsOf(message) }));
+	}
+
 	tokensOfItem(item: Item): number {
 		return item.measured ?? (item.chars === 0 ? 0 : this.rate.tokens({ chars: item.chars, messages: 1 }));
 	}
@@ -100,15 +111,18 @@ export class ContextTracker {
 
 	add(entry: SessionEntry): void {
 		if (entry.type === "message" && entry.message.role === "system") this.fixed.update(entry.message);
-		const before = this.context.items;
+		this.overflows.add(entry);
+		const { items: before, compaction: earlier } = this.context;
 		const added = this.context.add(entry);
-		if (entry.type === "compaction") this.countCompaction(entry);
+		const { compaction } = this.context;
+		if (compaction && compaction !== earlier) this.countCompaction(compaction, before);
 		else if (added === "reshaped") this.countEdit(before);
 		else for (const item of added) this.countItem(item);
 	}
 
 	private countItem(item: Item): void {
 		const { message } = item;
+		this.rereading.count(message, this.tokensOfItem(item));
 		if (message.role === "user") this.pace.interrupt();
 		if (message.role === "assistant" && !isBroken(message)) {
 			this.countReply(item, message);
@@ -175,7 +189,9 @@ export class ContextTracker {
 		this.uncounted = this.context.items.filter((item) => !counted.has(item));
 	}
 
-	private countCompaction(entry: CompactionEntry): void {
+	private countCompaction(entry: CompactionEntry, before: readonly Item[]): void {
+		this.overflows.countCompaction();
+		this.rereading.countCompaction(before, this.context.items);
 		this.anchor = undefined;
 		this.uncounted = [...this.context.items];
 		this.pace.countCompaction(compactionRecordOf(entry)?.summaryMs);

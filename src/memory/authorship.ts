@@ -1,5 +1,7 @@
 // Pi stores `sendUserMessage` text as an ordinary user message. Only the `input` event tells who wrote it.
+import { contentText, type UserMessage } from "@earendil-works/pi-ai";
 import type { InputEvent } from "@earendil-works/pi-coding-agent";
+import { type ExtensionTextMark, FORMAT_VERSION } from "../stored.ts";
 
 type Input = Pick<InputEvent, "text" | "source" | "streamingBehavior">;
 
@@ -9,6 +11,13 @@ export class Authorship {
 
 	noteInput({ text, source, streamingBehavior }: Input): void {
 		this.waiting.push({ text, source, streamingBehavior });
+	}
+
+	/** The mark to store in front of the message, if an extension sent it. */
+	markFor({ content, timestamp }: UserMessage): ExtensionTextMark | undefined {
+		return this.isFromExtension(contentText(content))
+			? { version: FORMAT_VERSION, messageTimestamp: timestamp }
+			: undefined;
 	}
 
 	/** In doubt the answer is no: it is better to carry an extension's words than to lose the user's. */

@@ -8,7 +8,7 @@ import { userWords, userWordsSection } from "./user-words.ts";
 
 export interface CarryInputs {
 	branch: readonly SessionEntry[];
-	firstKeptEntryId: string;
+	firstKeptEntryId: string | undefined;
 	trigger: number;
 	/** Edits that other extensions have drafted, which the branch may not hold yet. */
 	draftEdits?: readonly ContextEditEntryDraft[];

@@ -15,8 +15,9 @@ export interface PastMessage {
 	isFromExtension: boolean;
 }
 
-/** The entries that a compaction keeping from `firstKeptEntryId` replaces. */
-export function entriesBefore(branch: readonly SessionEntry[], firstKeptEntryId: string): SessionEntry[] {
+/** The entries that a compaction keeping from `firstKeptEntryId` replaces: all, if there is nothing to keep. */
+export function entriesBefore(branch: readonly SessionEntry[], firstKeptEntryId: string | undefined): SessionEntry[] {
+	if (firstKeptEntryId === undefined) return [...branch];
 	const cut = branch.findIndex((entry) => entry.id === firstKeptEntryId);
 	// With an unknown id Pi keeps nothing from before the compaction.
 	return branch.slice(0, cut >= 0 ? cut : branch.findLastIndex((entry) => entry.type === "compaction") + 1);

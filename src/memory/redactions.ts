@@ -1,9 +1,11 @@
 // A `context` handler redacts requests but not the session. Carrying the session's text would undo that.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText } from "@earendil-works/pi-ai";
-import type { ContextWindow, Item } from "../context/context-window.ts";
-import { asSent } from "../pi/live-requests.ts";
+import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { asSent } from "../messages.ts";
 import { FORMAT_VERSION, type Redaction, redactionOf } from "../stored.ts";
+
+type Item = { id: string; message: AgentMessage };
 
 function userText(message: AgentMessage | undefined): string {
 	return message?.role === "user" ? contentText(message.content) : "";
@@ -13,7 +15,10 @@ export class Redactions {
 	private readonly compared = new WeakSet<Item>();
 
 	/** Compares each user message with the first request that shows it. Text that was only added to is no redaction. */
-	findNew(context: ContextWindow, shown: readonly AgentMessage[]): Redaction[] {
+	findNew(
+		context: { items: readonly Item[]; entries: readonly SessionEntry[] },
+		shown: readonly AgentMessage[],
+	): Redaction[] {
 		const users = context.items.filter(({ message }) => message.role === "user");
 		if (users.every((item) => this.compared.has(item))) return [];
 		const sent = asSent(

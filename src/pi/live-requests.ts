@@ -19,8 +19,11 @@ export class LiveRequests {
 	shown: { messages: readonly AgentMessage[]; leafId: string | null } | undefined;
 	private outgoing: Omit<LiveRequest, "reply"> | undefined;
 
-	begin(messages: readonly AgentMessage[], leafId: string | null): void {
+	noteShown(messages: readonly AgentMessage[], leafId: string | null): void {
 		this.shown = { messages, leafId };
+	}
+
+	begin(leafId: string | null): void {
 		this.outgoing = { leafId, sentAt: Date.now() };
 	}
 
@@ -33,15 +36,4 @@ export class LiveRequests {
 		if (this.outgoing && !isBroken(reply)) this.answered = { ...this.outgoing, reply };
 		this.outgoing = undefined;
 	}
-}
-
-/** Hooks receive copies of the session's messages, so a message is known by what copying preserves. */
-export function messageKey(message: AgentMessage): string {
-	return `${message.role} ${message.timestamp} ${message.role === "toolResult" ? message.toolCallId : ""}`;
-}
-
-/** The messages as a request showed them, so that text redacted from it stays redacted. */
-export function asSent(messages: readonly AgentMessage[], shown: readonly AgentMessage[] = []): AgentMessage[] {
-	const sent = Map.groupBy(shown, messageKey);
-	return messages.map((message) => sent.get(messageKey(message))?.shift() ?? message);
 }

@@ -1,19 +1,30 @@
-// What the command and the flag say, over the settings.
-import { readChoice, readTrigger, type TriggerChoice } from "./typed.ts";
+// What the command and the flag say: the two top layers of the settings.
+import { oneLine } from "../text.ts";
+import type { Layer } from "./parse.ts";
+import type { Settings } from "./schema.ts";
+import { readChoice, readTrigger } from "./typed.ts";
 
 export const FLAG = "auto-compact";
+export const COMMAND = "auto-compact";
 
-export interface Overrides {
-	enabled: boolean;
-	/** Where each choice came from, as the status names it. */
-	source: string;
-	trigger?: TriggerChoice & { source: string };
+/** Whoever asks for compaction by hand means it for the model in use, however small. */
+export const ON: Partial<Settings> = { enabled: true, minContextWindow: 0 };
+export const OFF: Partial<Settings> = { enabled: false };
+
+/** Reads `on`, `off` or a trigger. A trigger replaces both `threshold` and `maxTokens`, and switches compaction on. */
+export function readOverrides(text: string): Partial<Settings> | undefined {
+	const position = readChoice(text, ["on", "off"]);
+	if (position) return position === "on" ? ON : OFF;
+	const threshold = readTrigger(text);
+	return threshold === undefined ? undefined : { ...ON, threshold, maxTokens: 0 };
 }
 
-/** Reads `on`, `off` or a trigger. Choosing a trigger also switches compaction on. */
-export function readOverrides(text: string, source: string): Overrides | undefined {
-	const position = readChoice(text, ["on", "off"]);
-	if (position) return { enabled: position === "on", source };
-	const trigger = readTrigger(text);
-	return trigger && { enabled: true, source, trigger: { ...trigger, source } };
+export function flagLayer(flag: string | boolean | undefined): Layer {
+	const values = flag === undefined ? {} : readOverrides(String(flag));
+	const problem = `--${FLAG} is "${oneLine(String(flag), 60)}"; expected off, on, auto, 60% or 120k. Using the settings.`;
+	return { values: values ?? {}, sourceOf: () => `--${FLAG}`, problems: values ? [] : [problem] };
+}
+
+export function commandLayer(values: Partial<Settings>): Layer {
+	return { values, sourceOf: () => `/${COMMAND}` };
 }

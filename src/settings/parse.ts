@@ -1,4 +1,4 @@
-// Pi's raw settings to typed Settings for one model, plus a warning for each mistake.
+// Layers (default, file, model, Pi's switch, flag, command) to Settings, plus a warning for each mistake.
 import { oneLine } from "../text.ts";
 import { isRecord } from "../values.ts";
 import { matchesModel, nearestKey, sameKey, specificity } from "./names.ts";
@@ -6,18 +6,20 @@ import { DEFAULTS, FIELDS, SETTINGS_KEY, type SettingName, type Settings } from 
 
 export interface ParsedSettings {
 	settings: Settings;
-	/** For each setting that the user gave, the key path that decided it. */
+	/** For each setting that the user gave, what decided it. */
 	sources: Partial<Record<SettingName, string>>;
 	problems: string[];
 }
 
-interface Layer {
-	path: string;
+export interface Layer {
 	values: Partial<Settings>;
+	sourceOf(name: SettingName): string;
+	problems?: string[];
 }
 
 const NAMES = Object.keys(FIELDS) as SettingName[];
 const MODELS_KEY = "models";
+const PI_SWITCH: Layer = { values: { enabled: false }, sourceOf: () => "Pi's compaction.enabled" };
 
 function quote(value: unknown): string {
 	return oneLine(JSON.stringify(value) ?? String(value), 60);
@@ -52,19 +54,24 @@ function readLayer(entries: [string, unknown][], path: string, base: Settings, p
 		const using = inForce(name, values[name] ?? base[name]);
 		problems.push(`${path}.${name} is ${quote(raw)}; expected ${FIELDS[name].expected}. Using ${using}.`);
 	}
-	return { path, values };
+	return { values, sourceOf: (name) => `${path}.${name}` };
 }
 
 /** `modelNames` holds `provider/id` of the selected model and, under a virtual one, of the model behind it. */
-export function parseSettings(piSettings: object, modelNames: readonly string[]): ParsedSettings {
+export function parseSettings(
+	piSettings: object,
+	modelNames: readonly string[],
+	overrides: readonly Layer[] = [],
+): ParsedSettings {
 	const problems: string[] = [];
 	const entries = Object.entries(piSettings)
 		.filter(([key]) => sameKey(key, SETTINGS_KEY))
 		.flatMap(([, raw]) => entriesOf(raw, SETTINGS_KEY, problems));
 	const parsed: ParsedSettings = { settings: { ...DEFAULTS }, sources: {}, problems };
-	const apply = ({ path, values }: Layer): void => {
+	const apply = ({ values, sourceOf, problems: found = [] }: Layer): void => {
 		Object.assign(parsed.settings, values);
-		for (const name of NAMES) if (name in values) parsed.sources[name] = `${path}.${name}`;
+		for (const name of NAMES) if (name in values) parsed.sources[name] = sourceOf(name);
+		problems.push(...found);
 	};
 
 	const general = entries.filter(([key]) => !sameKey(key, MODELS_KEY));
@@ -83,5 +90,9 @@ export function parseSettings(piSettings: object, modelNames: readonly string[])
 		const layer = readLayer(entriesOf(raw, path, problems), path, base, problems);
 		if (applies) apply(layer);
 	}
+
+	const { compaction } = piSettings as { compaction?: { enabled?: unknown } };
+	if (compaction?.enabled === false) apply(PI_SWITCH);
+	for (const layer of overrides) apply(layer);
 	return parsed;
 }

@@ -1,9 +1,7 @@
 // Values as people type them. Each reader gives `undefined` for what it cannot take.
 
+/** A share of the window up to 1, or a token count. */
 export type Threshold = number | "auto";
-
-/** A trigger from the command or the flag, which replaces both `threshold` and `maxTokens`. */
-export type TriggerChoice = { threshold: Threshold } | { tokens: number };
 
 const LEAST_TOKEN_TRIGGER = 1000;
 
@@ -50,9 +48,9 @@ export function readChoice<T extends string>(value: unknown, choices: readonly T
 	return choices.find((choice) => choice === typed(value));
 }
 
-export function readTrigger(text: string): TriggerChoice | undefined {
+export function readTrigger(text: string): Threshold | undefined {
 	const threshold = readThreshold(text);
-	if (threshold !== undefined) return { threshold };
+	if (threshold !== undefined) return threshold;
 	const tokens = readCount(text);
-	return tokens !== undefined && tokens >= LEAST_TOKEN_TRIGGER ? { tokens } : undefined;
+	return tokens !== undefined && tokens >= LEAST_TOKEN_TRIGGER ? tokens : undefined;
 }

@@ -1,6 +1,8 @@
 // Whether an answer may replace history.
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import { withoutSections } from "../memory/sections.ts";
+import { toolCallsOf } from "../messages.ts";
+import { ProviderError } from "../providers/errors.ts";
 import { oneLine } from "../text.ts";
 
 const HEADING = /^ {0,3}(?:#{1,4} .*|\*\*[^*\n]{1,40}\*\*:?\s*|(?:Goal|Progress|Next Steps|Critical Context):)$/gim;
@@ -11,8 +13,11 @@ const LEAST_PROSE_CHARS = 400;
 /** The text of a complete reply. Throws on anything else. */
 export function textOf(reply: AssistantMessage): string {
 	if (reply.stopReason === "length") throw new Error("it was cut short at the output limit");
-	if (reply.content.some((block) => block.type === "toolCall")) throw new Error("the model called a tool instead");
-	if (reply.stopReason !== "stop") throw new Error(reply.errorMessage || `the request ended as "${reply.stopReason}"`);
+	if (reply.stopReason === "toolUse" || (reply.stopReason === "stop" && toolCallsOf(reply).length > 0)) {
+		throw new Error("the model called a tool instead");
+	}
+	if (reply.stopReason !== "stop")
+		throw new ProviderError(reply.errorMessage || `the request ended as "${reply.stopReason}"`);
 	return contentText(reply.content);
 }
 

@@ -1,4 +1,6 @@
 import type { Usage } from "@earendil-works/pi-ai";
+import type { CompactionEntry } from "@earendil-works/pi-coding-agent";
+import { compactionRecordOf } from "../stored.ts";
 import { sum } from "../values.ts";
 
 export interface Spent {
@@ -7,9 +9,20 @@ export interface Spent {
 	usage: Usage;
 }
 
+export function spentOn(compaction: CompactionEntry | undefined): Spent | undefined {
+	const [provider = "", ...id] = (compaction && compactionRecordOf(compaction)?.model.split("/")) ?? [];
+	return compaction?.usage && { provider, model: id.join("/"), usage: compaction.usage };
+}
+
 /** What one summary has cost so far, over all its requests, failed and unfinished ones too. */
 export class Spending {
+	/** The provider that was asked last. */
+	provider: string | undefined;
 	private readonly requests = new Map<object, Spent>();
+
+	begin(provider: string): void {
+		this.provider = provider;
+	}
 
 	/** Replaces what was known of that request. */
 	note(request: object, { provider, model, usage }: Spent): void {

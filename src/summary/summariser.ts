@@ -4,6 +4,7 @@ import { modelOfReply } from "../messages.ts";
 import type { Host } from "../pi/host.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
 import { nameOf } from "../pi/models.ts";
+import { faultKindOf, ProviderError } from "../providers/errors.ts";
 import type { Route } from "../stored.ts";
 import { oneLine } from "../text.ts";
 import { checkedSummary, textOf } from "./answer.ts";
@@ -14,6 +15,7 @@ import { summariseTranscript, type Transcript, transcriptTokens, type Writer } f
 
 export interface SummaryRequest {
 	transcript: Transcript;
+	/** With its real window. */
 	model: Model<Api>;
 	summaryModel: string;
 	focus: string;
@@ -46,9 +48,10 @@ export async function writeSummary(
 			const reply = await askFromCache(client, repeatable, model, host.ctx.sessionManager.getSessionId(), focus);
 			if (missedCache(reply)) cacheMisses.add(name);
 			return { text: checkedSummary(textOf(reply), false), route: "cached", model: name };
-		} catch {
-			// Whatever went wrong, the transcript route gets one try.
+		} catch (error) {
 			client.signal.throwIfAborted();
+			// The transcript route gets one try, unless it would only meet the same wait.
+			if (error instanceof ProviderError && ["timeout", "rateLimit"].includes(faultKindOf(error.message))) throw error;
 		}
 	}
 	const text = await summariseTranscript(client, transcript, writer, focus);

@@ -1,9 +1,12 @@
 // Pi's own summary request: a new prompt that holds the history as text.
 import type { AgentMessage, StreamFn, ThinkingLevel } from "@earendil-works/pi-agent-core";
 import { type Api, createAssistantMessageEventStream, type Model } from "@earendil-works/pi-ai";
-import { convertToLlm, generateSummaryWithUsage, serializeConversation } from "@earendil-works/pi-coding-agent";
+import { generateSummaryWithUsage } from "@earendil-works/pi-coding-agent";
 import { withoutSections } from "../memory/sections.ts";
-import { defuseTags } from "../text.ts";
+import { transcriptOf } from "../messages.ts";
+import { faultKindOf, ProviderError, windowNamedIn } from "../providers/errors.ts";
+import { roomIn } from "../providers/window.ts";
+import { defuseTags, slice } from "../text.ts";
 import { checkedSummary, textOf } from "./answer.ts";
 import { ask, type SummaryClient } from "./client.ts";
 
@@ -22,6 +25,10 @@ export interface Transcript {
 const PI_TAGS = ["conversation", "previous-summary"];
 /** The rest of the window is for the summary so far, the new one and the estimate's error. */
 const USABLE_WINDOW = 0.65;
+const PROMPT_TOKENS = 700;
+const SHORTEST_PART_TOKENS = 500;
+/** Each overflow at least halves the parts. */
+const MOST_OVERFLOWS = 3;
 
 function defused<T>(value: T): T {
 	return JSON.parse(JSON.stringify(value), (_key, inner) =>
@@ -29,34 +36,33 @@ function defused<T>(value: T): T {
 	);
 }
 
-function charsIn(messages: AgentMessage[]): number {
-	return serializeConversation(convertToLlm(messages)).length;
-}
-
 export function transcriptTokens({ messages, previousSummary = "", tokensPerChar }: Transcript): number {
-	return (charsIn(messages) + previousSummary.length) * tokensPerChar;
+	return (transcriptOf(messages).length + previousSummary.length) * tokensPerChar;
 }
 
 export function fits(tokens: number, model: Model<Api>): boolean {
 	return model.contextWindow <= 0 || tokens <= model.contextWindow * USABLE_WINDOW;
 }
 
-/** After a switch to a smaller model the history may not fit one request. */
-function partsThatFit({ messages, tokensPerChar }: Transcript, model: Model<Api>): AgentMessage[][] {
-	const parts: AgentMessage[][] = [];
-	let used = 0;
-	for (const message of messages) {
-		const tokens = charsIn([message]) * tokensPerChar;
-		const current = parts.at(-1);
-		if (current && fits(used + tokens, model)) {
-			current.push(message);
-			used += tokens;
-		} else {
-			parts.push([message]);
-			used = tokens;
-		}
-	}
-	return parts;
+/** How much history one request may hold beside the summary so far, and still leave room for the new one. */
+function partTokens(window: number, summaryTokens: number): number {
+	if (window <= 0) return Infinity;
+	const left = roomIn(window, window).roomy - PROMPT_TOKENS - summaryTokens - Math.max(summaryTokens, window / 16);
+	return Math.max(SHORTEST_PART_TOKENS, Math.min(left, window * USABLE_WINDOW));
+}
+
+/** The first messages that fit, and the rest. A message that is too long by itself is split. */
+function nextPart(messages: AgentMessage[], mostChars: number): [part: AgentMessage[], rest: AgentMessage[]] {
+	let chars = 0;
+	const end = messages.findIndex((message) => {
+		chars += transcriptOf([message]).length;
+		return chars > mostChars;
+	});
+	if (end !== 0) return end < 0 ? [messages, []] : [messages.slice(0, end), messages.slice(end)];
+	const whole = transcriptOf(messages.slice(0, 1));
+	const piece = (content: string): AgentMessage => ({ role: "user", content, timestamp: 0 });
+	const head = piece(`(the start of a long message) ${slice(whole, 0, Math.floor(mostChars))}`);
+	return [[head], [piece(`(continued) ${slice(whole, Math.floor(mostChars))}`), ...messages.slice(1)]];
 }
 
 /** Pi's function takes a stream; this one yields the reply that the client got and that we have checked. */
@@ -70,28 +76,57 @@ function streamThrough(client: SummaryClient): StreamFn {
 	};
 }
 
-export async function summariseTranscript(
+async function summarisePart(
 	client: SummaryClient,
-	transcript: Transcript,
+	part: AgentMessage[],
+	summary: string,
 	{ model, thinkingLevel }: Writer,
 	focus: string,
 ): Promise<string> {
-	let summary = withoutSections(transcript.previousSummary ?? "");
-	for (const part of partsThatFit(transcript, model)) {
-		const { text } = await generateSummaryWithUsage(
-			defused(part),
-			model,
-			// Pi 1.0.3 caps the summary at a share of this.
-			Math.max(client.piSettings.reserveTokens, model.maxTokens),
-			undefined,
-			undefined,
-			client.signal,
-			focus,
-			defused(summary),
-			thinkingLevel,
-			streamThrough(client),
-		);
-		summary = checkedSummary(text, true);
+	const { text } = await generateSummaryWithUsage(
+		defused(part),
+		model,
+		// Pi 1.0.3 caps the summary at a share of this.
+		Math.max(client.piSettings.reserveTokens, model.maxTokens),
+		undefined,
+		undefined,
+		client.signal,
+		focus,
+		defused(summary),
+		thinkingLevel,
+		streamThrough(client),
+	);
+	return checkedSummary(text, true);
+}
+
+/** After a switch to a smaller model the history may not fit one request, so each part extends the summary so far. */
+export async function summariseTranscript(
+	client: SummaryClient,
+	{ messages, previousSummary = "", tokensPerChar }: Transcript,
+	writer: Writer,
+	focus: string,
+): Promise<string> {
+	let summary = withoutSections(previousSummary);
+	let { contextWindow } = writer.model;
+	let [left, mostChars, overflows] = [messages, Infinity, 0];
+	while (left.length > 0) {
+		const chars = partTokens(contextWindow, summary.length * tokensPerChar) / tokensPerChar;
+		const [part, rest] = nextPart(left, Math.min(chars, mostChars));
+		try {
+			summary = await summarisePart(
+				client,
+				part,
+				summary,
+				{ ...writer, model: { ...writer.model, contextWindow } },
+				focus,
+			);
+			left = rest;
+		} catch (error) {
+			const isOverflow = error instanceof ProviderError && faultKindOf(error.message) === "overflow";
+			if (!isOverflow || ++overflows > MOST_OVERFLOWS) throw error;
+			contextWindow = Math.min(contextWindow, windowNamedIn(error.message) ?? Infinity);
+			mostChars = Math.max(SHORTEST_PART_TOKENS, transcriptOf(part).length / 2);
+		}
 	}
 	return summary;
 }

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cheapestPoint, WORKING_ROOM } from "../../src/compaction/cheapest.ts";
 import { computeLimits } from "../../src/compaction/limits.ts";
+import { flagLayer } from "../../src/settings/overrides.ts";
 import { parseSettings } from "../../src/settings/parse.ts";
 
 const prices = { input: 3, output: 15, cacheRead: 0.3, cacheWrite: 3.75 };
@@ -22,10 +23,13 @@ test("by default: 40%, a ceiling a quarter above, an eighth kept up to 20k", () 
 	assert.equal(limits({}, { window: 1_000_000, piLimit: undefined }).keepTokens, 20_000);
 });
 
-test("the lower of threshold and maxTokens wins, and overrides replaces both", () => {
+test("the lower of threshold and maxTokens wins, and the flag replaces both", () => {
 	assert.equal(limits({ maxTokens: 50_000 }).trigger, 50_000);
 	assert.equal(limits({ maxTokens: 90_000 }).trigger, 80_000);
-	assert.equal(limits({ maxTokens: 50_000 }, { overrides: { trigger: { threshold: 0.6 } } }).trigger, 120_000);
+	assert.equal(
+		limits({}, parseSettings({ autoCompactPct: { maxTokens: 50_000 } }, [], [flagLayer("60%")])).trigger,
+		120_000,
+	);
 });
 
 test("trigger and ceiling stay within Pi's own limit", () => {

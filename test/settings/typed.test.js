@@ -30,7 +30,7 @@ test("a switch takes words as well as booleans", () => {
 });
 
 test("a trigger is a share or a token count, and nothing in between", () => {
-	assertReads(readTrigger, { threshold: 0.6 }, "60%", "60", "0.6");
-	assertReads(readTrigger, { tokens: 120_000 }, "120k", "120,000");
+	assertReads(readTrigger, 0.6, "60%", "60", "0.6");
+	assertReads(readTrigger, 120_000, "120k", "120,000");
 	assertReads(readTrigger, undefined, "120", "0", "soon");
 });

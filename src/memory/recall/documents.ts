@@ -1,6 +1,7 @@
 // The compacted part of a branch as searchable text.
 import { contentText } from "@earendil-works/pi-ai";
-import { getLatestCompactionEntry, type SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { compactionOf } from "../../stored.ts";
 import { changesIn, entriesBefore, type PastMessage, pastMessages } from "../history.ts";
 import { RECALL_TOOL } from "./activation.ts";
 
@@ -48,7 +49,7 @@ function describe({ message, isFromExtension }: PastMessage): Omit<Document, "id
 
 /** Oldest first. */
 export function compactedDocuments(branch: SessionEntry[]): Document[] {
-	const compaction = getLatestCompactionEntry(branch);
+	const compaction = branch.flatMap((entry) => compactionOf(entry) ?? []).at(-1);
 	if (!compaction) return [];
 	const documents: Document[] = [];
 	for (const past of pastMessages(entriesBefore(branch, compaction.firstKeptEntryId), changesIn(branch))) {

@@ -1,19 +1,19 @@
 import { pinRefusal } from "../../memory/pins.ts";
-import type { Session } from "../../session.ts";
+import { COMMAND } from "../../settings/overrides.ts";
 import { oneLine, printable } from "../../text.ts";
-import { COMMAND } from "./usage.ts";
+import type { Controls } from "./controls.ts";
 
 const NO_PINS = `There are no pins. /${COMMAND} pin <text> adds one.`;
 
 /** The TUI shows the pin's own message as soon as Pi is idle, so a notice would say it twice. */
-function confirm(session: Session, text: string): void {
-	const { ctx, notices } = session.host;
+function confirm(controls: Controls, text: string): void {
+	const { ctx, notices } = controls.host;
 	if (ctx.mode !== "tui" || !ctx.isIdle()) notices.answer(text);
-	session.refresh();
+	controls.show();
 }
 
-export function pin(session: Session, typed: string): void {
-	const { pinboard, host } = session;
+export function pin(controls: Controls, typed: string): void {
+	const { pinboard, host } = controls;
 	const text = printable(typed).trim();
 	const pins = pinboard.list();
 	const refusal = text ? pinRefusal(text, pins) : `Say what to pin: /${COMMAND} pin <text>`;
@@ -22,22 +22,22 @@ export function pin(session: Session, typed: string): void {
 		return;
 	}
 	pinboard.pin(text);
-	confirm(session, `Pinned as ${pins.length + 1}: ${oneLine(text, 80)}`);
+	confirm(controls, `Pinned as ${pins.length + 1}: ${oneLine(text, 80)}`);
 }
 
-export function unpin(session: Session, typed: string): void {
-	const pins = session.pinboard.list();
+export function unpin(controls: Controls, typed: string): void {
+	const pins = controls.pinboard.list();
 	const chosen = /^#?\d+\.?$/.test(typed) ? pins[Number(typed.replace("#", "")) - 1] : undefined;
 	if (!chosen) {
 		const help = `Give a number from 1 to ${pins.length}; /${COMMAND} pins lists them.`;
-		session.host.notices.warn(`Nothing was unpinned. ${pins.length > 0 ? help : NO_PINS}`);
+		controls.host.notices.warn(`Nothing was unpinned. ${pins.length > 0 ? help : NO_PINS}`);
 		return;
 	}
-	session.pinboard.unpin(chosen);
-	confirm(session, `Unpinned: ${oneLine(chosen.text, 80)}`);
+	controls.pinboard.unpin(chosen);
+	confirm(controls, `Unpinned: ${oneLine(chosen.text, 80)}`);
 }
 
-export function listPins({ pinboard, host }: Session): void {
+export function listPins({ pinboard, host }: Controls): void {
 	const lines = pinboard.list().map(({ text }, at) => `${at + 1}. ${text}`);
 	host.notices.answer(lines.join("\n") || NO_PINS);
 }

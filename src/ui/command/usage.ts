@@ -1,6 +1,5 @@
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
-
-export const COMMAND = "auto-compact";
+import { COMMAND } from "../../settings/overrides.ts";
 
 const FORMS: readonly [word: string, operand: string, meaning: string][] = [
 	["status", "", "Show what fills the context and what happens next"],

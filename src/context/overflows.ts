@@ -1,0 +1,39 @@
+import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { isBroken, modelOfReply, promptTokens } from "../messages.ts";
+import { faultKindOf, windowNamedIn } from "../providers/errors.ts";
+
+/** What the branch's overflow errors tell about each model's real window. */
+export class Overflows {
+	/** The newest request did not fit, and nothing has been done about it. */
+	isPending = false;
+	private readonly windows = new Map<string, number>();
+	private selected: string | undefined;
+
+	windowOf(model: string): number {
+		return this.windows.get(model) ?? Infinity;
+	}
+
+	add(entry: SessionEntry): void {
+		if (entry.type === "model_change") {
+			const model = `${entry.provider}/${entry.modelId}`;
+			// Selecting the same model again is how the user says that its server has changed.
+			if (model === this.selected) this.windows.delete(model);
+			this.selected = model;
+			this.isPending = false;
+		}
+		if (entry.type !== "message" || entry.message.role !== "assistant") return;
+		const { message } = entry;
+		const model = modelOfReply(message);
+		if (!isBroken(message)) {
+			this.isPending = false;
+			if (promptTokens(message.usage) > this.windowOf(model)) this.windows.delete(model);
+		} else if (faultKindOf(message.errorMessage ?? "") === "overflow") {
+			this.isPending = true;
+			this.windows.set(model, windowNamedIn(message.errorMessage ?? "") ?? this.windowOf(model));
+		}
+	}
+
+	countCompaction(): void {
+		this.isPending = false;
+	}
+}

@@ -1,0 +1,54 @@
+// What a provider's error message means. Pi hands us the text alone.
+import { type AssistantMessage, isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
+
+/** The first three pass by themselves. A `rejection` would only come again. */
+export type FaultKind = "rateLimit" | "timeout" | "outage" | "overflow" | "rejection";
+
+export interface Fault {
+	kind: FaultKind;
+	cause: string;
+}
+
+/** An error from the provider, as opposed to an answer that is no good. */
+export class ProviderError extends Error {}
+
+/** The SDKs put the status first, and Pi adds a short prefix at most. */
+const STATUS = /^(?:\D{0,60}[\s(])?([45]\d\d)(?![\w.,])/;
+const RATE_LIMIT = /rate.?limit|too many (?:\w+ )?requests|throttl|concurren/i;
+const TIMEOUT = /timed? ?out/i;
+
+/** From the examples in pi-ai's `utils/overflow.js`, and llama.cpp's server. */
+const NAMED_WINDOWS = [
+	/n_ctx"?\s?[:=]\s?(\d+)/,
+	/context (?:size|length|window)(?: is| of| of only)? \(?([\d,]+)/i,
+	/(?:prompt length is|input length of|limit of|token limit:) ([\d,]+)/i,
+	/tokens allowed \(([\d,]+)/i,
+	/(?:>|model with) ([\d,]+) maximum/i,
+	/input length should be \[1, ?(\d+)/i,
+];
+/** A smaller number is something else, such as a limit on images. */
+const SMALLEST_WINDOW = 2000;
+
+function asReply(errorMessage: string): AssistantMessage {
+	return { stopReason: "error", errorMessage } as AssistantMessage;
+}
+
+export function faultKindOf(message: string): FaultKind {
+	const status = Number(STATUS.exec(message)?.[1]);
+	if (status === 429) return "rateLimit";
+	if (isContextOverflow(asReply(message))) return "overflow";
+	if (status < 500 && status !== 408) return "rejection";
+	if (RATE_LIMIT.test(message)) return "rateLimit";
+	if (status === 408 || TIMEOUT.test(message)) return "timeout";
+	return status >= 500 || isRetryableAssistantError(asReply(message)) ? "outage" : "rejection";
+}
+
+export function isPassing(kind: FaultKind): boolean {
+	return kind !== "overflow" && kind !== "rejection";
+}
+
+/** The window that an overflow error names, if it names one. */
+export function windowNamedIn(message: string): number | undefined {
+	const sizes = NAMED_WINDOWS.map((pattern) => Number(pattern.exec(message)?.[1]?.replaceAll(",", "")));
+	return sizes.find((size) => size >= SMALLEST_WINDOW);
+}

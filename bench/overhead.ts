@@ -53,10 +53,16 @@ async function turnTimes(entries: number, probe?: Probe): Promise<{ whole: numbe
 
 async function turns(): Promise<string[][]> {
 	await turnTimes(1000, new Probe());
-	const rows = [["Entries", "In our handlers", "Whole turn, plain Pi", "Whole turn, with us"]];
+	const rows = [["Entries", "In our handlers", "Whole turn, plain Pi", "Whole turn, with us", "Ratio"]];
 	for (const entries of [1000, 10_000, 100_000]) {
-		const [plain, ours] = [await turnTimes(entries), await turnTimes(entries, new Probe())];
-		rows.push([entries.toLocaleString("en-US"), ms(ours.handlers), ms(plain.whole), ms(ours.whole)]);
+		// Alternating, so that the machine's moods hit both sides alike.
+		const rounds: { plain: number; whole: number; handlers: number }[] = [];
+		for (let round = 0; round < 5; round++) {
+			rounds.push({ plain: (await turnTimes(entries)).whole, ...(await turnTimes(entries, new Probe())) });
+		}
+		const of = (clock: "plain" | "whole" | "handlers"): number => median(rounds.map((round) => round[clock]));
+		const ratio = (of("whole") / of("plain")).toFixed(2);
+		rows.push([entries.toLocaleString("en-US"), ms(of("handlers")), ms(of("plain")), ms(of("whole")), ratio]);
 	}
 	return rows;
 }

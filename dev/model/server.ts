@@ -5,6 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { zstdDecompressSync } from "node:zlib";
 import { WebSocketServer } from "ws";
+import type { Dialect } from "./dialects.ts";
 import { PrefixCache } from "./prefix-cache.ts";
 import { kindOf, readTurns } from "./read-request.ts";
 import type { Answer, Body, ModelRequest, Protocol, Reply, Script, Turn, WireEvent } from "./types.ts";
@@ -18,6 +19,7 @@ export interface ModelOptions {
 	cache?: boolean;
 	/** `false` forgets each request, for long runs. */
 	record?: boolean;
+	dialects?: readonly Dialect[];
 }
 
 const STREAM_CHUNKS = 20;
@@ -44,6 +46,7 @@ export class ScriptedModel {
 	private readonly continuations = new Map<string, { turns: Turn[]; tools: Body["tools"] }>();
 	private readonly http = createServer((request, response) => void this.serveHttp(request, response));
 	private readonly sockets = new WebSocketServer({ server: this.http });
+	private readonly inFlight = new Set<ModelRequest>();
 	private replies = 0;
 
 	private constructor(script: Script, options: ModelOptions) {
@@ -82,6 +85,14 @@ export class ScriptedModel {
 		this.http.close();
 	}
 
+	private replyTo(request: ModelRequest): Reply | Promise<Reply> {
+		for (const other of this.inFlight) if (other.endedAt) this.inFlight.delete(other);
+		const error = this.options.dialects?.map((dialect) => dialect.refuse?.(request, this.inFlight.size)).find(Boolean);
+		if (error) return { error };
+		this.inFlight.add(request);
+		return this.script(request);
+	}
+
 	private count(text: string): number {
 		return Math.ceil(this.options.countTokens?.(text) ?? text.length / CHARS_PER_TOKEN);
 	}
@@ -114,6 +125,13 @@ export class ScriptedModel {
 		return request;
 	}
 
+	/** A reply over the request's `max_tokens` stops there. */
+	private withinLimit({ body }: ModelRequest, reply: Reply): Reply {
+		const most = body.max_tokens ?? body.max_completion_tokens ?? body.max_output_tokens ?? Infinity;
+		const text = (reply.text ?? "") + (reply.calls ? JSON.stringify(reply.calls) : "");
+		return this.count(text) > most ? { text: text.slice(0, most), cutShort: true } : reply;
+	}
+
 	private answer(request: ModelRequest, reply: Reply): Answer {
 		const id = `reply_${++this.replies}`;
 		const calls = (reply.calls ?? []).map((call, at) => ({ id: `call_${this.replies}_${at}`, ...call }));
@@ -144,7 +162,7 @@ export class ScriptedModel {
 		protocol: Protocol,
 		send: (event: WireEvent) => void,
 	): Promise<void> {
-		const answer = this.answer(request, reply);
+		const answer = this.answer(request, this.withinLimit(request, reply));
 		request.usage = answer.usage;
 		for (const event of WRITERS[protocol](answer)) {
 			if (reply.streamMs) await sleep(reply.streamMs / STREAM_CHUNKS);
@@ -163,9 +181,10 @@ export class ScriptedModel {
 			request.cancelled = request.endedAt === undefined;
 			request.endedAt ??= performance.now();
 		});
-		const reply = await this.script(request);
+		const reply = await this.replyTo(request);
 		if (request.cancelled) return;
 		if (reply.error) {
+			request.error = reply.error;
 			request.endedAt = performance.now();
 			response.writeHead(reply.error.status, { "content-type": "application/json" });
 			response.end(JSON.stringify({ error: { type: "error", message: reply.error.message } }));

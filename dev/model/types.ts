@@ -49,6 +49,7 @@ export interface ModelRequest {
 	startedAt: number;
 	endedAt?: number;
 	usage?: Tokens;
+	error?: Reply["error"];
 	/** The client hung up before the reply was complete. */
 	cancelled: boolean;
 }
@@ -82,6 +83,9 @@ export interface Body {
 	messages?: Part[];
 	input?: Part[];
 	tools?: Part[];
+	max_tokens?: number;
+	max_completion_tokens?: number;
+	max_output_tokens?: number;
 	previous_response_id?: string;
 	thread?: { type: string; previous_message_id?: string };
 }

@@ -13,8 +13,8 @@ export interface Backoff {
 	/** One was bad ahead of the trigger, so the next starts only there. */
 	isLastChance?: boolean;
 	pausedBy?: string;
-	/** The one attempt that a full window gets in spite of all the above. */
-	hasUsedLastResort?: boolean;
+	/** The turn at which a full window got an attempt in spite of all the above. */
+	lastResortAt?: number;
 }
 
 export const NO_BACKOFF: Backoff = { wasted: 0, faults: 0 };
@@ -26,6 +26,11 @@ const LEAST_TURNS_AFTER_ESC = 3;
 /** A summary that the agent waits for cannot be outdated before it is used. */
 export function mustBlock({ wasted }: Backoff): boolean {
 	return wasted >= MOST_WASTED;
+}
+
+/** One attempt a run, and one more in each turn whose request is sure to fail. */
+export function hasLastResort({ lastResortAt }: Backoff, turn: number, isHopeless: boolean): boolean {
+	return lastResortAt === undefined || (isHopeless && turn > lastResortAt);
 }
 
 export function afterFault(backoff: Backoff, { kind, cause }: Fault, turn: number, isEarly: boolean): Backoff {

@@ -35,16 +35,20 @@ export class SnapshotSource {
 		this.follower = new BranchFollower(host.ctx.sessionManager);
 	}
 
+	get tracker(): ContextTracker {
+		return this.follower.sync();
+	}
+
 	/** `chosen` is what the user has set by command. */
 	take(chosen: Partial<Settings>): Snapshot {
 		const { pi, ctx } = this.host;
-		const tracker = this.follower.sync();
+		const { tracker } = this;
 		const model = physicalModel(ctx, tracker.lastReply);
 		const window = model ? Math.min(model.contextWindow, tracker.overflows.windowOf(nameOf(model))) : 0;
 		return {
 			...this.configure(model, chosen),
 			tracker,
-			size: measureSize(tracker, window, unrecordedPrompt(pi, ctx, tracker.fixed)),
+			size: measureSize(tracker, window, unrecordedPrompt(pi, ctx, tracker)),
 			model,
 			isIdle: ctx.isIdle(),
 			ui: ctx.mode === "tui" ? "tui" : ctx.hasUI ? "other" : "none",

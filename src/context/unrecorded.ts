@@ -1,14 +1,19 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { sum } from "../values.ts";
-import { declarationChars, type FixedPrompt } from "./fixed-prompt.ts";
+import { declarationChars } from "./fixed-prompt.ts";
 import type { Unrecorded } from "./size.ts";
+import type { ContextTracker } from "./tracker.ts";
 
 /** Pi records the prompt and tools only when it sends them, so a new session or a reload is ahead of its record. */
-export function unrecordedPrompt(pi: ExtensionAPI, ctx: ExtensionContext, recorded: FixedPrompt): Unrecorded {
+export function unrecordedPrompt(
+	pi: ExtensionAPI,
+	ctx: ExtensionContext,
+	{ fixed: recorded, isEstimate }: ContextTracker,
+): Unrecorded {
 	const newTools = pi.getActiveTools().filter((name) => !recorded.toolNames.has(name));
 	const declarations = newTools.length > 0 ? pi.getAllTools().filter(({ name }) => newTools.includes(name)) : [];
 	// During a run the prompt may be one that an extension forced, which usage already covers.
-	const isComparable = ctx.isIdle() || !recorded.isMeasured;
+	const isComparable = ctx.isIdle() || (isEstimate && !recorded.isMeasured);
 	return {
 		promptChars: isComparable ? Math.max(0, ctx.getSystemPrompt().length - recorded.promptChars) : 0,
 		toolChars: sum(declarations, declarationChars),

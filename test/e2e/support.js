@@ -144,3 +144,8 @@ export async function workUntil(pi, word) {
 		await pi.prompt(work(1, prompts < 2 ? 25_600 : 4800));
 	}
 }
+
+export const lastAnswer = async (pi) => (await pi.send("get_last_assistant_text")).text;
+export const refused = (model) =>
+	model.requests.flatMap(({ kind, error }) => (error ? `${kind}: ${error.message}` : []));
+export const switchTo = (pi, modelId) => pi.send("set_model", { provider: "scripted", modelId });

@@ -1,0 +1,152 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { cutKeeping } from "../../src/compaction/cut.ts";
+import { step } from "../../src/compaction/machine.ts";
+import { INITIAL_STATE } from "../../src/compaction/state.ts";
+import { BranchFollower } from "../../src/context/follow.ts";
+import { measureSize } from "../../src/context/size.ts";
+import { readPiSettings } from "../../src/pi/settings.ts";
+import { parseSettings } from "../../src/settings/parse.ts";
+import { Branch, usage } from "../branch.js";
+
+const model = { provider: "p", id: "m", contextWindow: 200_000, baseUrl: "https://p.invalid", cost: { input: 3 } };
+
+/** A branch of about `k` thousand tokens. The trigger is at 80k, the head start at 70k and the ceiling at 100k. */
+function snapshotOf({ k, settings, isIdle = false, ui = "tui" }) {
+	const branch = new Branch();
+	branch.user("Go.");
+	for (let turn = 0; turn < k; turn++)
+		branch.tool("read", { turn }, "x".repeat(3000), { usage: usage(500 + turn * 1000, 5) });
+	const tracker = new BranchFollower(branch.session).sync();
+	const size = measureSize(tracker, model.contextWindow, { promptChars: 0, toolChars: 0 });
+	const parsed = parseSettings({ autoCompactPct: settings }, []);
+	return { ...parsed, tracker, size, piSettings: readPiSettings({}, model), model, isIdle, ui };
+}
+
+const summary = { id: "s", text: "Summary." };
+function jobOf(name, { tracker }) {
+	const common = { cause: "size", cut: cutKeeping(tracker, 5000, []), tokens: 71_000, trigger: 80_000, startedAt: 0 };
+	return {
+		none: { kind: "none" },
+		queued: { kind: "queued", instructions: "" },
+		writing: { kind: "writing", ...common },
+		"writing by Pi": { kind: "writing", ...common, cut: undefined },
+		ready: { kind: "ready", ...common, summary },
+		"ready, asked for": { kind: "ready", ...common, summary, cause: "user" },
+		"ready, offered": { kind: "ready", ...common, summary, isOffered: true },
+	}[name];
+}
+
+const request = { type: "request" };
+const turnEnd = { type: "turnEnd", isGood: true, goesOn: true, drafts: [] };
+const finalTurnEnd = { ...turnEnd, goesOn: false };
+const settled = { type: "settled", isGood: true, isAborted: false };
+const piCompacting = { type: "piCompacting", isAutomatic: true, requestTokens: 0 };
+const message = (k, goesOn = true) => ({ type: "message", tokens: k * 1000, isGood: true, goesOn });
+const failed = (kind) => ({ type: "failed", fault: { kind, cause: "why" } });
+const backoff = (fields) => ({ state: { backoff: { ...INITIAL_STATE.backoff, ...fields } } });
+const [blocking, idleMode] = [{ settings: { mode: "blocking" } }, { settings: { mode: "idle" } }];
+const idle = { isIdle: true };
+const overRpc = { isIdle: true, ui: "other" };
+
+// biome-ignore format: one transition a line
+const TRANSITIONS = [
+	// job before, thousands of tokens, event, job after, effects, what else holds
+	["none", 60, request, "none", ""],
+	["none", 72, request, "writing", "write"],
+	["none", 72, request, "none", "", blocking],
+	["none", 72, request, "none", "", { settings: { enabled: false } }],
+	["none", 72, request, "none", "", backoff({ wasted: 2 })],
+	["none", 72, request, "none", "", backoff({ isLastChance: true })],
+	["none", 72, request, "none", "", { state: { oneAtATime: ["p/m"] } }],
+	["none", 72, settled, "writing", "write"],
+	["none", 72, settled, "none", "", { ui: "none" }],
+	["none", 72, { ...settled, isAborted: true }, "none", ""],
+	["none", 72, { ...settled, isGood: false }, "none", ""],
+	["none", 82, settled, "none", "", backoff({ wasted: 2 })],
+	["none", 82, turnEnd, "writing", "write"],
+	["none", 82, turnEnd, "writing", "write wait", blocking],
+	["none", 82, turnEnd, "writing", "write wait", backoff({ wasted: 2 })],
+	["none", 82, turnEnd, "none", "", backoff({ pausedBy: "why" })],
+	["none", 82, turnEnd, "none", "", backoff({ gap: { untilTurn: 83 } })],
+	["none", 82, turnEnd, "none", "", { settings: { debounceTurns: 83 } }],
+	["none", 82, turnEnd, "none", "", idleMode],
+	["none", 82, { ...turnEnd, drafts: [{ type: "compaction" }] }, "none", ""],
+	["none", 110, request, "writing", "write"],
+	["none", 110, request, "writing", "write wait", { ui: "none" }],
+	["none", 193, request, "writing", "write wait", backoff({ pausedBy: "why", hasHung: true })],
+	["none", 193, request, "writing", "write wait", idleMode],
+	["none", 193, request, "none", "", backoff({ pausedBy: "why", lastResortAt: 190 })],
+	["none", 198, request, "writing", "write wait", backoff({ pausedBy: "why", lastResortAt: 190 })],
+	["none", 198, request, "none", "", backoff({ pausedBy: "why", lastResortAt: 198 })],
+	["none", 198, request, "none", "", { settings: { enabled: false } }],
+	["none", 82, { type: "changed" }, "none", "", idle],
+	["none", 82, { type: "idle" }, "writing", "askPi", { ...idleMode, ...idle }],
+	["none", 82, { type: "idle" }, "none", "", { ...idleMode, ...overRpc }],
+	["none", 82, { type: "prompt" }, "writing", "askPi", { ...idleMode, ...overRpc }],
+	["none", 40, { type: "now", instructions: "" }, "writing", "write"],
+	["none", 40, { type: "now", instructions: "" }, "queued", "", idleMode],
+	["none", 5, { type: "now", instructions: "" }, "none", ""],
+	["none", 190, piCompacting, "none", ""],
+	["none", 190, { ...piCompacting, requestTokens: 210_000 }, "writing", "write wait"],
+	["none", 72, message(73), "none", ""],
+	["none", 79, message(81), "none", "listen"],
+	["none", 79, message(81, false), "none", ""],
+	["queued", 40, { type: "idle" }, "writing", "askPi", { ...idleMode, ...overRpc }],
+	["queued", 40, { type: "switched" }, "none", "", { settings: { enabled: false } }],
+
+	["writing", 90, turnEnd, "writing", ""],
+	["writing", 101, turnEnd, "writing", "wait"],
+	["writing", 101, finalTurnEnd, "writing", ""],
+	["writing", 101, turnEnd, "writing", "", backoff({ hasHung: true })],
+	["writing", 75, { type: "written", summary }, "ready", ""],
+	["writing", 82, { type: "written", summary }, "ready", "askPi", idle],
+	["writing", 75, failed("rejection"), "none", "discard"],
+	["writing", 101, { type: "cancelled" }, "none", "discard"],
+	["writing", 75, { type: "replied", fault: "rateLimit", sharesProvider: true }, "none", "discard listen", { state: { isBeside: true } }],
+	["writing", 75, { type: "replied", fault: "outage", sharesProvider: true }, "none", "discard listen", { state: { isBeside: true } }],
+	["writing", 75, { type: "replied", fault: "rateLimit", sharesProvider: false }, "writing", "", { state: { isBeside: true } }],
+	["writing", 75, { type: "replied", fault: "rejection", sharesProvider: true }, "writing", "", { state: { isBeside: true } }],
+	["writing", 75, { type: "rateLimited" }, "writing", ""],
+	["writing", 75, { type: "treeMoved" }, "none", "discard"],
+	["writing", 75, { type: "closed" }, "none", "discard"],
+	["writing", 185, piCompacting, "writing", "wait"],
+	["writing", 185, piCompacting, "none", "discard", backoff({ hasHung: true })],
+	["writing by Pi", 82, { type: "switched" }, "writing", "", { settings: { enabled: false } }],
+	["writing by Pi", 82, failed("outage"), "none", ""],
+
+	["ready", 75, turnEnd, "ready", ""],
+	["ready", 40, turnEnd, "ready", ""],
+	["ready", 75, message(76), "ready", ""],
+	["ready", 79, message(81, false), "ready", "listen"],
+	["ready", 82, turnEnd, "ready", "hand setRecall"],
+	["ready", 82, finalTurnEnd, "ready", "hand setRecall"],
+	["ready", 82, { ...turnEnd, isGood: false }, "ready", ""],
+	["ready", 82, { ...turnEnd, drafts: [{ type: "context_edit", targetId: "old" }] }, "writing", "discard write"],
+	["ready", 82, request, "ready", "use setRecall"],
+	["ready", 82, { type: "runStart" }, "ready", "use setRecall"],
+	["ready", 82, { type: "idle" }, "ready", "", overRpc],
+	["ready", 82, { type: "idle" }, "ready", "", { ...idle, state: { hold: "shell" } }],
+	["ready", 82, { type: "prompt" }, "ready", "askPi", overRpc],
+	["ready", 82, { type: "changed" }, "none", "discard", { settings: { threshold: 0.75 } }],
+	["ready", 82, piCompacting, "ready", "hand setRecall"],
+	["ready", 82, { ...piCompacting, isAutomatic: false }, "none", "discard"],
+	["ready, asked for", 40, turnEnd, "ready", "hand setRecall", { settings: { enabled: false } }],
+	["ready, asked for", 12, { type: "idle" }, "ready", "use setRecall", overRpc],
+	["ready, offered", 82, { ...piCompacting, isAutomatic: false }, "ready", "hand setRecall"],
+	["ready, offered", 82, failed("rejection"), "ready", "use setRecall"],
+];
+
+const isAction = ({ type, isOn }) => !["say", "warnOnce"].includes(type) && isOn !== false;
+
+for (const [before, k, event, after, effects, { state: changes, ...rest } = {}] of TRANSITIONS) {
+	const { type, ...fields } = event;
+	test(`${before} at ${k}k, ${type} ${JSON.stringify({ ...fields, ...changes, ...rest })} → ${after} ${effects}`, () => {
+		const snapshot = snapshotOf({ k, ...rest });
+		const seen = { tracker: snapshot.tracker, isSaved: true };
+		const state = Object.freeze({ ...INITIAL_STATE, seen, job: Object.freeze(jobOf(before, snapshot)), ...changes });
+		const result = step(state, event, snapshot, 0);
+		const actions = result.effects.filter(isAction).map((effect) => effect.type);
+		assert.deepEqual([result.state.job.kind, actions.join(" ")], [after, effects]);
+	});
+}

@@ -1,0 +1,164 @@
+// Never worse than plain Pi: both play the same generated session, against the same generated provider.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import * as fc from "fast-check";
+import { oneAtATime, windows } from "../../dev/model/dialects.ts";
+import { blankSummary, filler } from "../../dev/model/text.ts";
+import { SEEDED } from "../branch.js";
+import { compactions, lastAnswer, stage, switchTo } from "./support.js";
+
+const often = (usual, ...others) => fc.constantFrom(usual, usual, usual, ...others);
+const MODELS = [
+	{ id: "main" },
+	{ id: "middle", contextWindow: 64_000 },
+	{ id: "small", contextWindow: 32_768 },
+	{ id: "boastful", contextWindow: 131_072 },
+].map((model) => ({ maxTokens: 4000, reasoning: true, ...model }));
+const REAL_WINDOWS = { main: 200_000, middle: 64_000, small: 32_768, boastful: 40_000 };
+const modelId = fc.constantFrom(...MODELS.map(({ id }) => id));
+
+const task = fc.record({
+	pasteChars: often(0, 8000, 70_000),
+	results: fc.array(fc.constantFrom(300, 5000, 5000, 14_000, 14_000, 45_000), { minLength: 2, maxLength: 9 }),
+	before: fc.oneof(fc.constantFrom("nothing", "pin", "unpin", "now", "restart"), modelId),
+	/** What goes wrong once, at the task's second step. */
+	mishap: often("nothing", "esc", "error"),
+});
+const scenario = fc.record({
+	tasks: fc.array(task, { minLength: 3, maxLength: 5 }),
+	first: modelId,
+	settings: fc.record({
+		mode: often("background", "blocking", "idle"),
+		maxTokens: fc.constantFrom(0, 16_000, 30_000),
+		debounceTurns: often(5, 0, 40),
+	}),
+	hasRetries: often(true, false),
+	hasPiCompaction: often(true, false),
+	hasOneSlot: often(false, true, true),
+	usage: often("true", "none", "unsent reasoning"),
+	outage: fc.record({ from: fc.nat(12), steps: fc.nat(8), how: fc.constantFrom(429, 503, 400, "empty", "hang") }),
+});
+
+/** The furthest step that the text shows, as [task, step]. A prompt is step 0. */
+function progressIn(text) {
+	const marks = [...text.matchAll(/STEP-(\d+)-(\d+)/g)].map(([, ...numbers]) => numbers.map(Number));
+	return marks.sort((a, b) => a[0] - b[0] || a[1] - b[1]).at(-1) ?? [0, 0];
+}
+
+const USAGE = {
+	true: () => undefined,
+	none: () => ({ input: 0, output: 0, cacheRead: 0, cacheWrite: 0 }),
+	"unsent reasoning": (step) => (step % 2 ? { output: 3500 } : undefined),
+};
+
+/** The model knows only what each request shows, so a lost message makes it repeat a step or skip one. */
+async function play(drawn, hasExtension) {
+	const { tasks, outage } = drawn;
+	const cleanUps = [];
+	const mishaps = new Set();
+	const done = [];
+	let [pi, wasAborted] = [undefined, false];
+	const isDown = () => done.length >= outage.from && done.length < outage.from + outage.steps;
+	const { model, open, args, plainArgs } = await stage(
+		{ after: (cleanUp) => cleanUps.push(cleanUp) },
+		{
+			models: MODELS.toSorted((a, b) => (b.id === drawn.first) - (a.id === drawn.first)),
+			model: { dialects: [windows(REAL_WINDOWS), ...(drawn.hasOneSlot ? [oneAtATime] : [])] },
+			settings: drawn.settings,
+			piSettings: {
+				compaction: { enabled: drawn.hasPiCompaction },
+				retry: {
+					enabled: drawn.hasRetries,
+					baseDelayMs: 5,
+					provider: { timeoutMs: outage.how === "hang" ? 500 : undefined },
+				},
+			},
+			async summary(request) {
+				await sleep(15);
+				if (!isDown()) return { text: `${blankSummary(1500)} STEP-${progressIn(request.text).join("-")}` };
+				if (outage.how === "hang") return sleep(600, { error: { status: 504, message: "gone" } });
+				return outage.how === "empty" ? { text: "" } : { error: { status: outage.how, message: "down" } };
+			},
+			async agent(request) {
+				const [at, step] = progressIn(request.text);
+				const { results, mishap } = tasks[at];
+				if (step === 1 && !mishaps.has(at) && mishaps.add(at)) {
+					if (mishap === "error") return { error: { status: 500, message: "hiccup" } };
+					wasAborted = mishap === "esc";
+					if (wasAborted) await pi.send("abort");
+				}
+				const usage = USAGE[drawn.usage](step);
+				if (step === results.length) return { text: `Task ${at} took ${step} steps.`, usage };
+				return { calls: [{ name: "work", args: { chars: results[step], note: `STEP-${at}-${step + 1}` } }], usage };
+			},
+		},
+	);
+	const launch = (...extra) => {
+		pi = hasExtension ? open([...extra, "--auto-compact", "on"], args) : open(extra, plainArgs);
+		pi.on("tool_execution_start", (event) => done.push(event.args.note));
+	};
+	const ours = (command) => () => hasExtension && pi.command(`/auto-compact ${command}`);
+	const ACTIONS = {
+		nothing() {},
+		pin: ours("pin Use tabs."),
+		unpin: ours("unpin 1"),
+		now: drawn.settings.mode === "idle" ? () => {} : ours("now"),
+		restart: () => pi.close().then(() => launch("--continue")),
+	};
+	const answers = [];
+	let stored;
+	try {
+		launch();
+		for (const [at, { before, pasteChars }] of tasks.entries()) {
+			await (ACTIONS[before] ?? (() => switchTo(pi, before)))();
+			await pi.prompt(`STEP-${at}-0 ${filler(pasteChars, at)}`);
+			if (wasAborted) await pi.prompt("Go on.");
+			wasAborted = false;
+			const answer = await lastAnswer(pi);
+			if (!answer?.startsWith(`Task ${at} `)) break;
+			answers.push(answer);
+		}
+		stored = (await compactions(pi)).length;
+	} finally {
+		for (const cleanUp of cleanUps) await cleanUp();
+	}
+	const log = model.requests.map(
+		({ kind, model, tokens, error }) => `${kind} ${model} ${tokens} ${error?.status ?? ""}`,
+	);
+	// Nothing helps if the window fills while no summary can be had. Plain Pi, compacting at other times, may be luckier.
+	const isCornered = isDown() && model.requests.slice(-3).some((request) => request.kind !== "agent");
+	return {
+		answers,
+		done,
+		stored,
+		isCornered: isCornered && answers.length < tasks.length,
+		summaries: model.summaryRequests,
+		log: [...log, ...pi.warnings].join("\n"),
+	};
+}
+
+test("whenever plain Pi finishes, we finish with the same answer, and few summary requests", async () => {
+	const seen = { tasks: 0, compactions: 0, failures: 0 };
+	const property = fc.asyncProperty(scenario, async (drawn) => {
+		const [plain, ours] = [await play(drawn, false), await play(drawn, true)];
+		if (ours.isCornered) return;
+		assert.deepEqual(ours.answers.slice(0, plain.answers.length), plain.answers, ours.log);
+		const repeats = ({ done }) => done.length - new Set(done).size;
+		assert.ok(repeats(ours) <= repeats(plain) || drawn.settings.mode === "idle", `${ours.done}\n${ours.log}`);
+		// A compaction may take two parts and two wasted attempts; a turn of an outage, two routes and Pi's retries.
+		const most = 4 * (ours.stored + 1) + 8 * drawn.outage.steps;
+		assert.ok(ours.summaries.length <= most + plain.summaries.length && ours.stored <= ours.done.length + 5, ours.log);
+		seen.tasks += plain.answers.length;
+		seen.compactions += ours.stored;
+		seen.failures += ours.summaries.filter((request) => request.error || request.cancelled).length;
+	});
+	const { RUNS = 20, SEED = SEEDED.seed } = process.env;
+	await fc.assert(property, {
+		seed: Number(SEED),
+		numRuns: Number(RUNS),
+		endOnFailure: true,
+		includeErrorInReport: true,
+	});
+	assert.ok(seen.tasks >= 30 && seen.compactions >= 30 && seen.failures >= 5, JSON.stringify(seen));
+});

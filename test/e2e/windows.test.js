@@ -1,0 +1,122 @@
+// Small windows, and windows smaller than declared.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { windows } from "../../dev/model/dialects.ts";
+import { filler } from "../../dev/model/text.ts";
+import { compactions, lastAnswer, refused, start, switchTo, until, work } from "./support.js";
+
+const model = { dialects: [windows({ small: 32_768, tiny: 16_384, boastful: 32_768 })] };
+const MODELS = {
+	vast: { contextWindow: 1_000_000 },
+	small: { contextWindow: 32_768, maxTokens: 4000 },
+	tiny: { contextWindow: 16_384, maxTokens: 4000 },
+	boastful: { contextWindow: 131_072, maxTokens: 4000 },
+};
+const on = (...ids) => ({ model, models: ids.map((id) => ({ id, ...MODELS[id] })), settings: { maxTokens: 0 } });
+const paste = `say: read this. ${filler(100_000, 5)} THE END`;
+
+for (const position of ["on", "off"]) {
+	test(`switched ${position}, what was carried on a 1M model shrinks to a 32k one`, async (t) => {
+		const { pi, model } = await start(t, on("vast", "small"));
+		await pi.prompt(paste);
+		await pi.prompt(work(14));
+		await pi.command("/auto-compact now");
+		await until(async () => (await compactions(pi)).length);
+		await pi.prompt("say hi");
+		assert.ok(model.agentRequests.at(-1).tokens > 45_000);
+		await pi.command(`/auto-compact ${position}`);
+		await switchTo(pi, "small");
+		await pi.prompt(work(3));
+		assert.deepEqual([await lastAnswer(pi), refused(model)], ["done", []]);
+		assert.match(model.agentRequests.at(-1).text, /say: read this[\s\S]*left out of entry[\s\S]*THE END/);
+	});
+}
+
+test("shrinking what is carried needs no summary, and leaves room for the reply", async (t) => {
+	const options = { ...on("vast", "small"), settings: { maxTokens: 0, keepRecentTokens: 1000 } };
+	const { pi, model } = await start(t, options);
+	await pi.prompt(paste);
+	await pi.prompt(work(2));
+	await pi.command("/auto-compact now");
+	await until(() => pi.bar.includes("~"));
+	await pi.prompt("say hi");
+	await switchTo(pi, "small");
+	await pi.prompt("say more");
+	assert.deepEqual([await lastAnswer(pi), refused(model), model.summaryRequests.length], ["done", [], 1]);
+});
+
+test("one message too large for a summary request is split, and all of it is read", async (t) => {
+	const { pi, model } = await start(t, on("vast", "small"));
+	await pi.prompt(`${paste} ${filler(60_000)} THE VERY END`);
+	await pi.prompt(work(14));
+	await switchTo(pi, "small");
+	await pi.prompt("say hi");
+	assert.deepEqual([await lastAnswer(pi), refused(model)], ["done", []]);
+	const read = model.summaryRequests.map((request) => request.text).join();
+	assert.match(read, /say: read this[\s\S]*THE END[\s\S]*THE VERY END/);
+});
+
+test("a summary request that overflows against the estimate is sent again in smaller parts", async (t) => {
+	const overflow = { error: { status: 400, message: "context length exceeded" } };
+	const { pi } = await start(t, {
+		settings: { mode: "blocking" },
+		model: { cache: false },
+		summary: (request) => (request.tokens > 5000 ? overflow : undefined),
+	});
+	await pi.prompt(work(16));
+	assert.deepEqual([(await compactions(pi)).length, pi.warnings], [1, []]);
+});
+
+test("a full window outranks the debounce and a pause", async (t) => {
+	const { pi, model } = await start(t, {
+		...on("small"),
+		settings: { maxTokens: 0, debounceTurns: 3 },
+		piSettings: { compaction: { enabled: false } },
+		args: ["--auto-compact", "on"],
+		summary: () => (model.agentRequests.length < 5 ? { text: "" } : undefined),
+	});
+	await pi.prompt(work(8, 14_000));
+	assert.ok(pi.bars.some((bar) => /paused$/.test(bar)));
+	await pi.prompt(work(6, 36_000));
+	assert.deepEqual([await lastAnswer(pi), refused(model)], ["done", []]);
+});
+
+test("at 16k it stays off, says in time how to turn it on, and then finishes 80 turns", async (t) => {
+	const { pi, model } = await start(t, on("tiny"));
+	await pi.prompt("say hi");
+	assert.deepEqual(pi.warnings, []);
+	await pi.prompt(work(3));
+	assert.match(pi.bar, /off$/);
+	assert.match(pi.warnings.join(), /16k window is under minContextWindow.*\/auto-compact on/);
+	assert.match(await pi.command("/auto-compact on"), /is on for this session, at 8k/);
+	await pi.prompt(work(80));
+	assert.deepEqual([await lastAnswer(pi), refused(model), pi.warnings.length], ["done", [], 1]);
+	assert.ok(model.requests.every(({ body }) => body.max_completion_tokens >= 1000));
+});
+
+test("a result that could never be sent is summarised too, but not for ever", async (t) => {
+	let reads = 1;
+	const agent = () => (reads-- > 0 ? { calls: [{ name: "work", args: { chars: 60_000 } }] } : { text: "done" });
+	const { pi, model } = await start(t, { ...on("tiny"), agent, args: ["--auto-compact", "on"] });
+	await pi.prompt("Read it.");
+	assert.deepEqual([await lastAnswer(pi), refused(model)], ["done", []]);
+	reads = 30;
+	await pi.prompt("Read it again.");
+	assert.ok(model.agentRequests.length < 10 && refused(model).length > 0);
+});
+
+for (const enabled of [true, false]) {
+	test(`the real window is learned from one overflow, with Pi's compaction ${enabled ? "on" : "off"}`, async (t) => {
+		const args = ["--auto-compact", "on"];
+		const { pi, model, open } = await start(t, { ...on("boastful"), args, piSettings: { compaction: { enabled } } });
+		await pi.prompt(work(50));
+		assert.deepEqual([await lastAnswer(pi), refused(model).length, pi.warnings.length], ["done", 1, 1]);
+		assert.match(pi.warnings[0], /boastful has a 33k window, not 131k/);
+		assert.match(pi.bar, /k\/33k/);
+		await pi.close();
+		const resumed = open(["--continue"]);
+		assert.match(await until(() => resumed.bar), /k\/33k/);
+		await switchTo(resumed, "boastful");
+		await until(() => /k\/131k/.test(resumed.bar));
+	});
+}

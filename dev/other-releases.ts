@@ -19,7 +19,14 @@ function install(version: string): string {
 	return piCli(prefix);
 }
 
-const env = { ...process.env, PI_RELEASE: OLDEST_PI, PI_CLI: install(OLDEST_PI), TOO_OLD_PI_CLI: install(TOO_OLD_PI) };
+// A process for each generated session is slow, so fewer are played.
+const env = {
+	RUNS: "4",
+	...process.env,
+	PI_RELEASE: OLDEST_PI,
+	PI_CLI: install(OLDEST_PI),
+	TOO_OLD_PI_CLI: install(TOO_OLD_PI),
+};
 const files = readdirSync(join(ROOT, "test/e2e"))
 	.filter((name) => name.endsWith(".test.js") && name !== IN_PROCESS)
 	.map((name) => join("test/e2e", name));

@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { cutKeeping } from "../../src/compaction/cut.ts";
 import { step } from "../../src/compaction/machine.ts";
 import { INITIAL_STATE } from "../../src/compaction/state.ts";
+import { statusOf } from "../../src/compaction/status.ts";
 import { BranchFollower } from "../../src/context/follow.ts";
 import { measureSize } from "../../src/context/size.ts";
 import { readPiSettings } from "../../src/pi/settings.ts";
@@ -59,6 +60,10 @@ const TRANSITIONS = [
 	["none", 72, request, "none", "", backoff({ wasted: 2 })],
 	["none", 72, request, "none", "", backoff({ isLastChance: true })],
 	["none", 72, request, "none", "", { state: { oneAtATime: ["p/m"] } }],
+	["none", 186, request, "none", "", { state: { raise: { trigger: 190_000 } } }],
+	["none", 40, { type: "settling" }, "none", "retry", { state: { retry: { after: "rateLimit", isSpent: false } } }],
+	["none", 40, { type: "settling" }, "none", "", { state: { retry: { after: "rateLimit", isSpent: true } } }],
+	["none", 40, { type: "settling" }, "none", "", { state: { retry: { after: "overflow", isSpent: false } } }],
 	["none", 72, settled, "writing", "write"],
 	["none", 72, settled, "none", "", { ui: "none" }],
 	["none", 72, { ...settled, isAborted: true }, "none", ""],
@@ -150,3 +155,9 @@ for (const [before, k, event, after, effects, { state: changes, ...rest } = {}] 
 		assert.deepEqual([result.state.job.kind, actions.join(" ")], [after, effects]);
 	});
 }
+
+test("the bar says paused only past the trigger, before any event has ended the pause", () => {
+	const { state } = backoff({ pausedBy: "why" });
+	const words = [40, 82].map((k) => statusOf({ ...INITIAL_STATE, ...state }, snapshotOf({ k })).word);
+	assert.deepEqual(words, [undefined, "paused"]);
+});

@@ -81,3 +81,12 @@ test("followed step by step or read at once, the tracker holds Pi's own projecti
 	});
 	await fc.assert(property, SEEDED);
 });
+
+test("a window that an overflow named holds until a larger request succeeds", () => {
+	const branch = new Branch();
+	branch.reply({ stopReason: "error", errorMessage: "prompt is too long: 40000 tokens > 32000 maximum" });
+	branch.reply({ usage: usage(31_000) });
+	assert.equal(trackerOf(branch).overflows.windowOf("p/m"), 32_000);
+	branch.reply({ usage: usage(33_000) });
+	assert.equal(trackerOf(branch).overflows.windowOf("p/m"), Infinity);
+});

@@ -85,7 +85,8 @@ const BAD_SUMMARIES = {
 for (const [name, [reply, cause]] of Object.entries(BAD_SUMMARIES)) {
 	test(`a summary that ${name} is reported once and pauses until /auto-compact on`, async (t) => {
 		const summary = (_, n) => (n === 1 ? reply : undefined);
-		const { pi, model } = await start(t, { settings: blocking(), summary, model: { cache: false } });
+		const models = [{ id: "main", maxTokens: 64_000 }];
+		const { pi, model } = await start(t, { settings: blocking(), summary, models, model: { cache: false } });
 		await pi.prompt(work(24));
 		assert.deepEqual([model.summaryRequests.length, model.agentRequests.length], [1, 25]);
 		assert.equal((await compactions(pi)).length, 0);

@@ -160,5 +160,5 @@ test("whenever plain Pi finishes, we finish with the same answer, and few summar
 		endOnFailure: true,
 		includeErrorInReport: true,
 	});
-	assert.ok(seen.tasks >= 30 && seen.compactions >= 30 && seen.failures >= 5, JSON.stringify(seen));
+	assert.ok(seen.tasks >= RUNS && seen.compactions >= RUNS && seen.failures >= RUNS / 4, JSON.stringify(seen));
 });

@@ -169,3 +169,14 @@ test("an error of Pi's in storing our summary is reported, and the summary is us
 	assert.ok(model.agentRequests.at(-1).tokens < 10_000);
 	assert.equal((await compactions(pi)).length, 1);
 });
+
+test("a gateway's timeout is not sat through again for each of Pi's retries", async (t) => {
+	const summary = () => error(504, "Gateway Timeout");
+	const { pi, model } = await start(t, {
+		summary,
+		settings: { mode: "blocking" },
+		piSettings: { retry: { baseDelayMs: 1 } },
+	});
+	await pi.prompt(work(14, 6600));
+	assert.equal(model.summaryRequests.length, 1);
+});

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { count, stage, work } from "./support.js";
 
 /** One real session per format version, holding every kind of stored data. Never edit one; add the next. */
-for (const version of [1]) {
+for (const version of [1, 2]) {
 	test(`a session in format ${version} opens whole, and compacts on`, async (t) => {
 		const { open, model, sandbox } = await stage(t, { settings: { mode: "blocking" } });
 		const stored = readFileSync(join(import.meta.dirname, `../fixtures/format-${version}.jsonl`), "utf8");
@@ -16,12 +16,9 @@ for (const version of [1]) {
 		assert.match(await pi.command("/auto-compact recall vault"), /The vault code is 7000/);
 
 		await pi.prompt(work(18));
-		const { sections } = stored
-			.trim()
-			.split("\n")
-			.map(JSON.parse)
-			.find((entry) => entry.data?.sections).data;
-		assert.ok(model.agentRequests[0].text.includes(sections));
+		const entries = stored.trim().split("\n").map(JSON.parse);
+		const { sections, summary } = entries.findLast(({ data }) => data?.sections ?? data?.summary).data;
+		assert.ok(model.agentRequests[0].text.includes(sections ?? summary));
 		const { text } = model.agentRequests.at(-1);
 		const parts = [
 			"never rename the public API",

@@ -40,8 +40,10 @@ test("shrinking what is carried needs no summary, and leaves room for the reply"
 	await pi.command("/auto-compact now");
 	await until(() => pi.bar.includes("~"));
 	await pi.prompt("say hi");
+	await pi.prompt("say again");
 	await switchTo(pi, "small");
 	await pi.prompt("say more");
+	assert.equal(model.agentRequests.at(-1).body.max_completion_tokens, 4000);
 	assert.deepEqual([await lastAnswer(pi), refused(model), model.summaryRequests.length], ["done", [], 1]);
 });
 

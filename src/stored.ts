@@ -10,6 +10,7 @@ export const EXTENSION_TEXT_ENTRY = `${NAME}:extension-text`;
 export const REDACTION_ENTRY = `${NAME}:redaction`;
 export const CARRY_ENTRY = `${NAME}:carry`;
 export const SUMMARY_ENTRY = `${NAME}:summary`;
+export const LESSON_ENTRY = `${NAME}:lesson`;
 export const CUT_ENTRY = `${NAME}:cut`;
 
 export type Route = "cached" | "transcript";
@@ -67,6 +68,13 @@ export interface SummaryInUse extends CompactionResult<CompactionDetails> {
 	version: number;
 }
 
+/** What a summary request has shown about a model. */
+export interface Lesson {
+	version: number;
+	model: string;
+	lesson: string;
+}
+
 /** Each version has only added to the one before. */
 function isKnownVersion(version: unknown): boolean {
 	return typeof version === "number" && version >= 1 && version <= FORMAT_VERSION;
@@ -110,6 +118,10 @@ export function redactionOf(entry: SessionEntry): Redaction | undefined {
 
 export function carriedSectionsOf(entry: SessionEntry): CarriedSections | undefined {
 	return checked<CarriedSections>(customData(entry, CARRY_ENTRY), { compactionId: "string", sections: "string" });
+}
+
+export function lessonOf(entry: SessionEntry): Lesson | undefined {
+	return checked<Lesson>(customData(entry, LESSON_ENTRY), { model: "string", lesson: "string" });
 }
 
 /** The compaction that the entry is, or that it puts in use. */

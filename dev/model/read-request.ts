@@ -42,5 +42,5 @@ export function readTurns(body: Body): Turn[] {
 /** Tells summary requests apart by their wording, as a model would. */
 export function kindOf(turns: Turn[]): ModelRequest["kind"] {
 	if (turns[0]?.text.includes("You are a context summarization assistant")) return "transcript";
-	return turns.at(-1)?.text.startsWith("Pause the task") ? "cached" : "agent";
+	return turns.at(-1)?.text.includes("Pause the task") ? "cached" : "agent";
 }

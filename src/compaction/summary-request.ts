@@ -1,8 +1,12 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
+import type { Item } from "../context/context-window.ts";
 import type { Snapshot } from "../context/snapshot.ts";
-import { asSent } from "../messages.ts";
-import type { LiveRequests } from "../pi/live-requests.ts";
+import type { ContextTracker } from "../context/tracker.ts";
+import { asSent, modelOfReply } from "../messages.ts";
+import type { LiveRequest, LiveRequests } from "../pi/live-requests.ts";
+import { nameOf } from "../pi/models.ts";
+import type { Repeatable } from "../summary/cached-route.ts";
 import type { SummaryRequest } from "../summary/summariser.ts";
 import { type Cut, keptItems } from "./cut.ts";
 
@@ -26,6 +30,29 @@ function replacedMessages({ replaced }: Cut, boundary: Boundary | undefined): Ag
 	);
 }
 
+function repeatableOf(live: LiveRequest, tracker: ContextTracker): Repeatable {
+	const { items, entries } = tracker.context;
+	const sent = items.slice(
+		0,
+		items.findIndex((item) => item.message === live.reply),
+	);
+	const isOfTurn = ({ message: { role }, chars }: Item): boolean =>
+		role === "assistant" || role === "toolResult" || chars === 0;
+	const turn = sent.slice(sent.findLastIndex((item) => !isOfTurn(item)) + 1);
+	const refresh = entries.findLast((entry) => entry.type === "usage" && entry.kind === "cache_warm");
+	return {
+		...live,
+		readAt: Math.max(live.sentAt, refresh ? Date.parse(refresh.timestamp) : 0),
+		turn: {
+			tokens: tracker.tokensOf(turn),
+			lastMessageTokens: tracker.tokensOf(sent.slice(-1)),
+			hasReasoning: turn.some(
+				({ message }) => message.role === "assistant" && message.content.some(({ type }) => type === "thinking"),
+			),
+		},
+	};
+}
+
 /** The standing instructions, then those of an `/auto-compact now`. */
 export function focusOf({ settings }: Snapshot, requested: string | undefined): string {
 	return [settings.compactionInstructions, requested].filter(Boolean).join("\n");
@@ -43,6 +70,7 @@ export function summaryRequestFor(
 	const live = ifCurrent(requests.answered, cut);
 	// A request holds only what came before its reply. A summary of it must not replace more than that.
 	const holdsAllReplaced = keptItems(cut).some((item) => item.message === live?.reply);
+	const isSameModel = live && modelOfReply(live.reply) === nameOf(model);
 	const messages = asSent(replacedMessages(cut, boundary), ifCurrent(requests.shown, cut)?.messages);
 	return {
 		transcript: {
@@ -53,6 +81,7 @@ export function summaryRequestFor(
 		model: { ...model, contextWindow: size.window },
 		summaryModel: settings.summaryModel,
 		focus: focusOf(snapshot, instructions),
-		repeatable: holdsAllReplaced && tracker.readsCache ? live : undefined,
+		repeatable: live && holdsAllReplaced && isSameModel && tracker.readsCache ? repeatableOf(live, tracker) : undefined,
+		lessons: tracker.lessons,
 	};
 }

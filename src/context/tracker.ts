@@ -8,6 +8,7 @@ import { compactionRecordOf } from "../stored.ts";
 import { sum } from "../values.ts";
 import { ContextWindow, type EntryLookup, type Item } from "./context-window.ts";
 import { FixedPrompt } from "./fixed-prompt.ts";
+import { Lessons } from "./lessons.ts";
 import { Overflows } from "./overflows.ts";
 import { Pace } from "./pace.ts";
 import { type Bulk, TokenRate } from "./rate.ts";
@@ -47,6 +48,7 @@ export class ContextTracker {
 	readonly fixed = new FixedPrompt();
 	readonly rate = new TokenRate();
 	readonly pace = new Pace();
+	readonly lessons = new Lessons();
 	readonly overflows = new Overflows();
 	readonly rereading = new Rereading();
 	lastReply: AssistantMessage | undefined;
@@ -111,6 +113,7 @@ export class ContextTracker {
 
 	add(entry: SessionEntry): void {
 		if (entry.type === "message" && entry.message.role === "system") this.fixed.update(entry.message);
+		this.lessons.add(entry);
 		this.overflows.add(entry);
 		const { items: before, compaction: earlier } = this.context;
 		const added = this.context.add(entry);

@@ -16,8 +16,8 @@ export interface PiSettings {
 	silenceMs: number;
 }
 
-/** For users who switched Pi's timeout off: long enough for a slow machine to read a full window. */
-const LONGEST_SILENCE_MS = 30 * 60_000;
+/** What Pi passes when its timeout is switched off. */
+const NO_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** Pi throws on an invalid value of its own, and reports it itself. */
 function orDefault<T>(read: () => T, fallback: T): T {
@@ -42,6 +42,6 @@ export function readPiSettings(raw: RawSettings, model: Model<Api> | undefined):
 		userKeepRecentTokens: isKeepSet ? compaction.keepRecentTokens : undefined,
 		retry: manager.getRetrySettings(),
 		providerRetry,
-		silenceMs: silenceMs > 0 ? Math.min(silenceMs, 2 ** 31 - 1) : LONGEST_SILENCE_MS,
+		silenceMs: silenceMs > 0 ? Math.min(silenceMs, NO_TIMEOUT_MS) : NO_TIMEOUT_MS,
 	};
 }

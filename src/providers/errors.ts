@@ -1,8 +1,10 @@
 // What a provider's error message means. Pi hands us the text alone.
 import { type AssistantMessage, isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
+import { errorText } from "../text.ts";
+import { ruleInvokedBy } from "./rules.ts";
 
-/** The first three pass by themselves. A `rejection` would only come again. */
-export type FaultKind = "rateLimit" | "timeout" | "outage" | "overflow" | "rejection";
+/** The first three pass by themselves. An `objection` names a rule that we can keep; a `rejection` would only come again. */
+export type FaultKind = "rateLimit" | "timeout" | "outage" | "overflow" | "objection" | "rejection" | "badAnswer";
 
 export interface Fault {
 	kind: FaultKind;
@@ -37,14 +39,19 @@ export function faultKindOf(message: string): FaultKind {
 	const status = Number(STATUS.exec(message)?.[1]);
 	if (status === 429) return "rateLimit";
 	if (isContextOverflow(asReply(message))) return "overflow";
+	if (ruleInvokedBy(message)) return "objection";
 	if (status < 500 && status !== 408) return "rejection";
 	if (RATE_LIMIT.test(message)) return "rateLimit";
 	if (status === 408 || TIMEOUT.test(message)) return "timeout";
 	return status >= 500 || isRetryableAssistantError(asReply(message)) ? "outage" : "rejection";
 }
 
+export function faultOf(error: unknown): Fault {
+	return { kind: error instanceof ProviderError ? faultKindOf(error.message) : "badAnswer", cause: errorText(error) };
+}
+
 export function isPassing(kind: FaultKind): boolean {
-	return kind !== "overflow" && kind !== "rejection";
+	return kind === "rateLimit" || kind === "timeout" || kind === "outage";
 }
 
 /** The window that an overflow error names, if it names one. */

@@ -1,36 +1,110 @@
-// Appends one user message to a provider's payload, and changes nothing else.
+// Adds an instruction at the end of a provider's payload, and changes nothing before it.
+// The payload is the live request's own, so it is copied along the changed path and never written to.
 import { isRecord } from "../values.ts";
 
-type Payload = Record<string, unknown>;
+type Node = Record<string, unknown>;
+type Edit = (list: unknown[], text: string) => unknown[];
 
-interface Shape {
-	list: "messages" | "input";
-	append(list: unknown[], text: string): unknown[];
+/** A user message of its own, or text that continues the agent's turn, as the end of a tool result. */
+export type Shape = "user" | "inTurn";
+
+interface Format extends Partial<Record<Shape, Edit>> {
+	/** Where the payload has its messages. */
+	path: readonly string[];
 }
 
-const RESPONSES: Shape = {
-	list: "input",
-	append: (list, text) => [...list, { role: "user", content: [{ type: "input_text", text }] }],
+const CALL = { id: "summary01", name: "next_step" };
+
+function lastOf(list: readonly unknown[]): Node {
+	const last = list.at(-1);
+	return isRecord(last) ? last : {};
+}
+
+/** Continues the last message in `field`, which holds either text or blocks. */
+function continued(list: unknown[], field: string, text: string, block: Node): unknown[] {
+	const { [field]: old } = lastOf(list);
+	return list.with(-1, { ...lastOf(list), [field]: Array.isArray(old) ? [...old, block] : `${old}\n\n${text}` });
+}
+
+const CHAT: Format = {
+	path: ["messages"],
+	user: (list, text) => [...list, { role: "user", content: text }],
+	inTurn: (list, text) => continued(list, "content", text, { type: "text", text }),
 };
 
-const SHAPES: Record<string, Shape> = {
-	"anthropic-messages": {
-		list: "messages",
-		// No cache_control, as four may be in use already. Effort markers and prompt updates must stay last.
-		append(list, text) {
-			const end = list.findLastIndex((message) => !isRecord(message) || message.role !== "system") + 1;
-			return list.toSpliced(end, 0, { role: "user", content: [{ type: "text", text }] });
-		},
-	},
-	"openai-completions": { list: "messages", append: (list, text) => [...list, { role: "user", content: text }] },
+const RESPONSES: Format = {
+	path: ["input"],
+	user: (list, text) => [...list, { role: "user", content: [{ type: "input_text", text }] }],
+	inTurn: (list, text) =>
+		continued(list, "output" in lastOf(list) ? "output" : "content", text, { type: "input_text", text }),
+};
+
+/** Effort markers and prompt updates must stay last. Nothing gets `cache_control`, as four may be in use already. */
+function beforeMarkers(list: unknown[], ...messages: Node[]): unknown[] {
+	return list.toSpliced(
+		list.findLastIndex((message) => !isRecord(message) || message.role !== "system") + 1,
+		0,
+		...messages,
+	);
+}
+
+const GOOGLE: Format = { path: ["contents"], user: (list, text) => [...list, { role: "user", parts: [{ text }] }] };
+
+// Anthropic and Bedrock cache whole blocks, so there the last result stays as it is and a made-up call follows.
+const FORMATS: Record<string, Format> = {
+	"openai-completions": CHAT,
+	"mistral-conversations": CHAT,
 	"openai-responses": RESPONSES,
 	"openai-codex-responses": RESPONSES,
+	"azure-openai-responses": RESPONSES,
+	"google-generative-ai": GOOGLE,
+	"google-vertex": GOOGLE,
+	"google-interactions": {
+		path: ["input"],
+		user: (list, text) => [...list, { type: "user_input", content: [{ type: "text", text }] }],
+	},
+	"anthropic-messages": {
+		path: ["messages"],
+		user: (list, text) => beforeMarkers(list, { role: "user", content: [{ type: "text", text }] }),
+		inTurn: (list, text) =>
+			beforeMarkers(
+				list,
+				{ role: "assistant", content: [{ type: "tool_use", ...CALL, input: {} }] },
+				{ role: "user", content: [{ type: "tool_result", tool_use_id: CALL.id, content: text }] },
+			),
+	},
+	"bedrock-converse-stream": {
+		path: ["messages"],
+		// A block behind the `cachePoint`, since Bedrock has been seen to reject two user messages in a row.
+		user: (list, text) => continued(list, "content", text, { text }),
+		inTurn: (list, text) => [
+			...list,
+			{ role: "assistant", content: [{ toolUse: { toolUseId: CALL.id, name: CALL.name, input: {} } }] },
+			{ role: "user", content: [{ toolResult: { toolUseId: CALL.id, content: [{ text }] } }] },
+		],
+	},
+	"pi-messages": {
+		path: ["context", "messages"],
+		user: (list, text) => [...list, { role: "user", content: text, timestamp: Date.now() }],
+		inTurn: CHAT.inTurn,
+	},
 };
 
-/** `undefined` for an API or a payload that we do not know. */
-export function withInstruction(api: string, payload: unknown, text: string): Payload | undefined {
-	const shape = SHAPES[api];
-	if (!shape || !isRecord(payload)) return undefined;
-	const list = payload[shape.list];
-	return Array.isArray(list) ? { ...payload, [shape.list]: shape.append(list, text) } : undefined;
+function edited(node: unknown, [key, ...rest]: readonly string[], edit: (list: unknown[]) => unknown[]): unknown {
+	if (key === undefined) return Array.isArray(node) && node.length > 0 ? edit(node) : undefined;
+	const inner = isRecord(node) ? edited(node[key], rest, edit) : undefined;
+	return isRecord(node) && inner ? { ...node, [key]: inner } : undefined;
+}
+
+/** `undefined` for an API or a payload that we do not know, or that does not have this shape. */
+export function withInstruction(api: string, payload: unknown, shape: Shape, text: string): unknown {
+	const format = FORMATS[api];
+	const edit = format?.[shape];
+	return edit && edited(payload, format.path, (list) => edit(list, text));
+}
+
+/** Google's payloads hold their request's abort signal, so a repeated one must take that of its `own`. */
+export function withOwnSignal(payload: unknown, own: unknown): unknown {
+	if (!isRecord(payload) || !isRecord(payload.config) || !isRecord(own) || !isRecord(own.config)) return payload;
+	return { ...payload, config: { ...payload.config, abortSignal: own.config.abortSignal } };
 }

@@ -1,20 +1,36 @@
 // What models and their servers demand of a request. docs/providers.md says how each rule was seen.
+import type { Api, Model } from "@earendil-works/pi-ai";
 
-export type RuleName = "userDropsReasoning";
+export type RuleName =
+	/** No two user messages in a row, and none straight after a tool result. */
+	| "alternatingRoles"
+	/** A new user message drops the running turn's reasoning from the prompt, and the cached prefix with it. */
+	| "userDropsReasoning"
+	/** Signed thinking is valid only behind the very prompt that it was written for. */
+	| "boundThinking";
 
 /** Both a model and one of its replies can say this much. */
-export interface ModelName {
-	api: string;
-	id: string;
-}
+export type ModelName = { api: string; id: string } & Partial<Pick<Model<Api>, "compat">>;
 
 interface Rule {
 	name: RuleName;
-	models: RegExp;
+	/** The ids of the models that are known to have the rule. */
+	models?: RegExp;
+	/** A flag in Pi's `compat` that reveals it. */
+	flag?: string;
+	/** The error by which any other model reveals it. */
+	objection?: RegExp;
 	source: string;
 }
 
 const RULES: readonly Rule[] = [
+	{
+		name: "alternatingRoles",
+		models: /(?:mi|mini|dev|magi|code)stral|[mp]ixtral|gemma-?[23]\b/i,
+		flag: "requiresAssistantAfterToolResult",
+		objection: /(?:must|should) alternate|unexpected role \W{0,2}user\W{0,2} after role/i,
+		source: "The models' chat templates, in llama.cpp's models/templates; pi-ai, openai-completions.js",
+	},
 	{
 		name: "userDropsReasoning",
 		models: /qwen-?3|glm-?4\.[67]|deepseek-v3\.2|minimax-m2|nemotron-3-nano|gemma-?4/i,
@@ -30,8 +46,28 @@ const RULES: readonly Rule[] = [
 		models: /(?:^|\/)(?:o[134]\b|gpt-5(?!\.[6-9]))/i,
 		source: "pi-ai, openai-responses-shared.js",
 	},
+	{
+		name: "boundThinking",
+		models: /(?:fable|mythos)-(?:5[-.][1-9]\b|[6-9]|latest)|(?:opus|sonnet|haiku)-(?:5[-.][5-9]\b|[6-9]|latest)/i,
+		objection: /bound to a different conversation|invalid \W{0,2}signature\W{0,2} in \W{0,2}thinking/i,
+		source: 'Anthropic, "Preserved thinking"',
+	},
 ];
 
-export function isKnownToApply(name: RuleName, model: ModelName): boolean {
-	return RULES.some((rule) => rule.name === name && rule.models.test(model.id));
+export function isKnownToApply(name: RuleName, { id, compat }: ModelName): boolean {
+	const flags: Record<string, unknown> = { ...compat };
+	return RULES.some((rule) => rule.name === name && (rule.models?.test(id) || flags[rule.flag ?? ""] === true));
+}
+
+/** The rule that an error says was broken. */
+export function ruleInvokedBy(error: string): RuleName | undefined {
+	return RULES.find((rule) => rule.objection?.test(error))?.name;
+}
+
+/** Headers that Pi derives from a request's messages, which a repeated payload goes around (`github-copilot-headers.js`). */
+export function headersFor({ provider }: Model<Api>, payload: unknown): Record<string, string> | undefined {
+	if (provider !== "github-copilot") return undefined;
+	const hasImages = /"type":"(?:image|image_url|input_image)"/.test(JSON.stringify(payload));
+	// Some plans bill each request that the user initiates.
+	return { "X-Initiator": "agent", ...(hasImages && { "Copilot-Vision-Request": "true" }) };
 }

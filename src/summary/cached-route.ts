@@ -1,15 +1,36 @@
-// Repeats the live request with one instruction appended, so the provider reads it from its cache.
+// Repeats the live request with one instruction added, so the provider reads it from its cache.
 import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
+import type { LessonName, Lessons } from "../context/lessons.ts";
 import { promptTokens } from "../messages.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
-import { withInstruction } from "../providers/payload.ts";
+import { cacheLifeMs } from "../providers/cache-life.ts";
+import { isSelfHosted } from "../providers/local.ts";
+import { type Shape, withInstruction, withOwnSignal } from "../providers/payload.ts";
+import { headersFor } from "../providers/rules.ts";
 import { ask, type SummaryClient } from "./client.ts";
 
-/** Providers keep a prefix for about five minutes. */
-const CACHE_LIFE_MS = 4.5 * 60_000;
+/** A live request that holds everything to be summarised, from a provider that reports cache reads. */
+export interface Repeatable extends LiveRequest {
+	/** When the provider last read it: for the agent, or for one of Pi's refreshes. */
+	readAt: number;
+	/** What it holds behind its last user message. */
+	turn: { tokens: number; lastMessageTokens: number; hasReasoning: boolean };
+}
+
+export interface Repeat {
+	live: Repeatable;
+	shape: Shape;
+	/** How many of its tokens the provider should find in its cache. */
+	cachedTokens: number;
+}
+
 const ROOM_FOR_SUMMARY = 8000;
+/** The request takes a moment to arrive. */
+const USABLE_LIFE = 0.97;
 /** The cached route shows the summariser everything, which is worth a somewhat higher price. */
 const CLEARLY_DEARER = 1.5;
+/** Without prices, what a request costs is the time for the tokens that are not cached. */
+const IN_TIME = { input: 1, cacheRead: 0 };
 
 /** The headings are Pi's, so that Pi can carry on from our summary and we from Pi's. */
 const INSTRUCTION = `Pause the task. This conversation is about to be shortened, and what you write now will stand in for it. Call no tool, and answer no earlier message.
@@ -28,34 +49,73 @@ Use these headings, and write nothing before the first:
 ## Next Steps
 ## Critical Context`;
 
-/** Whether the request can be repeated, is likely still cached, and is not clearly dearer than a transcript. */
-export function isWorthRepeating(live: LiveRequest, model: Model<Api>, transcriptTokens: number, now: number): boolean {
-	const tokens = promptTokens(live.reply.usage);
-	return (
-		withInstruction(model.api, live.payload, "") !== undefined &&
-		now - live.sentAt < CACHE_LIFE_MS &&
-		tokens + ROOM_FOR_SUMMARY <= model.contextWindow &&
-		tokens * model.cost.cacheRead <= CLEARLY_DEARER * transcriptTokens * model.cost.input
-	);
+function wouldDropTurn({ turn }: Repeatable, model: Model<Api>, lessons: Lessons): boolean {
+	// Chat templates mark the running turn's replies even where they hold no reasoning.
+	const hasTemplate = model.api === "openai-completions";
+	const isKnown = lessons.applies(model, "userDropsReasoning") && (turn.hasReasoning || hasTemplate);
+	// A server's own name for its model says little, and most templates that take reasoning drop it.
+	const isLikely = hasTemplate && turn.hasReasoning && isSelfHosted(model);
+	return turn.tokens > 0 && (isKnown || isLikely || lessons.has(model, "userDropsReasoning"));
 }
 
-export function missedCache(reply: AssistantMessage): boolean {
-	return reply.usage.cacheRead < promptTokens(reply.usage) / 2;
+/** Models heed a user message best, so that is the shape unless it breaks a rule or the prefix. */
+function shapeFor(live: Repeatable, model: Model<Api>, lessons: Lessons): Repeat | undefined {
+	const tokens = promptTokens(live.reply.usage);
+	const has = (shape: Shape): boolean => withInstruction(model.api, live.payload, shape, "") !== undefined;
+	const [mustAlternate, dropsTurn] = [lessons.applies(model, "alternatingRoles"), wouldDropTurn(live, model, lessons)];
+	if ((mustAlternate || dropsTurn) && has("inTurn") && !lessons.has(model, "ignoresInTurn")) {
+		return { live, shape: "inTurn", cachedTokens: tokens };
+	}
+	if (mustAlternate || !has("user")) return undefined;
+	return { live, shape: "user", cachedTokens: dropsTurn ? Math.max(0, tokens - live.turn.tokens) : tokens };
+}
+
+/** How to repeat the request, if it is likely still cached and not clearly dearer than a transcript. */
+export function planRepeat(
+	live: Repeatable,
+	model: Model<Api>,
+	lessons: Lessons,
+	transcriptTokens: number,
+	now: number,
+): Repeat | undefined {
+	const tokens = promptTokens(live.reply.usage);
+	const isFresh = now - live.readAt < cacheLifeMs(model, live.payload) * USABLE_LIFE;
+	const isPossible =
+		isFresh && tokens + ROOM_FOR_SUMMARY <= model.contextWindow && !lessons.has(model, "noCachedRoute");
+	const repeat = isPossible ? shapeFor(live, model, lessons) : undefined;
+	if (!repeat) return undefined;
+	const { input, cacheRead } = model.cost.input > 0 ? model.cost : IN_TIME;
+	const price = repeat.cachedTokens * cacheRead + (tokens - repeat.cachedTokens) * input;
+	return price <= CLEARLY_DEARER * transcriptTokens * input ? repeat : undefined;
+}
+
+/** What to learn from how much of the request the provider found in its cache. */
+export function lessonOfUsage(
+	{ live, shape, cachedTokens }: Repeat,
+	{ usage }: AssistantMessage,
+): LessonName | undefined {
+	// Providers cache in blocks, and a message that the instruction continues may count as new.
+	const slack = 0.05 * cachedTokens + 1024;
+	const lost = cachedTokens - usage.cacheRead - (shape === "inTurn" ? live.turn.lastMessageTokens : 0);
+	if (lost <= slack) return undefined;
+	const isJustTheTurn = shape === "user" && usage.cacheRead > 0 && Math.abs(lost - live.turn.tokens) <= slack;
+	return isJustTheTurn && live.turn.hasReasoning ? "userDropsReasoning" : "noCachedRoute";
 }
 
 export function askFromCache(
 	client: SummaryClient,
-	live: LiveRequest,
+	{ live, shape }: Repeat,
 	model: Model<Api>,
 	sessionId: string,
 	focus: string,
 ): Promise<AssistantMessage> {
-	const text = focus ? `${INSTRUCTION}\n\nAlso: ${focus}` : INSTRUCTION;
+	const text = `${INSTRUCTION}\n\nAlso: ${focus}`;
 	const { thinkingLevel } = live.reply;
 	// The payload built from this context is thrown away, so nothing withheld from the live request can slip in.
 	const context = { messages: [{ role: "user" as const, content: text, timestamp: Date.now() }] };
 	return ask(client, model, context, {
-		onPayload: () => withInstruction(model.api, live.payload, text),
+		onPayload: (own) => withOwnSignal(withInstruction(model.api, live.payload, shape, text), own),
+		headers: headersFor(model, live.payload),
 		sessionId,
 		reasoning: thinkingLevel === "off" ? undefined : thinkingLevel,
 		// Without these the summary would use up the live Anthropic thread, or take the live Codex WebSocket.

@@ -1,17 +1,17 @@
-// Chooses the model and the route for one summary, and falls back from the cached route.
+// Tries the ways to a summary in turn, and remembers those that do not work.
 import type { Api, Model } from "@earendil-works/pi-ai";
-import { modelOfReply } from "../messages.ts";
+import type { LessonName, Lessons } from "../context/lessons.ts";
 import type { Host } from "../pi/host.ts";
-import type { LiveRequest } from "../pi/live-requests.ts";
 import { nameOf } from "../pi/models.ts";
-import { faultKindOf, ProviderError } from "../providers/errors.ts";
-import type { Route } from "../stored.ts";
+import { faultOf } from "../providers/errors.ts";
+import { ruleInvokedBy } from "../providers/rules.ts";
+import { FORMAT_VERSION, LESSON_ENTRY, type Lesson, type Route } from "../stored.ts";
 import { oneLine } from "../text.ts";
 import { checkedSummary, textOf } from "./answer.ts";
-import { askFromCache, isWorthRepeating, missedCache } from "./cached-route.ts";
+import { askFromCache, lessonOfUsage, planRepeat, type Repeatable } from "./cached-route.ts";
 import type { SummaryClient } from "./client.ts";
 import { summaryWriter } from "./summary-model.ts";
-import { summariseTranscript, type Transcript, transcriptTokens, type Writer } from "./transcript-route.ts";
+import { summariseTranscript, type Transcript, transcriptTokens } from "./transcript-route.ts";
 
 export interface SummaryRequest {
 	transcript: Transcript;
@@ -19,8 +19,8 @@ export interface SummaryRequest {
 	model: Model<Api>;
 	summaryModel: string;
 	focus: string;
-	/** A live request that holds everything to be summarised, from a provider that reports cache reads. */
-	repeatable: LiveRequest | undefined;
+	repeatable: Repeatable | undefined;
+	lessons: Lessons;
 }
 
 export interface Written {
@@ -29,40 +29,90 @@ export interface Written {
 	model: string;
 }
 
-/** `cacheMisses` names the models for which the cached route has missed in this session. */
-export async function writeSummary(
-	host: Host,
-	order: SummaryRequest,
-	client: SummaryClient,
-	cacheMisses: Set<string>,
-): Promise<Written> {
-	const { transcript, model, focus, repeatable } = order;
-	const tokens = transcriptTokens(transcript);
-	const chosen = chosenWriter(host, order.summaryModel, tokens);
-	const writer = chosen ?? { model, thinkingLevel: host.pi.getThinkingLevel() };
-
-	const name = nameOf(model);
-	const mayRepeat = repeatable && !chosen && modelOfReply(repeatable.reply) === name && !cacheMisses.has(name);
-	if (mayRepeat && isWorthRepeating(repeatable, model, tokens, Date.now())) {
-		try {
-			const reply = await askFromCache(client, repeatable, model, host.ctx.sessionManager.getSessionId(), focus);
-			if (missedCache(reply)) cacheMisses.add(name);
-			return { text: checkedSummary(textOf(reply), false), route: "cached", model: name };
-		} catch (error) {
-			client.signal.throwIfAborted();
-			// The transcript route gets one try, unless it would only meet the same wait.
-			if (error instanceof ProviderError && ["timeout", "rateLimit"].includes(faultKindOf(error.message))) throw error;
-		}
-	}
-	const text = await summariseTranscript(client, transcript, writer, focus);
-	return { text, route: "transcript", model: nameOf(writer.model) };
+interface Work extends SummaryRequest {
+	host: Host;
+	client: SummaryClient;
+	/** The values of `summaryModel` that have failed in this session. */
+	failedWriters: Set<string>;
+	/** The provider refused the cached route. That is the route's fault only if a transcript then gets through. */
+	isRouteInDoubt?: boolean;
 }
 
-function chosenWriter({ ctx, notices }: Host, setting: string, tokens: number): Writer | undefined {
-	if (!setting) return undefined;
-	const writer = summaryWriter(ctx.modelRegistry, setting, tokens);
-	if (!("problem" in writer)) return writer;
-	const warning = `summaryModel "${oneLine(setting, 80)}" ${writer.problem}. Using the session's model.`;
-	notices.warnOnce(warning, `summaryModel ${setting}`);
-	return undefined;
+/** Gives `undefined` to leave the work to the next. */
+type Strategy = (work: Work) => Promise<Written | undefined>;
+
+const LANGUAGE = "Write in the language that the user writes in, but leave the headings as they are.";
+
+function learn({ host, model }: Work, lesson: LessonName | undefined): void {
+	if (lesson) host.pi.appendEntry<Lesson>(LESSON_ENTRY, { version: FORMAT_VERSION, model: nameOf(model), lesson });
+}
+
+const bySummaryModel: Strategy = async ({ host, client, summaryModel, transcript, focus, failedWriters }) => {
+	if (!summaryModel || failedWriters.has(summaryModel)) return undefined;
+	const giveUp = (problem: string): undefined => {
+		const warning = `summaryModel "${oneLine(summaryModel, 80)}" ${problem}. Using the session's model.`;
+		host.notices.warnOnce(warning, `summaryModel ${summaryModel}`);
+	};
+	const writer = summaryWriter(host.ctx.modelRegistry, summaryModel, transcriptTokens(transcript));
+	if ("problem" in writer) return giveUp(writer.problem);
+	try {
+		const text = await summariseTranscript(client, transcript, writer, focus);
+		return { text, route: "transcript", model: nameOf(writer.model) };
+	} catch (error) {
+		client.signal.throwIfAborted();
+		const { kind, cause } = faultOf(error);
+		if (kind !== "outage" && kind !== "rateLimit") failedWriters.add(summaryModel);
+		const needsLevel = !writer.thinkingLevel && /reasoning|thinking/i.test(cause);
+		return giveUp(`failed: ${cause}${needsLevel ? '. To give it a thinking level, add ":low"' : ""}`);
+	}
+};
+
+const fromCache: Strategy = async (work) => {
+	const { host, client, repeatable, model, lessons, transcript, focus } = work;
+	const repeat = repeatable && planRepeat(repeatable, model, lessons, transcriptTokens(transcript), Date.now());
+	if (!repeat) return undefined;
+	try {
+		const reply = await askFromCache(client, repeat, model, host.ctx.sessionManager.getSessionId(), focus);
+		const text = checkedSummary(textOf(reply), false);
+		learn(work, lessonOfUsage(repeat, reply));
+		return { text, route: "cached", model: nameOf(model) };
+	} catch (error) {
+		client.signal.throwIfAborted();
+		const { kind } = faultOf(error);
+		// A transcript would only meet the same wait.
+		if (kind === "timeout" || kind === "rateLimit") throw error;
+		if (kind === "badAnswer") learn(work, repeat.shape === "inTurn" ? "ignoresInTurn" : "noCachedRoute");
+		if (kind === "objection") learn(work, ruleInvokedBy(String(error)));
+		work.isRouteInDoubt = kind !== "badAnswer";
+		return undefined;
+	}
+};
+
+const fromTranscript = async (work: Work): Promise<Written> => {
+	const { host, client, model, transcript, focus } = work;
+	const text = await summariseTranscript(
+		client,
+		transcript,
+		{ model, thinkingLevel: host.pi.getThinkingLevel() },
+		focus,
+	);
+	if (work.isRouteInDoubt) learn(work, "noCachedRoute");
+	return { text, route: "transcript", model: nameOf(model) };
+};
+
+/** Those that may not apply. The transcript always does. */
+const STRATEGIES: readonly Strategy[] = [bySummaryModel, fromCache];
+
+export async function writeSummary(
+	host: Host,
+	request: SummaryRequest,
+	client: SummaryClient,
+	failedWriters: Set<string>,
+): Promise<Written> {
+	const work: Work = { ...request, focus: `${LANGUAGE}\n${request.focus}`.trim(), host, client, failedWriters };
+	for (const strategy of STRATEGIES) {
+		const written = await strategy(work);
+		if (written) return written;
+	}
+	return fromTranscript(work);
 }

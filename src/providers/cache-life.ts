@@ -1,0 +1,54 @@
+// How long a provider keeps a prompt after it was last read.
+import type { Api, Model } from "@earendil-works/pi-ai";
+import { isRecord } from "../values.ts";
+import { isSelfHosted } from "./local.ts";
+
+interface Life {
+	applies(model: Model<Api>): boolean;
+	/** Seconds, by retention. */
+	short: number;
+	long: number;
+	source: string;
+}
+
+const [MINUTE, HOUR] = [60, 3600];
+const SHORTEST_DOCUMENTED = 5 * MINUTE;
+
+/** For models that declare no `promptCache`. The first row that applies holds. */
+const LIVES: readonly Life[] = [
+	{ applies: isSelfHosted, short: Infinity, long: Infinity, source: "llama.cpp keeps a slot until it is reused" },
+	{ applies: ({ id }) => /claude/i.test(id), short: 5 * MINUTE, long: HOUR, source: 'Anthropic, "Prompt caching"' },
+	{
+		applies: ({ id, api }) => /(?:^|\/)gpt-(?!oss)/i.test(id) || api.endsWith("-responses"),
+		short: 30 * MINUTE,
+		long: 24 * HOUR,
+		source: "OpenAI's SDK, responses.d.ts",
+	},
+	{ applies: ({ api }) => api === "anthropic-messages", short: 5 * MINUTE, long: HOUR, source: "As for Claude" },
+];
+
+const LONG_RETENTIONS: Record<string, readonly string[]> = {
+	ttl: ["1h", "12h"],
+	prompt_cache_retention: ["24h"],
+	cacheRetention: ["long"],
+};
+/** The markers lie no deeper than a block of a message. */
+const DEEPEST_MARKER = 6;
+
+/** The payload shows the retention, whether the environment, the provider's settings or a hook chose it. */
+function asksForLong(value: unknown, depth = 0): boolean {
+	if (depth > DEEPEST_MARKER || ArrayBuffer.isView(value) || !(isRecord(value) || Array.isArray(value))) return false;
+	return Object.entries(value).some(([key, inner]) =>
+		typeof inner === "string"
+			? Object.hasOwn(LONG_RETENTIONS, key) && LONG_RETENTIONS[key]?.includes(inner)
+			: asksForLong(inner, depth + 1),
+	);
+}
+
+export function cacheLifeMs(model: Model<Api>, payload: unknown): number {
+	const isLong =
+		asksForLong(payload) || (process.env.PI_CACHE_RETENTION === "long" && Boolean(model.promptCache?.long));
+	const retention = isLong ? "long" : "short";
+	const documented = LIVES.find((life) => life.applies(model))?.[retention];
+	return 1000 * (model.promptCache?.[retention] ?? documented ?? SHORTEST_DOCUMENTED);
+}

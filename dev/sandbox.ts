@@ -20,6 +20,8 @@ const KEPT_VARIABLES = /^(NODE_|RUNS$|SEED$|TMPDIR$|TE?MP$|INIT_CWD$)/;
 export interface SandboxOptions {
 	url: string;
 	protocol?: Protocol;
+	/** Another name for the provider, for what Pi does by name. Its address stays that of the scripted model. */
+	provider?: string;
 	settings?: Record<string, unknown>;
 	/** Entries for `models.json`, over a priced 200k model. The first is selected. */
 	models?: ({ id: string } & Record<string, unknown>)[];
@@ -48,7 +50,13 @@ export class Sandbox {
 		PI_OFFLINE: "1",
 	};
 
-	constructor({ url, protocol = "openai-completions", settings, models = [{ id: "main" }] }: SandboxOptions) {
+	constructor({
+		url,
+		protocol = "openai-completions",
+		provider: name = PROVIDER,
+		settings,
+		models = [{ id: "main" }],
+	}: SandboxOptions) {
 		mkdirSync(this.cwd);
 		const provider = {
 			baseUrl: protocol === "anthropic-messages" ? url : `${url}/v1`,
@@ -62,8 +70,8 @@ export class Sandbox {
 				...model,
 			})),
 		};
-		this.write("agent/models.json", { providers: { [PROVIDER]: provider } });
-		this.write("agent/settings.json", { defaultProvider: PROVIDER, defaultModel: models[0]?.id, ...settings });
+		this.write("agent/models.json", { providers: { [name]: provider } });
+		this.write("agent/settings.json", { defaultProvider: name, defaultModel: models[0]?.id, ...settings });
 	}
 
 	/** For a Pi that runs in this process: the scratch environment replaces the process's own. */

@@ -27,7 +27,12 @@ function toTurn(message: Part): Turn {
 		part.type === "function_call_output" ? (part.call_id ?? []) : (part.tool_call_id ?? part.tool_use_id ?? []),
 	);
 	const role = resultIds.length > 0 ? "tool" : (message.role ?? "assistant");
-	return { role: role === "developer" ? "system" : role, text: partText(message), callIds, resultIds };
+	const thought = parts.find((part) => part.thinking ?? part.reasoning_content);
+	const reasoning = thought && {
+		thinking: thought.thinking ?? thought.reasoning_content,
+		signature: thought.signature,
+	};
+	return { ...reasoning, role: role === "developer" ? "system" : role, text: partText(message), callIds, resultIds };
 }
 
 /** The body's messages, the system prompt first. */

@@ -41,7 +41,8 @@ export class ScriptedModel {
 	readonly requests: ModelRequest[] = [];
 	script: Script;
 	private readonly options: ModelOptions;
-	private readonly cache = new PrefixCache();
+	private readonly cache: PrefixCache;
+	private readonly dialect: Dialect;
 	/** What each reply may be continued from: Anthropic threads and Codex WebSockets send only what is new. */
 	private readonly continuations = new Map<string, { turns: Turn[]; tools: Body["tools"] }>();
 	private readonly http = createServer((request, response) => void this.serveHttp(request, response));
@@ -52,6 +53,8 @@ export class ScriptedModel {
 	private constructor(script: Script, options: ModelOptions) {
 		this.script = script;
 		this.options = options;
+		this.dialect = Object.assign({}, ...(options.dialects ?? []));
+		this.cache = new PrefixCache(this.dialect.cacheLifeMs);
 		this.sockets.on("connection", (socket, upgrade) => {
 			socket.on("message", async (data) => {
 				const request = this.receive(JSON.parse(String(data)), upgrade, "websocket");
@@ -103,7 +106,10 @@ export class ScriptedModel {
 		const tools = body.tools ?? earlier?.tools ?? [];
 		const declarations = JSON.stringify(tools, (key, value) => (key === "cache_control" ? undefined : value));
 		const frame = (role: string): string => `${role}: `.padEnd(this.options.framingChars ?? 0);
-		const segments = [declarations, ...turns.map((turn) => `${frame(turn.role)}${turn.text}\n`)];
+		const segments = [
+			declarations,
+			...(this.dialect.render?.(turns) ?? turns).map((turn) => `${frame(turn.role)}${turn.text}\n`),
+		];
 		const kind = kindOf(turns);
 		const text = segments.join("");
 		const cachedChars = this.options.cache === false ? 0 : this.cache.visit(body.model, segments, kind === "agent");
@@ -150,6 +156,7 @@ export class ScriptedModel {
 			model: request.model,
 			chunks: split(text, reply.streamMs ? STREAM_CHUNKS : 1),
 			thinking,
+			signature: this.dialect.sign?.(request) ?? "scripted",
 			calls,
 			cutShort: reply.cutShort ?? false,
 			usage: { ...counted, output: this.count(said), ...reply.usage },

@@ -4,6 +4,9 @@ export type Protocol = "openai-completions" | "anthropic-messages" | "openai-res
 export interface Turn {
 	role: string;
 	text: string;
+	/** The start of `text` that is reasoning, and its signature. */
+	thinking?: string;
+	signature?: string;
 	callIds: string[];
 	resultIds: string[];
 }
@@ -64,6 +67,7 @@ export interface Part {
 	name?: string;
 	text?: string;
 	thinking?: string;
+	signature?: string;
 	reasoning_content?: string;
 	content?: string | Part[] | null;
 	output?: string | Part[];
@@ -83,6 +87,7 @@ export interface Body {
 	messages?: Part[];
 	input?: Part[];
 	tools?: Part[];
+	reasoning_effort?: string;
 	max_tokens?: number;
 	max_completion_tokens?: number;
 	max_output_tokens?: number;
@@ -96,6 +101,7 @@ export interface Answer {
 	model: string;
 	chunks: string[];
 	thinking: string;
+	signature: string;
 	calls: Required<Call>[];
 	cutShort: boolean;
 	usage: Tokens;

@@ -39,7 +39,7 @@ function* anthropic(answer: Answer): Generator<WireEvent> {
 		for (const delta of deltas) yield { type: "content_block_delta", index, delta };
 		yield { type: "content_block_stop", index: index++ };
 	}
-	if (answer.thinking) yield* block({ type: "thinking", thinking: answer.thinking, signature: "scripted" }, []);
+	if (answer.thinking) yield* block({ type: "thinking", thinking: answer.thinking, signature: answer.signature }, []);
 	const texts = answer.chunks.map((text) => ({ type: "text_delta", text }));
 	if (texts.length > 0) yield* block({ type: "text", text: "" }, texts);
 	for (const { id, name, args } of answer.calls) {

@@ -3,7 +3,14 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
-import { oneAtATime, windows } from "../../dev/model/dialects.ts";
+import {
+	alternatingRoles,
+	boundThinking,
+	cacheLife,
+	oneAtATime,
+	userDropsReasoning,
+	windows,
+} from "../../dev/model/dialects.ts";
 import { blankSummary, filler } from "../../dev/model/text.ts";
 import { SEEDED } from "../branch.js";
 import { compactions, lastAnswer, stage, switchTo } from "./support.js";
@@ -17,6 +24,14 @@ const MODELS = [
 ].map((model) => ({ maxTokens: 4000, reasoning: true, ...model }));
 const REAL_WINDOWS = { main: 200_000, middle: 64_000, small: 32_768, boastful: 40_000 };
 const modelId = fc.constantFrom(...MODELS.map(({ id }) => id));
+
+const DIALECTS = {
+	none: [{}],
+	alternatingRoles: [alternatingRoles],
+	userDropsReasoning: [userDropsReasoning],
+	boundThinking: [boundThinking, "anthropic-messages"],
+	shortCache: [cacheLife(20)],
+};
 
 const task = fc.record({
 	pasteChars: often(0, 8000, 70_000),
@@ -35,6 +50,7 @@ const scenario = fc.record({
 	}),
 	hasRetries: often(true, false),
 	hasPiCompaction: often(true, false),
+	dialect: fc.constantFrom(...Object.keys(DIALECTS)),
 	hasOneSlot: often(false, true, true),
 	usage: often("true", "none", "unsent reasoning"),
 	outage: fc.record({ from: fc.nat(12), steps: fc.nat(8), how: fc.constantFrom(429, 503, 400, "empty", "hang") }),
@@ -64,7 +80,10 @@ async function play(drawn, hasExtension) {
 		{ after: (cleanUp) => cleanUps.push(cleanUp) },
 		{
 			models: MODELS.toSorted((a, b) => (b.id === drawn.first) - (a.id === drawn.first)),
-			model: { dialects: [windows(REAL_WINDOWS), ...(drawn.hasOneSlot ? [oneAtATime] : [])] },
+			model: {
+				dialects: [windows(REAL_WINDOWS), DIALECTS[drawn.dialect][0], ...(drawn.hasOneSlot ? [oneAtATime] : [])],
+			},
+			protocol: DIALECTS[drawn.dialect][1],
 			settings: drawn.settings,
 			piSettings: {
 				compaction: { enabled: drawn.hasPiCompaction },
@@ -88,9 +107,9 @@ async function play(drawn, hasExtension) {
 					wasAborted = mishap === "esc";
 					if (wasAborted) await pi.send("abort");
 				}
-				const usage = USAGE[drawn.usage](step);
-				if (step === results.length) return { text: `Task ${at} took ${step} steps.`, usage };
-				return { calls: [{ name: "work", args: { chars: results[step], note: `STEP-${at}-${step + 1}` } }], usage };
+				const common = { usage: USAGE[drawn.usage](step), thinking: filler(300, step) };
+				if (step === results.length) return { text: `Task ${at} took ${step} steps.`, ...common };
+				return { calls: [{ name: "work", args: { chars: results[step], note: `STEP-${at}-${step + 1}` } }], ...common };
 			},
 		},
 	);

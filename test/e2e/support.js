@@ -28,7 +28,7 @@ export function scriptedAgent() {
 		const order = /work (\d+)x(\d+)/.exec(prompt);
 		if (order) [turnsLeft, chars] = [Number(order[1]), Number(order[2])];
 		if (prompt.startsWith("do [")) return { calls: JSON.parse(prompt.slice(3)) };
-		if (prompt.startsWith("say")) turnsLeft = 0;
+		if (/(^|<\/pin>\n\n)say/.test(prompt)) turnsLeft = 0;
 		return turnsLeft-- > 0 ? { calls: [{ name: "work", args: { chars } }] } : { text: "done" };
 	};
 }
@@ -60,7 +60,7 @@ export async function stage(t, options = {}) {
 		retry: { enabled: false },
 		...options.piSettings,
 	};
-	const sandbox = new Sandbox({ url: model.url, protocol: options.protocol, models: options.models, settings });
+	const sandbox = new Sandbox({ ...options, url: model.url, settings });
 	const extensions = (sources = [], prefix) =>
 		sources.flatMap((source, at) => ["-e", sandbox.write(`${prefix}${at}.mjs`, `export default ${source}`)]);
 	const around = (ours) => [

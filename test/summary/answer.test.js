@@ -22,3 +22,56 @@ test("rejects empty answers, bare headings, and refusals in any language", () =>
 		assert.throws(() => checkedSummary(text, true), cause);
 	}
 });
+const GOOD = "## Goal\nFix the parser.\n\n## Progress\n- The lexer is done.";
+const pad = (text) =>
+	`${text}\n${Array.from({ length: 20 }, (_, at) => `Point number ${at} goes with the user.`).join("\n")}`;
+
+test("an account of the conversation in prose passes from the transcript route only", () => {
+	const prose = pad("The user wanted the parser fixed.");
+	assert.equal(checkedSummary(prose, true), prose);
+	assert.throws(() => checkedSummary(prose, false), /no summary/);
+});
+
+test("rejects what small models produce in place of a summary", () => {
+	for (const [text, cause] of [
+		[pad("<tool_call><function=bash><parameter=command>ls</parameter></function></tool_call>"), /tool call/],
+		[`${GOOD}\n<tool_call>\n{"name": "read"}\n</tool_call>`, /tool call/],
+		[pad('[TOOL_CALLS]read[ARGS]{"path": "a"}'), /tool call/],
+		[pad('{"name": "bash", "arguments": {"command": "ls"}}'), /tool call/],
+		[pad("<｜tool▁calls▁begin｜>read"), /tool call/],
+		[pad("<minimax:tool_call>"), /tool call/],
+		[pad('[Assistant tool calls]: read(path="a.ts")'), /repeated the request/],
+		[`Pause the task. This conversation is about to be shortened.\n${GOOD}`, /repeated the request/],
+		[
+			"## Goal\n[What is the user trying to accomplish?]\n## Progress\n- [x] [Completed tasks/changes]\n- (none)",
+			/empty/,
+		],
+		[`${GOOD}\n${"- Read the file again\n".repeat(30)}`, /repeating itself/],
+		["# Fix the parser", /empty/],
+		["# Summary\nDone.", /no summary/],
+		["#!/bin/sh\n# Build it\nmake\n# Test it\nmake test", /no summary/],
+		["```ts\n// Goal:\n## Goal\n## Progress\nconst a = 1;\n```", /no summary/],
+		[pad("The user wants the tests green. Let me run them now."), /no summary/],
+		["## Plan\nRead the file.\n## Then\nRun the tests.", /no summary/],
+		[`<think>\n${GOOD}`, /never finished/],
+		[`<think>\n${GOOD}\n</think>`, /empty/],
+	]) {
+		assert.throws(() => checkedSummary(text, true), cause, text);
+	}
+});
+
+test("strips reasoning and a fence from around a summary, and nothing from within", () => {
+	for (const text of [
+		`<think>\nA draft:\n## Goal\nWrong.\n</think>\n\n${GOOD}`,
+		`I should sum up.\n</think>\n\n${GOOD}`,
+		`[THINK]Hm.[/THINK]${GOOD}`,
+		`<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>${GOOD}`,
+		`\`\`\`markdown\n${GOOD}\n\`\`\``,
+	]) {
+		assert.equal(checkedSummary(text, false), GOOD);
+	}
+	for (const more of ["- Strip `<tool_call>` and </think>\n- from replies", "```\n<tool_call>\n[User]: hi\n```"]) {
+		assert.equal(checkedSummary(`${GOOD}\n${more}`, false), `${GOOD}\n${more}`);
+	}
+	assert.ok(checkedSummary("## 目标\n修复解析器。\n## 进展\n词法分析已完成。", false));
+});

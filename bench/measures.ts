@@ -1,11 +1,9 @@
-// What a played workload cost, in money, context, time and accuracy.
+// What a played workload cost, in money, context and time.
 import type { ModelRequest } from "../dev/model/types.ts";
 import { PRICES } from "../dev/sandbox.ts";
-import { ContextTracker } from "../src/context/tracker.ts";
-import { promptTokens } from "../src/messages.ts";
 import { sum } from "../src/values.ts";
 import type { Played } from "./play.ts";
-import { median, percentile } from "./stats.ts";
+import { median } from "./stats.ts";
 
 function agentRequests({ requests }: Played): ModelRequest[] {
 	return requests.filter((request) => request.kind === "agent");
@@ -42,30 +40,4 @@ export function stalledMs(played: Played): number {
 	});
 	const usual = median(gaps.map((gap) => gap.ms));
 	return sum(gaps, ({ ms, isStall }) => (isStall ? Math.max(0, ms - usual) : 0));
-}
-
-/**
- * The 99th percentile of each display's error in predicting the next request, where the context grew.
- * The bar rounds to thousands, so its figure is taken from its tracker, run over the entries that Pi stored.
- */
-export function predictionErrors({ entries, footer }: Played): { bar: number; footer: number } {
-	const tracker = ContextTracker.forEntries(entries);
-	const errors: { bar: number; footer: number }[] = [];
-	let [replies, previous] = [0, 0];
-	for (const entry of entries) {
-		if (entry.type === "message" && entry.message.role === "assistant") {
-			const actual = promptTokens(entry.message.usage);
-			const error = (predicted = Number.NaN): number => Math.abs(predicted - actual) / actual;
-			if (previous > 0 && actual > previous)
-				errors.push({ bar: error(tracker.tokens), footer: error(footer[replies]) });
-			[replies, previous] = [replies + 1, actual];
-		}
-		tracker.add(entry);
-	}
-	const worst = (display: "bar" | "footer"): number =>
-		percentile(
-			errors.map((each) => each[display]),
-			0.99,
-		);
-	return { bar: worst("bar"), footer: worst("footer") };
 }

@@ -13,9 +13,6 @@ export interface SetUp {
 	name: string;
 	hasExtension: boolean;
 	settings: Record<string, unknown>;
-	contextWindow?: number;
-	/** The model reports the workload's recorded usage instead of counting. */
-	reportsRecordedUsage?: boolean;
 }
 
 export interface Played {
@@ -24,8 +21,6 @@ export interface Played {
 	/** When each run was prompted, and when it settled. */
 	spans: { from: number; to: number }[];
 	entries: SessionEntry[];
-	/** What Pi's footer showed before each request. */
-	footer: number[];
 	cutShort: number;
 	refused: number;
 }
@@ -52,12 +47,10 @@ export async function play(runs: readonly Run[], setUp: SetUp, speed: number, on
 		if (steering) await pi.send("steer", { message: steering });
 		await sleep(step.ms / speed);
 		onTurn();
-		const recorded = { input: step.input ?? 0, output: step.output ?? 0, cacheRead: 0, cacheWrite: 0 };
-		return { ...replyOf(step, ++turns), usage: setUp.reportsRecordedUsage ? recorded : undefined };
+		return replyOf(step, ++turns);
 	};
 	const model = await ScriptedModel.start(script, { framingChars: FRAMING_CHARS });
-	const models = [{ id: "main", contextWindow: setUp.contextWindow ?? 200_000 }];
-	const sandbox = new Sandbox({ url: model.url, settings: setUp.settings, models });
+	const sandbox = new Sandbox({ url: model.url, settings: setUp.settings });
 	const extensions = [join(import.meta.dirname, "replay-tools.ts"), ...(setUp.hasExtension ? [ROOT] : [])];
 	const pi: RpcPi = new RpcPi(sandbox, ["--no-session", ...extensions.flatMap((path) => ["-e", path])]);
 	try {
@@ -71,8 +64,7 @@ export async function play(runs: readonly Run[], setUp: SetUp, speed: number, on
 			spans.push({ from, to: performance.now() });
 			if (turnsLeft.length > 0) cutShort++;
 		}
-		const footer = pi.lines.flatMap((line) => (line.statusKey === "footer" ? Number(line.statusText) : []));
-		return { setUp, requests: model.requests, spans, entries: await pi.entries(), footer, cutShort, refused };
+		return { setUp, requests: model.requests, spans, entries: await pi.entries(), cutShort, refused };
 	} finally {
 		await pi.close();
 		model.close();

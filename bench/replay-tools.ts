@@ -25,5 +25,4 @@ export default function replayTools(pi: ExtensionAPI): void {
 			},
 		});
 	}
-	pi.on("before_provider_request", (_event, ctx) => ctx.ui.setStatus("footer", String(ctx.getContextUsage()?.tokens)));
 }

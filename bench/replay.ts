@@ -5,11 +5,11 @@ import { parseArgs } from "node:util";
 import { errorText, formatTokens } from "../src/text.ts";
 import { sum } from "../src/values.ts";
 import { chart } from "./chart.ts";
-import { bill, contextSizes, predictionErrors, stalledMs } from "./measures.ts";
+import { bill, contextSizes, stalledMs } from "./measures.ts";
 import { type Played, play, type SetUp, SUMMARY_MS } from "./play.ts";
 import { runsOf } from "./script.ts";
 import { table } from "./stats.ts";
-import { generatedWorkload, isReply, readWorkload, type Step } from "./workload.ts";
+import { generatedWorkload, readWorkload, type Step } from "./workload.ts";
 
 const SET_UPS: SetUp[] = [
 	{ name: "Plain Pi", hasExtension: false, settings: {} },
@@ -17,15 +17,6 @@ const SET_UPS: SetUp[] = [
 	{ name: "Extension, 40%", hasExtension: true, settings: {} },
 	{ name: "Extension, auto", hasExtension: true, settings: { autoCompactPct: { threshold: "auto" } } },
 ];
-
-/** Recorded usage belongs to the original context, so nothing may be compacted beside it. */
-const AS_RECORDED: SetUp = {
-	name: "As recorded",
-	hasExtension: false,
-	settings: { compaction: { enabled: false } },
-	contextWindow: 100_000_000,
-	reportsRecordedUsage: true,
-};
 
 /** npm runs scripts in the package's folder, but paths mean the folder that the user typed them in. */
 const fromUser = (path: string): string => resolve(process.env.INIT_CWD ?? "", path);
@@ -39,7 +30,7 @@ function progress(total: number): () => void {
 	};
 }
 
-function row(played: Played, error: number): string[] {
+function row(played: Played): string[] {
 	const sizes = contextSizes(played);
 	return [
 		played.setUp.name,
@@ -50,24 +41,20 @@ function row(played: Played, error: number): string[] {
 		`${(stalledMs(played) / 1000).toFixed(2)} s`,
 		String(played.cutShort),
 		String(played.refused),
-		Number.isNaN(error) ? "n/a" : `${(error * 100).toFixed(2)}%`,
 	];
 }
 
 async function benchmark(name: string, steps: Step[], speed: number, chartFile: string): Promise<void> {
 	const runs = runsOf(steps);
 	const turns = sum(runs, (run) => run.turns.length);
-	const hasUsage = steps.some((step) => isReply(step) && step.input);
 	console.log(
 		`\n${name}: ${turns} turns at ${speed}× speed; a summary takes ${(SUMMARY_MS / speed / 1000).toFixed(2)} s.`,
 	);
-	const onTurn = progress(turns * (SET_UPS.length + 1));
-	const reference = await play(runs, { ...AS_RECORDED, reportsRecordedUsage: hasUsage }, Infinity, onTurn);
-	const errors = predictionErrors(reference);
+	const onTurn = progress(turns * SET_UPS.length);
 	const all = await Promise.all(SET_UPS.map((setUp) => play(runs, setUp, speed, onTurn)));
 
-	const header = ["Set-up", "Bill", "Mean", "Peak", "Compactions", "Stalled", "Cut short", "Refused", "Error, p99"];
-	console.log(table([header, ...all.map((each) => row(each, each.setUp.hasExtension ? errors.bar : errors.footer))]));
+	const header = ["Set-up", "Bill", "Mean", "Peak", "Compactions", "Stalled", "Cut short", "Refused"];
+	console.log(table([header, ...all.map(row)]));
 	const [plain, early, ours, auto] = all as [Played, Played, Played, Played];
 	const ratio = (measure: (played: Played) => number, a: Played, b: Played): string =>
 		measure(b) > 0 ? (measure(a) / measure(b)).toFixed(3) : "n/a";
@@ -75,9 +62,6 @@ async function benchmark(name: string, steps: Step[], speed: number, chartFile: 
 		`At 40%, against Pi at 40%: bill ${ratio(bill, ours, early)}, time stalled ${ratio(stalledMs, ours, early)}.`,
 	);
 	console.log(`With auto, against plain Pi: bill ${ratio(bill, auto, plain)}.`);
-	console.log(
-		`The error is that of Pi's footer or our bar, against ${hasUsage ? "the recorded" : "the scripted model's"} usage.`,
-	);
 
 	const series = all.map((each) => ({
 		label: `${each.setUp.name}: $${bill(each).toFixed(2)}`,

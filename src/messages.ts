@@ -30,6 +30,17 @@ export function charsOf(message: AgentMessage): number {
 	return isPrivate(message) || isBroken(message) ? 0 : estimateTokens(message) * PI_CHARS_PER_TOKEN;
 }
 
+/** The texts that `charsOf` counts, which is all but images. */
+export function textsOf(message: AgentMessage): string[] {
+	if (message.role === "bashExecution") return [message.command, message.output];
+	if ("summary" in message) return [message.summary];
+	if (typeof message.content === "string") return [message.content];
+	return message.content.map((block) => {
+		if (block.type === "toolCall") return block.name + JSON.stringify(block.arguments);
+		return (block.type === "thinking" ? block.thinking : block.type === "text" && block.text) || "";
+	});
+}
+
 /** The messages as the text that Pi's summary request holds. */
 export function transcriptOf(messages: AgentMessage[]): string {
 	return serializeConversation(convertToLlm(messages));

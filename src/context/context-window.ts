@@ -8,6 +8,8 @@ import {
 import { withSections } from "../memory/sections.ts";
 import { charsOf } from "../messages.ts";
 import { type CarriedSections, carriedSectionsOf, compactionOf, compactionRecordOf, NAME } from "../stored.ts";
+import type { Bulk } from "./bulk.ts";
+import type { Thought } from "./reasoning.ts";
 
 /** One message of the context. */
 export interface Item {
@@ -17,6 +19,10 @@ export interface Item {
 	chars: number;
 	/** Its share of what the provider counted, once a reply has shown that. */
 	measured?: number;
+	/** Worked out when first needed. */
+	bulk?: Bulk;
+	/** The part of a reply that later requests may lack. */
+	thought?: Thought;
 }
 
 export type EntryLookup = (id: string) => SessionEntry | undefined;
@@ -106,7 +112,9 @@ export class ContextWindow {
 					? { ...message, summary: withSections(message.summary, carried.sections) }
 					: message,
 			);
-			return toItems(id, shown).map((item) => (old?.chars === item.chars ? Object.assign(old, item) : item));
+			return toItems(id, shown).map((item) =>
+				old?.chars === item.chars ? Object.assign(old, item, { bulk: undefined }) : item,
+			);
 		});
 	}
 }

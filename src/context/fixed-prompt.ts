@@ -1,22 +1,22 @@
 import { getCurrentSystemMessage, getSystemMessageText, type SystemMessage, type Tool } from "@earendil-works/pi-ai";
-import { sum } from "../values.ts";
+import { type Bulk, bulkOfText, NO_BULK, plus } from "./bulk.ts";
 import type { TokenRate } from "./rate.ts";
 
-export function declarationChars({ name, description, parameters }: Tool): number {
-	return JSON.stringify({ name, description, parameters }).length;
+export function bulkOfTools(tools: readonly Tool[]): Bulk {
+	return bulkOfText(
+		tools.map(({ name, description, parameters }) => JSON.stringify({ name, description, parameters })).join(""),
+	);
 }
 
 /** The part of every request that compaction cannot shrink: the system prompt and the tool declarations. */
 export class FixedPrompt {
-	promptChars = 0;
-	toolChars = 0;
+	prompt: Bulk = NO_BULK;
+	tools: Bulk = NO_BULK;
+	/** Both together. It is a new object after every change. */
+	bulk: Bulk = NO_BULK;
 	toolNames = new Set<string>();
 	private current: SystemMessage | undefined;
-	private measured = { chars: 0, tokens: 0 };
-
-	get chars(): number {
-		return this.promptChars + this.toolChars;
-	}
+	private measured = { bulk: NO_BULK, tokens: 0 };
 
 	get isMeasured(): boolean {
 		return this.measured.tokens > 0;
@@ -26,17 +26,22 @@ export class FixedPrompt {
 	update(message: SystemMessage): void {
 		this.current = getCurrentSystemMessage(this.current ? [this.current, message] : [message]);
 		const tools = this.current?.toolsAdded ?? [];
-		this.promptChars = this.current ? getSystemMessageText(this.current).length : 0;
-		this.toolChars = sum(tools, declarationChars);
+		this.prompt = bulkOfText(this.current ? getSystemMessageText(this.current) : "");
+		this.tools = bulkOfTools(tools);
+		this.bulk = plus(this.prompt, this.tools);
 		this.toolNames = new Set(tools.map((tool) => tool.name));
 	}
 
 	/** Usage also covers what the session does not record: the provider's framing, a prompt forced by an extension. */
 	measure(tokens: number): void {
-		this.measured = { chars: this.chars, tokens };
+		this.measured = { bulk: this.bulk, tokens };
+	}
+
+	tokensSince(earlier: Bulk, rate: TokenRate): number {
+		return earlier === this.bulk ? 0 : rate.tokens(plus(this.bulk, earlier, -1));
 	}
 
 	tokens(rate: TokenRate): number {
-		return Math.max(0, this.measured.tokens + (this.chars - this.measured.chars) * rate.tokensPerChar);
+		return Math.max(0, this.measured.tokens + this.tokensSince(this.measured.bulk, rate));
 	}
 }

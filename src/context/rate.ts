@@ -1,47 +1,52 @@
-/** An amount of text and the number of messages that it comes in. */
-export interface Bulk {
-	chars: number;
-	messages: number;
-}
+import { type Bulk, NO_BULK, plus } from "./bulk.ts";
+import { Fit, type Term } from "./fit.ts";
 
-const TYPICAL_CHARS_PER_TOKEN = 3;
-const TYPICAL_TOKENS_PER_MESSAGE = 10;
-/** Each sample fades by this much when the next arrives, so the fit follows a change of content or model. */
+/** On the safe side for code and prose. */
+const TYPICAL_TOKENS_PER_CHAR = 1 / 3;
+const FRAMING: Term = { part: "messages", typical: 8, spread: 20 };
+/** Each sample's text fades by this much when the next arrives. */
 const MEMORY = 0.99;
 
-/** Tokens as `a × characters + b × messages`, fitted to this session's usage by weighted least squares. */
+/** Turns text into tokens as this session's provider does, going by its usage. */
 export class TokenRate {
-	tokensPerChar = 1 / TYPICAL_CHARS_PER_TOKEN;
-	private tokensPerMessage = TYPICAL_TOKENS_PER_MESSAGE;
-	private readonly sums = { cc: 0, cm: 0, mm: 0, ct: 0, mt: 0 };
+	private readonly byKind = new Fit([
+		{ part: "plain", typical: 1, spread: 0.1 },
+		{ part: "digits", typical: 0.5, spread: 0.5 },
+		{ part: "han", typical: 1, spread: 0.25 },
+		{ part: "foreign", typical: 1, spread: 0.25 },
+		FRAMING,
+	]);
+	/** For a server or proxy whose usage is itself an estimate from the length. */
+	private readonly byLength = new Fit([{ part: "chars", typical: TYPICAL_TOKENS_PER_CHAR, spread: 0.1 }, FRAMING]);
+	private recentText: Bulk = NO_BULK;
 
-	tokens({ chars, messages }: Bulk): number {
-		return chars * this.tokensPerChar + messages * this.tokensPerMessage;
+	/** For text of which only the length is known, taking it to be like the session's. */
+	get tokensPerChar(): number {
+		const { recentText } = this;
+		if (recentText.chars === 0) return TYPICAL_TOKENS_PER_CHAR;
+		return Math.max(1 / 8, this.tokens({ ...recentText, messages: 0 }) / recentText.chars);
 	}
 
-	learn({ chars, messages }: Bulk, tokens: number): void {
-		// Outside this range something other than the text moved the count, such as dropped thinking.
-		if (messages === 0 || tokens < chars / 8 || tokens > chars * 2 + messages * 200) return;
-		// The scatter grows with the size, so one huge result must not outvote the rest.
-		const weight = 1 / (chars + 1000);
-		const { sums } = this;
-		sums.cc = sums.cc * MEMORY + weight * chars * chars;
-		sums.cm = sums.cm * MEMORY + weight * chars * messages;
-		sums.mm = sums.mm * MEMORY + weight * messages * messages;
-		sums.ct = sums.ct * MEMORY + weight * chars * tokens;
-		sums.mt = sums.mt * MEMORY + weight * messages * tokens;
-		this.fit();
+	tokens(bulk: Bulk): number {
+		// On uniform text both fit, and only one of them will survive a change of text.
+		const fit = this.byLength.misses < this.byKind.misses / 2 ? this.byLength : this.byKind;
+		return fit.tokens(bulk);
 	}
 
-	/** The typical figures enter as two faint samples, which keeps the system solvable from the first real one. */
-	private fit(): void {
-		const [charPrior, messagePrior] = [100, 0.001];
-		const { cm } = this.sums;
-		const cc = this.sums.cc + charPrior;
-		const mm = this.sums.mm + messagePrior;
-		const ct = this.sums.ct + charPrior / TYPICAL_CHARS_PER_TOKEN;
-		const mt = this.sums.mt + messagePrior * TYPICAL_TOKENS_PER_MESSAGE;
-		this.tokensPerMessage = Math.max(0, (mt * cc - ct * cm) / (cc * mm - cm * cm));
-		this.tokensPerChar = Math.max(1 / 8, (ct - this.tokensPerMessage * cm) / cc);
+	/** `slack` is how many of the tokens may have another cause than this bulk. */
+	learn(bulk: Bulk, tokens: number, slack = 0): void {
+		const { chars, messages } = bulk;
+		const typical = bulk.plain + bulk.han + bulk.foreign;
+		// Outside this range something other than the text moved the count, such as an extension that prunes requests.
+		if (messages === 0 || tokens < Math.min(chars / 8, typical / 2) || tokens > chars * 2 + messages * 200) return;
+		this.byKind.learn(bulk, tokens, slack);
+		this.byLength.learn(bulk, tokens, slack);
+		this.recentText = plus(bulk, this.recentText, MEMORY);
+	}
+
+	/** Another model may have another tokenizer. */
+	reopen(): void {
+		this.byKind.reopen();
+		this.byLength.reopen();
 	}
 }

@@ -12,18 +12,20 @@ export interface ContextSize {
 	toolTokens: number;
 }
 
-/** Characters that the next request will add to the fixed prompt, and that the session has not recorded yet. */
+/** What the next request will add to the fixed prompt, and the session has not recorded yet. */
 export interface Unrecorded {
 	promptChars: number;
 	toolChars: number;
+	/** Of both together. */
+	tokens: number;
 }
 
 export function measureSize(tracker: ContextTracker, window: number, unrecorded: Unrecorded): ContextSize {
-	const { fixed, rate } = tracker;
-	const pending = (unrecorded.promptChars + unrecorded.toolChars) * rate.tokensPerChar;
+	const { fixed } = tracker;
+	const pending = unrecorded.tokens;
 	const fixedTokens = tracker.fixedTokens + pending;
-	const toolChars = fixed.toolChars + unrecorded.toolChars;
-	const toolTokens = (fixedTokens * toolChars) / Math.max(1, toolChars + fixed.promptChars + unrecorded.promptChars);
+	const toolChars = fixed.tools.chars + unrecorded.toolChars;
+	const toolTokens = (fixedTokens * toolChars) / Math.max(1, toolChars + fixed.prompt.chars + unrecorded.promptChars);
 	return {
 		tokens: Math.round(tracker.tokens + pending),
 		window,

@@ -3,24 +3,25 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
-import { charsOf, isBroken, modelOfReply, promptTokens } from "../messages.ts";
+import { charsOf, isBroken, isPrivate, modelOfReply, promptTokens } from "../messages.ts";
 import { compactionRecordOf } from "../stored.ts";
 import { sum } from "../values.ts";
+import { type Bulk, bulkOfMessage, bulkOfText, NO_BULK, plus } from "./bulk.ts";
 import { ContextWindow, type EntryLookup, type Item } from "./context-window.ts";
 import { FixedPrompt } from "./fixed-prompt.ts";
 import { Lessons } from "./lessons.ts";
 import { Overflows } from "./overflows.ts";
 import { Pace } from "./pace.ts";
-import { type Bulk, TokenRate } from "./rate.ts";
+import { TokenRate } from "./rate.ts";
+import { Reasoning, type Thought } from "./reasoning.ts";
 import { Rereading } from "./rereading.ts";
 
 /** The last reply that came with usage. */
 interface Anchor {
-	item: Item;
 	model: string;
 	input: number;
 	output: number;
-	fixedChars: number;
+	fixed: Bulk;
 	/** What context edits have since removed from the counted messages. */
 	removed?: number;
 }
@@ -39,8 +40,26 @@ export interface Baseline {
 /** One cache miss is common after a pause. This many in a row mean that the provider is not caching. */
 const CACHE_MISSES_TOLERATED = 3;
 
+/** An estimate of text is not off by more than this factor. What is left over has another cause. */
+const WORST_ESTIMATE = 2;
+/** Short messages are mostly framing, so between two requests more is believed. */
+const WORST_STEP = 8;
+
+function bulkOfItem(item: Item): Bulk {
+	item.bulk ??= bulkOfMessage(item.message, item.chars);
+	return item.bulk;
+}
+
 function bulkOf(items: readonly Item[]): Bulk {
-	return { chars: sum(items, (item) => item.chars), messages: items.length };
+	return items.reduce((total, item) => plus(total, bulkOfItem(item)), NO_BULK);
+}
+
+function thoughtsOf(items: readonly Item[]): Thought[] {
+	return items.flatMap((item) => item.thought ?? []);
+}
+
+function isWithin(factor: number, ratio: number): boolean {
+	return ratio > 1 / factor && ratio < factor;
 }
 
 export class ContextTracker {
@@ -53,6 +72,7 @@ export class ContextTracker {
 	readonly rereading = new Rereading();
 	lastReply: AssistantMessage | undefined;
 	baseline: Baseline | undefined;
+	private readonly reasoning = new Reasoning();
 	private anchor: Anchor | undefined;
 	/** The items that the anchor's usage does not cover: all of them, when there is no anchor. */
 	private uncounted: Item[] = [];
@@ -73,8 +93,8 @@ export class ContextTracker {
 	get tokens(): number {
 		const { anchor } = this;
 		if (!anchor) return this.fixedTokens + this.tokensOf(this.uncounted);
-		const promptChange = (this.fixed.chars - anchor.fixedChars) * this.rate.tokensPerChar;
-		const counted = anchor.input + anchor.output - (anchor.removed ?? 0);
+		const promptChange = this.fixed.tokensSince(anchor.fixed, this.rate);
+		const counted = anchor.input + anchor.output - (anchor.removed ?? 0) - this.reasoning.dropped;
 		return Math.max(1, counted + promptChange + this.tokensOf(this.uncounted));
 	}
 
@@ -99,12 +119,16 @@ export class ContextTracker {
 
 	/** The size once this message has been added. */
 	tokensWith(message: AgentMessage): number {
-		const counted = message.role === "assistant" ? promptTokens(message.usage) + message.usage.output : 0;
-		return Math.max(counted, this.tokens + this.tokensOfItem({ id: "", message, chars: charsOf(message) }));
+		const item = { id: "", message, chars: charsOf(message) };
+		if (message.role !== "assistant" || isBroken(message)) return this.tokens + this.tokensOfItem(item);
+		const input = promptTokens(message.usage);
+		const whole = input > 0 ? input + message.usage.output : this.tokens + this.tokensOfItem(item);
+		return whole - this.reasoning.droppedAfter(message, this.thoughtOf(item, message));
 	}
 
+	/** What it adds to the next request. */
 	tokensOfItem(item: Item): number {
-		return item.measured ?? (item.chars === 0 ? 0 : this.rate.tokens({ chars: item.chars, messages: 1 }));
+		return Math.max(0, (item.measured ?? this.rate.tokens(bulkOfItem(item))) - this.reasoning.unsent(item.thought));
 	}
 
 	tokensOf(items: readonly Item[]): number {
@@ -114,6 +138,7 @@ export class ContextTracker {
 	add(entry: SessionEntry): void {
 		if (entry.type === "message" && entry.message.role === "system") this.fixed.update(entry.message);
 		this.lessons.add(entry);
+		if (entry.type === "model_change") this.reasoning.select(`${entry.provider}/${entry.modelId}`);
 		this.overflows.add(entry);
 		const { items: before, compaction: earlier } = this.context;
 		const added = this.context.add(entry);
@@ -133,19 +158,34 @@ export class ContextTracker {
 			this.uncounted.push(item);
 			this.sinceLastReply.push(item);
 		}
+		if (!isPrivate(message)) this.reasoning.pass(message);
+	}
+
+	private thoughtOf(item: Item, reply: AssistantMessage): Thought | undefined {
+		const texts = reply.content.map((block) => (block.type === "thinking" ? block.thinking : ""));
+		const thinking = this.rate.tokens(bulkOfText(texts.join("")));
+		const whole = this.rate.tokens({ ...bulkOfItem(item), messages: 0 });
+		return this.reasoning.thoughtOf(reply, Math.max(0, whole - thinking), thinking);
 	}
 
 	private countReply(item: Item, reply: AssistantMessage): void {
-		const input = promptTokens(reply.usage);
+		const [input, model] = [promptTokens(reply.usage), modelOfReply(reply)];
+		this.reasoning.select(model);
 		if (input > 0) {
-			const model = modelOfReply(reply);
-			if (!this.anchor) this.measureWhole(input);
+			const { output } = reply.usage;
+			if (!this.fixed.isMeasured) this.measureFirst(input);
+			else if (!this.anchor) this.measureCompacted(input);
 			else if (this.anchor.model === model) this.measureStep(this.anchor, input);
-			this.anchor = { item, model, input, output: reply.usage.output, fixedChars: this.fixed.chars };
+			else this.measureSwitch(input);
+			item.thought = this.thoughtOf(item, reply);
+			item.measured = output || undefined;
+			this.reasoning.count(thoughtsOf(this.uncounted), output > 0 ? item.thought : undefined);
+			this.anchor = { model, input, output, fixed: this.fixed.bulk };
 			this.uncounted = [];
 			this.repliesWithoutUsage = 0;
 			this.repliesWithoutCache = reply.usage.cacheRead > 0 ? 0 : this.repliesWithoutCache + 1;
 		} else {
+			item.thought = this.thoughtOf(item, reply);
 			this.uncounted.push(item);
 			this.repliesWithoutUsage++;
 		}
@@ -155,39 +195,63 @@ export class ContextTracker {
 		this.baseline ??= { fixedTokens: this.fixedTokens };
 	}
 
-	/** The first reply of a session, or after a compaction: what the messages do not explain is the fixed prompt. */
-	private measureWhole(input: number): void {
-		if (!this.fixed.isMeasured) {
-			const { chars, messages } = bulkOf(this.uncounted);
-			this.rate.learn({ chars: chars + this.fixed.chars, messages: messages + 1 }, input);
-		}
+	private rescale(items: readonly Item[], scale: number): void {
+		for (const item of items) item.measured = this.tokensOfItem(item) * scale + this.reasoning.unsent(item.thought);
+	}
+
+	/** The first usage is shared out by the estimates. It may also cover a prompt that the session does not record. */
+	private measureFirst(input: number): void {
+		const bulk = plus(this.fixed.bulk, bulkOf(this.uncounted));
 		const messageTokens = this.tokensOf(this.uncounted);
-		const proportional = (input * this.fixedTokens) / Math.max(1, this.fixedTokens + messageTokens);
-		const unexplained = input - messageTokens;
-		const isCredible = this.fixed.isMeasured && unexplained > this.fixedTokens / 2;
-		this.fixed.measure(isCredible ? unexplained : proportional);
+		const scale = Math.min(WORST_ESTIMATE, input / Math.max(1, this.fixedTokens + messageTokens));
+		this.rescale(this.uncounted, scale);
+		this.fixed.measure(Math.max(1, input - messageTokens * scale));
+		if (isWithin(WORST_ESTIMATE, scale)) this.rate.learn(bulk, input, input / 10);
+	}
+
+	/** The fixed prompt and most kept messages have been measured, so an error lies with the rest, if it can. */
+	private measureCompacted(input: number): void {
+		const guessed = this.uncounted.filter((item) => item.measured === undefined);
+		const estimate = this.tokensOf(guessed);
+		const rest = input - (this.tokens - estimate);
+		const theirs = Math.min(Math.max(rest, estimate / WORST_ESTIMATE), estimate * WORST_ESTIMATE);
+		// A tail that was sent shorter than it is stored does not make the prompt smaller than its own text.
+		const least = Math.min(this.fixedTokens, this.rate.tokens(this.fixed.bulk));
+		this.fixed.measure(Math.max(1, least, this.fixedTokens + rest - theirs));
+		this.rescale(guessed, theirs / Math.max(1, estimate));
+		if (theirs === rest) this.rate.learn(bulkOf(guessed), rest, input / 50);
 	}
 
 	/** Two requests in a row differ by the reply and the messages between them, which gives their true size. */
 	private measureStep(anchor: Anchor, input: number): void {
-		if (anchor.removed !== undefined || anchor.fixedChars !== this.fixed.chars) return;
-		const growth = input - anchor.input;
-		const added = growth - anchor.output;
+		if (anchor.removed !== undefined || anchor.fixed.chars !== this.fixed.bulk.chars) return;
+		const growth = input - anchor.input - anchor.output;
 		const estimate = this.tokensOf(this.uncounted);
-		// Where the provider drops its own thinking from later requests, the reply's output overstates it.
-		const isOutputKept = added > estimate / 4;
-		const items = isOutputKept ? this.uncounted : [anchor.item, ...this.uncounted];
-		const scale = (isOutputKept ? added : growth) / this.tokensOf(items);
-		if (isOutputKept) anchor.item.measured = anchor.output;
-		if (scale > 1 / 8 && scale < 8) for (const item of items) item.measured = this.tokensOfItem(item) * scale;
-		this.rate.learn(bulkOf(this.uncounted), added);
+		this.reasoning.learn(estimate - growth, estimate / 2 + 50);
+		const { dropped } = this.reasoning;
+		const added = growth + dropped;
+		if (isWithin(WORST_STEP, added / estimate)) this.rescale(this.uncounted, added / estimate);
+		this.rate.learn(bulkOf(this.uncounted), added, dropped / 10);
+	}
+
+	/** Another tokenizer counts everything anew. */
+	private measureSwitch(input: number): void {
+		const scale = input / this.tokens;
+		this.rate.reopen();
+		if (!isWithin(WORST_ESTIMATE, scale)) return;
+		this.fixed.measure(this.fixedTokens * scale);
+		this.rescale(this.context.items.slice(0, -1), scale);
 	}
 
 	private countEdit(before: readonly Item[]): void {
 		const now = new Set(this.context.items);
 		const uncounted = new Set(this.uncounted);
 		const counted = new Set(before.filter((item) => !uncounted.has(item)));
-		const removed = this.tokensOf([...counted].filter((item) => !now.has(item)));
+		const gone = [...counted].filter((item) => !now.has(item));
+		const { dropped } = this.reasoning;
+		this.reasoning.forget(thoughtsOf(gone));
+		// Their reasoning that was dropped already must stay off the figure.
+		const removed = this.tokensOf(gone) + dropped - this.reasoning.dropped;
 		if (this.anchor && removed > 0) this.anchor.removed = (this.anchor.removed ?? 0) + removed;
 		this.uncounted = this.context.items.filter((item) => !counted.has(item));
 	}
@@ -196,6 +260,7 @@ export class ContextTracker {
 		this.overflows.countCompaction();
 		this.rereading.countCompaction(before, this.context.items);
 		this.anchor = undefined;
+		this.reasoning.forget(thoughtsOf(before));
 		this.uncounted = [...this.context.items];
 		this.pace.countCompaction(compactionRecordOf(entry)?.summaryMs);
 		this.baseline = {

@@ -1,6 +1,6 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { sum } from "../values.ts";
-import { declarationChars } from "./fixed-prompt.ts";
+import { bulkOfText, NO_BULK, plus } from "./bulk.ts";
+import { bulkOfTools } from "./fixed-prompt.ts";
 import type { Unrecorded } from "./size.ts";
 import type { ContextTracker } from "./tracker.ts";
 
@@ -8,14 +8,14 @@ import type { ContextTracker } from "./tracker.ts";
 export function unrecordedPrompt(
 	pi: ExtensionAPI,
 	ctx: ExtensionContext,
-	{ fixed: recorded, isEstimate }: ContextTracker,
+	{ fixed: recorded, isEstimate, rate }: ContextTracker,
 ): Unrecorded {
 	const newTools = pi.getActiveTools().filter((name) => !recorded.toolNames.has(name));
 	const declarations = newTools.length > 0 ? pi.getAllTools().filter(({ name }) => newTools.includes(name)) : [];
 	// During a run the prompt may be one that an extension forced, which usage already covers.
 	const isComparable = ctx.isIdle() || (isEstimate && !recorded.isMeasured);
-	return {
-		promptChars: isComparable ? Math.max(0, ctx.getSystemPrompt().length - recorded.promptChars) : 0,
-		toolChars: sum(declarations, declarationChars),
-	};
+	const text = isComparable ? ctx.getSystemPrompt() : "";
+	const prompt = text.length > recorded.prompt.chars ? plus(bulkOfText(text), recorded.prompt, -1) : NO_BULK;
+	const tools = bulkOfTools(declarations);
+	return { promptChars: prompt.chars, toolChars: tools.chars, tokens: Math.max(0, rate.tokens(plus(prompt, tools))) };
 }

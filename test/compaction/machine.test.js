@@ -19,7 +19,7 @@ function snapshotOf({ k, settings, isIdle = false, ui = "tui" }) {
 	for (let turn = 0; turn < k; turn++)
 		branch.tool("read", { turn }, "x".repeat(3000), { usage: usage(500 + turn * 1000, 5) });
 	const tracker = new BranchFollower(branch.session).sync();
-	const size = measureSize(tracker, model.contextWindow, { promptChars: 0, toolChars: 0 });
+	const size = measureSize(tracker, model.contextWindow, { promptChars: 0, toolChars: 0, tokens: 0 });
 	const parsed = parseSettings({ autoCompactPct: settings }, []);
 	return { ...parsed, tracker, size, piSettings: readPiSettings({}, model), model, isIdle, ui };
 }

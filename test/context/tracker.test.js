@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
+import { bulkOfText } from "../../src/context/bulk.ts";
 import { BranchFollower } from "../../src/context/follow.ts";
 import { TokenRate } from "../../src/context/rate.ts";
 import { Branch, SEEDED, usage } from "../branch.js";
@@ -18,14 +19,38 @@ test("the figure is the last good reply's input, cache and output", () => {
 	assert.deepEqual([trackerOf(branch).tokens, trackerOf(branch).isEstimate], [3520, false]);
 });
 
-test("the rate and the cost per message are learned, and implausible samples ignored", () => {
+test("a provider that counts by length is followed, and implausible samples ignored", () => {
 	const rate = new TokenRate();
+	const bulkOf = (chars, messages) => ({
+		...bulkOfText((chars % 2 ? "a1/" : "word ").repeat(chars).slice(0, chars)),
+		messages,
+	});
 	for (let sample = 1; sample <= 60; sample++) {
-		const bulk = { chars: (sample * 977) % 5000, messages: 1 + (sample % 3) };
+		const bulk = bulkOf((sample * 977) % 5000, 1 + (sample % 3));
 		rate.learn(bulk, bulk.chars / 2 + bulk.messages * 40);
 	}
-	rate.learn({ chars: 4000, messages: 1 }, -3000);
-	assertWithin(rate.tokens({ chars: 10_000, messages: 10 }), 5400, 50);
+	rate.learn(bulkOf(4000, 1), -3000);
+	assertWithin(rate.tokens(bulkOf(10_000, 10)), 5400, 50);
+});
+
+test("an underestimated summary is not booked as system prompt", () => {
+	const branch = new Branch();
+	branch.add({ role: "system", content: "word ".repeat(1000) });
+	branch.user("go");
+	branch.reply({ usage: usage(900, 10) });
+	const before = trackerOf(branch).fixedTokens;
+	branch.compact("word ".repeat(5000));
+	branch.user("go on");
+	branch.reply({ usage: usage(900 + 7500, 10) });
+	assertWithin(trackerOf(branch).fixedTokens, before, 20);
+	assertWithin(trackerOf(branch).summaryTokens, 7500, 100);
+});
+
+test("reasoning that is billed and never sent back is not in the figure", () => {
+	const branch = new Branch();
+	branch.user("go");
+	branch.tool("read", {}, "ok", { usage: { ...usage(1000, 30_010), reasoning: 30_000 } });
+	assertWithin(trackerOf(branch).tokens, 1020, 20);
 });
 
 test("kept messages count at their measured size after a compaction, however dense they are", () => {

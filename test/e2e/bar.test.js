@@ -1,5 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { readings } from "../../bench/accuracy.ts";
+import { CORPORA, code } from "../../bench/corpora.ts";
+import { TOKENIZERS } from "../../bench/tokenizers.ts";
+import { userDropsReasoning } from "../../dev/model/dialects.ts";
 import { filler } from "../../dev/model/text.ts";
 import { assertNear, compactions, hasSummary, shownTokens, start, until, work } from "./support.js";
 
@@ -7,12 +11,13 @@ import { assertNear, compactions, hasSummary, shownTokens, start, until, work } 
 const assertShows = (bar, tokens, share = 0.02) => assertNear(shownTokens(bar), tokens, share, 500);
 
 test("starts with a marked estimate, then shows the provider's figure, as plain text over RPC", async (t) => {
-	const { pi, model } = await start(t, { settings: { maxTokens: 0 }, ownProcess: true });
+	const countTokens = await TOKENIZERS.o200k();
+	const { pi, model } = await start(t, { settings: { maxTokens: 0 }, ownProcess: true, model: { countTokens } });
 	const first = await until(() => pi.bar);
 	assert.match(first, /^\[█░{7}│░{11} <?1%\] ~[\d.]+k\/200k 7\dk left$/);
-	await pi.prompt(work(12));
+	await pi.prompt(work(12, 11_500));
 	assertNear(shownTokens(first), model.requests[0].tokens, 0.12);
-	assert.match(pi.bar, /^\[███░{5}│░{11} 13%\] 26k\/200k 54k left$/);
+	assert.match(pi.bar, /^\[██░{6}│░{11} 12%\] 23k\/200k 57k left$/);
 	assertShows(pi.bar, model.requests.at(-1).tokens);
 });
 
@@ -50,10 +55,46 @@ for (const [name, countTokens] of Object.entries(TOKENISERS)) {
 	});
 }
 
+for (const [name, corpus] of Object.entries(CORPORA)) {
+	test(`with a real tokenizer on ${name}, the first request is within 15% and one after a compaction within 8%`, async () => {
+		const texts = { documents: corpus(), others: code() };
+		const all = await readings({
+			countTokens: await TOKENIZERS.o200k(),
+			...texts,
+			turns: 100,
+			seed: 9,
+			trigger: 80_000,
+		});
+		const worst = (when, display = "ours") =>
+			Math.max(...all.filter((each) => each.when === when).map((each) => Math.abs(each[display])));
+		assert.ok(worst("first") <= 0.15, `${worst("first")}`);
+		assert.ok(worst("compacted") >= 0 && worst("compacted") <= 0.08, `${worst("compacted")}`);
+		assert.ok(worst("later") <= worst("later", "footer"), `${worst("later")} against ${worst("later", "footer")}`);
+	});
+}
+
+for (const id of ["qwen3.5-4b", "unknown"]) {
+	test(`reasoning that the next prompt drops is not in the idle figure, on "${id}"`, async (t) => {
+		const { pi, model } = await start(t, {
+			settings: { maxTokens: 0 },
+			models: [{ id, reasoning: true }],
+			model: { dialects: [userDropsReasoning] },
+			agent: (_, usual) => ({ ...usual(), thinking: filler(12_000) }),
+		});
+		// A model that no rule names shows its habit at the second prompt.
+		if (id === "unknown") await pi.prompt(work(2));
+		await pi.prompt(work(8));
+		const idle = pi.bar;
+		await pi.prompt("say so");
+		assert.ok(model.requests.at(-2).tokens > 2 * model.requests.at(-1).tokens);
+		assertShows(idle, model.requests.at(-1).tokens, 0.1);
+	});
+}
+
 test("a provider that reports no usage gets an estimate, which still triggers", async (t) => {
 	const usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
 	const { pi } = await start(t, { settings: { mode: "blocking" }, agent: (_, usual) => ({ ...usual(), usage }) });
-	await pi.prompt(work(18));
+	await pi.prompt(work(30));
 	assert.equal((await compactions(pi)).length, 1);
 	assert.ok(pi.bars.every((bar) => /\] ~[1-9]/.test(bar)));
 });

@@ -19,7 +19,7 @@ function crowdedReport() {
 	}
 	branch.reply({ content: [{ type: "thinking", thinking: "x".repeat(900) }], usage: usage(51_234, 300) });
 	const tracker = new BranchFollower(branch.session).sync();
-	const size = measureSize(tracker, 200_000, { promptChars: 0, toolChars: 900 });
+	const size = measureSize(tracker, 200_000, { promptChars: 0, toolChars: 900, tokens: 300 });
 	const items = tracker.context.items.map((item) => ({ ...item, tokens: tracker.tokensOfItem(item) }));
 	const remarks = [{ label: "Next", text: "Some words. ".repeat(12) }];
 	return { model: "p/m", size, remarks, ...contentsOf(items, size), ...timelineOf(branch.entries) };

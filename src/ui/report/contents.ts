@@ -24,19 +24,21 @@ export interface Contents {
 	largest: Share[];
 }
 
-export type Weighed = Pick<Item, "message" | "chars"> & { tokens: number };
+export type Weighed = Pick<Item, "message" | "chars" | "measured" | "thought"> & { tokens: number };
 
 const ORDER: readonly PartKind[] = ["prompt", "tools", "summary", "user", "replies", "thinking", "result", "other"];
 const MOST_TOOLS_NAMED = 4;
 const MOST_LARGEST = 5;
 
-function partsOf({ message, chars, tokens }: Weighed): Part[] {
+function partsOf({ message, chars, measured, thought, tokens }: Weighed): Part[] {
 	const whole = (kind: PartKind, label: string): Part[] => [{ kind, label, tokens }];
 	switch (message.role) {
 		case "assistant": {
 			const thinkingChars = sum(message.content, (block) => (block.type === "thinking" ? block.thinking.length : 0));
-			// Hidden reasoning has no text, but the provider may say how much there was.
-			const thinking = Math.min(tokens, message.usage?.reasoning || (tokens * thinkingChars) / Math.max(1, chars));
+			// Hidden reasoning has no text, and dropped reasoning no tokens, so the measured reply decides.
+			const visible =
+				measured === undefined ? tokens * (1 - thinkingChars / Math.max(1, chars)) : measured - (thought?.tokens ?? 0);
+			const thinking = Math.max(0, tokens - visible);
 			return [
 				{ kind: "thinking", label: "Thinking", tokens: thinking },
 				{ kind: "replies", label: "Replies", tokens: tokens - thinking },

@@ -60,7 +60,9 @@ for (const { kind, template, id: telling, thinks = true } of TEMPLATES) {
 			assert.ok((await compactions(pi)).length >= 2, trace(exchanges));
 			await work(3, { during: { 1: () => pi.command("/auto-compact pin Keep the tabs.") } });
 			assert.equal(count(lastText(exchanges), "Keep the tabs."), 1);
-			assertCheap(t, exchanges, mayWaste);
+			// A refused summary is the session's one wasted request, so the route is not tried in another shape.
+			if (refusals(exchanges).length > 0) assertWaste(exchanges, mayWaste);
+			else assertCheap(t, exchanges, mayWaste);
 		});
 
 		test(`${name}: a kept tail that starts with a prompt`, async (t) => {

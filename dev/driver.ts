@@ -7,6 +7,7 @@ export interface RpcLine {
 	type: string;
 	id?: string;
 	method?: string;
+	prefill?: string;
 	statusKey?: string;
 	statusText?: string;
 	message?: unknown;
@@ -30,6 +31,8 @@ export async function until<T>(condition: () => T | Promise<T>, what = String(co
 export abstract class PiDriver extends EventEmitter<Record<string, [RpcLine]>> {
 	readonly lines: RpcLine[] = [];
 	stderr = "";
+	/** Plays the user in `select`, `input` and `editor` dialogs. `undefined` is Esc. */
+	answerDialog: (prefill?: string) => string | undefined | Promise<string | undefined> = () => undefined;
 
 	/** Sends one command and returns its data. Throws if Pi refuses it. */
 	abstract send(type: string, fields?: object): Promise<Record<string, unknown>>;

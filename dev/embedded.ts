@@ -136,6 +136,9 @@ export class EmbeddedPi extends PiDriver {
 		const type = "extension_ui_request";
 		return {
 			...session.extensionRunner.getUIContext(),
+			select: async () => this.answerDialog(),
+			input: async () => this.answerDialog(),
+			editor: async (_title, prefill) => this.answerDialog(prefill),
 			notify: (message, notifyType) => this.receive({ type, method: "notify", message, notifyType }),
 			setStatus: (statusKey, statusText) => this.receive({ type, method: "setStatus", statusKey, statusText }),
 		};

@@ -22,6 +22,12 @@ export class RpcPi extends PiDriver {
 			unfinished = lines.pop() ?? "";
 			for (const line of lines) this.receive(JSON.parse(line));
 		});
+		this.on("extension_ui_request", async ({ id, method = "", prefill }) => {
+			if (!["select", "input", "editor"].includes(method)) return;
+			const value = await this.answerDialog(prefill);
+			const answer = value === undefined ? { cancelled: true } : { value };
+			this.child.stdin.write(`${JSON.stringify({ type: "extension_ui_response", id, ...answer })}\n`);
+		});
 	}
 
 	async send(type: string, fields: object = {}): Promise<Record<string, unknown>> {

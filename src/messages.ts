@@ -1,5 +1,5 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { AssistantMessage, ToolCall, Usage } from "@earendil-works/pi-ai";
+import type { AssistantMessage, ImageContent, ToolCall, Usage } from "@earendil-works/pi-ai";
 import { convertToLlm, estimateTokens, serializeConversation } from "@earendil-works/pi-coding-agent";
 
 /** Pi's estimate is characters over four, and knows every kind of message. */
@@ -22,6 +22,11 @@ export function isPrivate(message: AgentMessage): boolean {
 
 export function toolCallsOf(message: AgentMessage): ToolCall[] {
 	return message.role === "assistant" ? message.content.filter((block) => block.type === "toolCall") : [];
+}
+
+export function imagesOf(message: AgentMessage): ImageContent[] {
+	const blocks = "content" in message && typeof message.content !== "string" ? message.content : [];
+	return blocks.flatMap((block) => (block.type === "image" ? block : []));
 }
 
 /** How many characters the message adds to a request. */

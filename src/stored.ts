@@ -12,8 +12,16 @@ export const CARRY_ENTRY = `${NAME}:carry`;
 export const SUMMARY_ENTRY = `${NAME}:summary`;
 export const LESSON_ENTRY = `${NAME}:lesson`;
 export const CUT_ENTRY = `${NAME}:cut`;
+export const WITHHELD_ENTRY = `${NAME}:withheld`;
+export const DIALOG_ENTRY = `${NAME}:dialog`;
 
 export type Route = "cached" | "transcript";
+
+/** One of an entry's images. */
+export interface ImageRef {
+	id: string;
+	index: number;
+}
 
 export interface CompactionRecord {
 	version: number;
@@ -24,6 +32,8 @@ export interface CompactionRecord {
 	tokensAfter: number;
 	summaryMs: number;
 	waitedMs: number;
+	/** Shown behind the summary. Absent in version 1. */
+	images?: ImageRef[];
 }
 
 /** `details` of our compaction entries. The file lists have Pi's shape, for other extensions that read them. */
@@ -54,6 +64,20 @@ export interface Redaction {
 	text: string;
 }
 
+/** Any other message of which requests showed less than the session holds. */
+export interface Withheld {
+	version: number;
+	targetId: string;
+}
+
+/** Marks the result with this call id and timestamp as the user's answer in a dialog. */
+export interface Dialog {
+	version: number;
+	toolCallId: string;
+	messageTimestamp: number;
+	title: string;
+}
+
 /** The sections that requests add to a summary that is not ours, or put in place of those made for a larger window. */
 export interface CarriedSections {
 	version: number;
@@ -61,6 +85,7 @@ export interface CarriedSections {
 	sections: string;
 	/** The window that they were made for. Absent in version 1. */
 	window?: number;
+	images?: ImageRef[];
 }
 
 /** A compaction that requests already show, at a moment when Pi could not be made to store one. */
@@ -116,6 +141,18 @@ export function redactionOf(entry: SessionEntry): Redaction | undefined {
 	return checked<Redaction>(customData(entry, REDACTION_ENTRY), { targetId: "string", text: "string" });
 }
 
+export function withheldOf(entry: SessionEntry): Withheld | undefined {
+	return checked<Withheld>(customData(entry, WITHHELD_ENTRY), { targetId: "string" });
+}
+
+export function dialogOf(entry: SessionEntry): Dialog | undefined {
+	return checked<Dialog>(customData(entry, DIALOG_ENTRY), { toolCallId: "string", title: "string" });
+}
+
+export function imageRefsIn({ images }: Pick<CarriedSections, "images"> = {}): ImageRef[] {
+	return Array.isArray(images) ? images.filter(isRecord) : [];
+}
+
 export function carriedSectionsOf(entry: SessionEntry): CarriedSections | undefined {
 	return checked<CarriedSections>(customData(entry, CARRY_ENTRY), { compactionId: "string", sections: "string" });
 }
@@ -135,4 +172,12 @@ export function compactionOf(entry: SessionEntry): CompactionEntry | undefined {
 	const { id, parentId, timestamp } = entry;
 	const compaction: CompactionEntry = { ...inUse, type: "compaction", id, parentId, timestamp, fromHook: true };
 	return compactionRecordOf(compaction) && compaction;
+}
+
+/** A record of ours that a later release wrote, or that is damaged. */
+export function isUnreadable(entry: SessionEntry): boolean {
+	if (entry.type === "compaction")
+		return isRecord(entry.details) && "earlyCompact" in entry.details && !compactionRecordOf(entry);
+	if (entry.type === "custom_message") return entry.customType === PIN_MESSAGE && !pinChangeOf(entry);
+	return entry.type === "custom" && String(entry.customType).startsWith(`${NAME}:`) && !checked(entry.data, {});
 }

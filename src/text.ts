@@ -20,11 +20,6 @@ export function slice(text: string, start: number, end: number = text.length): s
 	return text.slice(whole(start), whole(end));
 }
 
-/** Puts a backslash into the named tags, so that the text can neither open nor close such a section. */
-export function defuseTags(text: string, names: readonly string[]): string {
-	return text.replace(new RegExp(`<(?=\\s*/?\\s*(?:${names.join("|")})(?![\\w-]))`, "gi"), "<\\");
-}
-
 /** The text as a regular expression that matches just that. */
 export function literalPattern(text: string): string {
 	return text.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");

@@ -5,9 +5,18 @@ import {
 	type SessionEntry,
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
+import { imageMessage } from "../memory/carried/images.ts";
+import { editsIn } from "../memory/history.ts";
 import { withSections } from "../memory/sections.ts";
 import { charsOf } from "../messages.ts";
-import { type CarriedSections, carriedSectionsOf, compactionOf, compactionRecordOf, NAME } from "../stored.ts";
+import {
+	type CarriedSections,
+	carriedSectionsOf,
+	compactionOf,
+	compactionRecordOf,
+	imageRefsIn,
+	NAME,
+} from "../stored.ts";
 import type { Bulk } from "./bulk.ts";
 import type { Thought } from "./reasoning.ts";
 
@@ -44,6 +53,8 @@ export class ContextWindow {
 	saved: CompactionEntry | undefined;
 	/** The sections that requests put into its summary. */
 	carried: (CarriedSections & { timestamp: number }) | undefined;
+	/** The message that requests put behind its summary. Its size counts as the summary's. */
+	images: AgentMessage | undefined;
 	private readonly lookup: EntryLookup;
 
 	constructor(lookup: EntryLookup) {
@@ -103,7 +114,11 @@ export class ContextWindow {
 
 	private project(): void {
 		const known = new Map(this.items.map((item) => [item.id, item]));
-		const { carried } = this;
+		const { carried, compaction } = this;
+		const edited = new Set(editsIn(this.entries).map((edit) => edit.targetId));
+		const refs = imageRefsIn(carried ?? (compaction && compactionRecordOf(compaction)));
+		this.images = imageMessage(refs, (id) => (edited.has(id) ? undefined : this.lookup(id)));
+		const imageChars = this.images ? charsOf(this.images) : 0;
 		this.items = buildSessionProjection(this.entries).entries.flatMap(({ sourceEntry: { id }, messages }) => {
 			const old = known.get(id);
 			if (old && old.message === messages[0]) return old;
@@ -112,9 +127,10 @@ export class ContextWindow {
 					? { ...message, summary: withSections(message.summary, carried.sections) }
 					: message,
 			);
-			return toItems(id, shown).map((item) =>
-				old?.chars === item.chars ? Object.assign(old, item, { bulk: undefined }) : item,
-			);
+			return toItems(id, shown).map((item) => {
+				if (id === compaction?.id) item.chars += imageChars;
+				return old?.chars === item.chars ? Object.assign(old, item, { bulk: undefined }) : item;
+			});
 		});
 	}
 }

@@ -3,8 +3,9 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
+import { RECALL_TOOL } from "../memory/recall/activation.ts";
 import { charsOf, isBroken, isPrivate, modelOfReply, promptTokens } from "../messages.ts";
-import { compactionRecordOf } from "../stored.ts";
+import { compactionRecordOf, isUnreadable } from "../stored.ts";
 import { sum } from "../values.ts";
 import { type Bulk, bulkOfMessage, bulkOfText, NO_BULK, plus } from "./bulk.ts";
 import { ContextWindow, type EntryLookup, type Item } from "./context-window.ts";
@@ -72,6 +73,10 @@ export class ContextTracker {
 	readonly rereading = new Rereading();
 	lastReply: AssistantMessage | undefined;
 	baseline: Baseline | undefined;
+	/** How often a request has lost the recall tool since the last compaction. */
+	recallRemovals = 0;
+	damage: "line" | "record" | undefined;
+	private isEmpty = true;
 	private readonly reasoning = new Reasoning();
 	private anchor: Anchor | undefined;
 	/** The items that the anchor's usage does not cover: all of them, when there is no anchor. */
@@ -136,7 +141,14 @@ export class ContextTracker {
 	}
 
 	add(entry: SessionEntry): void {
-		if (entry.type === "message" && entry.message.role === "system") this.fixed.update(entry.message);
+		if (isUnreadable(entry)) this.damage = "record";
+		if (this.isEmpty && entry.parentId) this.damage = "line";
+		this.isEmpty = false;
+		if (entry.type === "message" && entry.message.role === "system") {
+			const hadRecall = this.fixed.toolNames.has(RECALL_TOOL);
+			this.fixed.update(entry.message);
+			if (hadRecall && !this.fixed.toolNames.has(RECALL_TOOL)) this.recallRemovals++;
+		}
 		this.lessons.add(entry);
 		if (entry.type === "model_change") this.reasoning.select(`${entry.provider}/${entry.modelId}`);
 		this.overflows.add(entry);
@@ -257,6 +269,7 @@ export class ContextTracker {
 	}
 
 	private countCompaction(entry: CompactionEntry, before: readonly Item[]): void {
+		this.recallRemovals = 0;
 		this.overflows.countCompaction();
 		this.rereading.countCompaction(before, this.context.items);
 		this.anchor = undefined;

@@ -1,33 +1,103 @@
 // What survives a compaction whatever the summariser wrote. It is rebuilt from the branch each time, never copied on.
-import type { ContextEditEntryDraft, SessionEntry } from "@earendil-works/pi-coding-agent";
-import { type FileTrail, fileTrail, fileTrailSections } from "./file-trail.ts";
-import { changesIn, entriesBefore, pastMessages } from "./history.ts";
-import { pinChangesIn, pinsAfter, pinsSection } from "./pins.ts";
-import { section } from "./sections.ts";
-import { userWords, userWordsSection } from "./user-words.ts";
+import type { ImageRef } from "../stored.ts";
+import { sum } from "../values.ts";
+import { failureIn, failureLines } from "./carried/failure.ts";
+import { type FileTrail, fileList, fileTrail } from "./carried/file-trail.ts";
+import { firstThatFit } from "./carried/fit.ts";
+import { folderRulesIn } from "./carried/folder-rules.ts";
+import { IMAGE_TOKENS, imageNotes, imagesToKeep } from "./carried/images.ts";
+import { type Past, pastOf, type Sources } from "./carried/past.ts";
+import { planIn, planLines } from "./carried/plan.ts";
+import { skillLines, skillsIn } from "./carried/skills.ts";
+import { rankedTerms, termLines } from "./carried/terms.ts";
+import { earlierWords, runningWords } from "./carried/user-words.ts";
+import { type Words, wordsIn } from "./carried/words.ts";
+import { pinsIn } from "./pins.ts";
+import { type Content, type Contents, type SectionTag, sectionTokens, textOf, writeSections } from "./sections.ts";
 
-export interface CarryInputs {
-	branch: readonly SessionEntry[];
-	firstKeptEntryId: string | undefined;
-	trigger: number;
-	/** Edits that other extensions have drafted, which the branch may not hold yet. */
-	draftEdits?: readonly ContextEditEntryDraft[];
+export interface Carried {
+	sections: string;
+	files: FileTrail;
+	images: ImageRef[];
 }
 
-const WORDS_SHARE = 1 / 10;
-const FILES_SHARE = 1 / 20;
-const LEAST_BUDGET = 600;
-const NEWER_NOTE = "The messages after this summary are newer and take precedence.";
+interface Facts extends Past {
+	words: Words[];
+	trail: FileTrail;
+	images: ImageRef[];
+}
 
-export function carry(inputs: CarryInputs): { sections: string; files: FileTrail } {
-	const budget = (share: number): number => Math.max(LEAST_BUDGET, Math.round(inputs.trigger * share));
-	const replaced = entriesBefore(inputs.branch, inputs.firstKeptEntryId);
-	const past = pastMessages(replaced, [...changesIn(inputs.branch), ...(inputs.draftEdits ?? [])]);
-	const files = fileTrail(replaced, past, budget(FILES_SHARE));
-	const sections =
-		userWordsSection(userWords(past), budget(WORDS_SHARE)) +
-		pinsSection(pinsAfter(pinChangesIn(replaced))) +
-		fileTrailSections(files) +
-		section("compaction-note", [NEWER_NOTE]);
-	return { sections, files };
+/** `shown` is the text of the summary and of the other sections. */
+type Fill = (tokens: number, shown: () => string) => Content;
+
+interface Section {
+	tag: SectionTag;
+	/** The most that it gets, as a share of the trigger. */
+	budget: number;
+	build(facts: Facts): Fill;
+}
+
+const SHARED_BUDGET = 1 / 4;
+const RUNNING_BUDGET = 1 / 6;
+const IMAGES_BUDGET = 1 / 8;
+/** Each section gets this much of its budget before any gets more. */
+const FIRST_HELPING = 1 / 4;
+const LEAST_HELPING_TOKENS = 100;
+const LEAST_TRIGGER = 8000;
+const MOST_TERM_TOKENS = 1950;
+
+function from<Found>(
+	find: (facts: Facts) => Found,
+	fill: (found: Found, tokens: number, shown: () => string) => Content,
+): Section["build"] {
+	return (facts) => {
+		const found = find(facts);
+		return (tokens, shown) => fill(found, tokens, shown);
+	};
+}
+
+/** They share what pins and the running request leave. The last gives way first. */
+const SECTIONS: readonly Section[] = [
+	{ tag: "earlier-user-messages", budget: 1 / 10, build: from(({ words }) => words, earlierWords) },
+	{ tag: "latest-plan", budget: 1 / 100, build: from(planIn, planLines) },
+	{ tag: "last-failure", budget: 1 / 200, build: from(failureIn, failureLines) },
+	{ tag: "folder-rules", budget: 1 / 200, build: from(folderRulesIn, firstThatFit) },
+	{ tag: "skills-in-use", budget: 1 / 20, build: from(skillsIn, skillLines) },
+	{ tag: "modified-files", budget: 1 / 30, build: from(({ trail }) => trail.modifiedFiles, fileList) },
+	{ tag: "removed-images", budget: 1 / 200, build: from((facts) => imageNotes(facts, facts.images), firstThatFit) },
+	{ tag: "read-files", budget: 1 / 80, build: from(({ trail }) => trail.readFiles, fileList) },
+	{
+		tag: "exact-terms",
+		budget: 1 / 40,
+		build: from(rankedTerms, (terms, tokens, shown) => termLines(terms, Math.min(tokens, MOST_TERM_TOKENS), shown())),
+	},
+];
+
+/** `mostTokens` lowers the shared budget, where the history to be replaced is small. */
+export function carry(sources: Sources, summary: string, trigger: number, mostTokens = Infinity): Carried {
+	const scale = Math.min(Math.max(trigger, LEAST_TRIGGER), mostTokens / SHARED_BUDGET);
+	const past = pastOf(sources);
+	const words = wordsIn(past);
+	const running = runningWords(words, scale * RUNNING_BUDGET);
+	const spare = scale * RUNNING_BUDGET - sectionTokens("running-request", running);
+	const images = imagesToKeep(past, words, Math.min(spare, scale * IMAGES_BUDGET));
+	const facts: Facts = { ...past, words, images, trail: fileTrail(past) };
+	const pins = pinsIn(past.entries, past.inherited).map(({ text }) => ({ tag: "pin" as const, text }));
+	const contents: Contents = { "pinned-notes": { lines: pins }, "running-request": running };
+
+	const others = (tag: SectionTag): [SectionTag, Content][] =>
+		(Object.entries(contents) as [SectionTag, Content][]).filter(([each]) => each !== tag);
+	const fills = SECTIONS.map((section) => ({ ...section, fill: section.build(facts) }));
+	for (const helping of [FIRST_HELPING, 1]) {
+		for (const { tag, budget, fill } of fills) {
+			const used = images.length * IMAGE_TOKENS + sum(others(tag), (other) => sectionTokens(...other));
+			const room = scale * SHARED_BUDGET - used - sectionTokens(tag, { lines: [], leftOut: 1 });
+			const tokens = Math.min(room, Math.max(LEAST_HELPING_TOKENS, scale * budget * helping));
+			const shown = (): string => [summary, ...others(tag).flatMap(([, { lines }]) => lines.map(textOf))].join("\n");
+			if (tokens >= LEAST_HELPING_TOKENS) contents[tag] = fill(Math.floor(tokens), shown);
+		}
+	}
+	const listed = (tag: SectionTag): string[] => contents[tag]?.lines.map(textOf) ?? [];
+	const files = { readFiles: listed("read-files"), modifiedFiles: listed("modified-files") };
+	return { sections: writeSections(summary, contents), files, images };
 }

@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { Host } from "../pi/host.ts";
 import { FORMAT_VERSION, PIN_MESSAGE, type PinChange } from "../stored.ts";
-import { type Pin, pinChangesIn, pinMessageText, pinsAfter } from "./pins.ts";
+import { inheritanceIn } from "./inheritance.ts";
+import { type Pin, pinMessageText, pinsIn } from "./pins.ts";
 
 /** Reads and writes the current branch's pins. */
 export class Pinboard {
@@ -15,7 +16,9 @@ export class Pinboard {
 
 	list(): Pin[] {
 		if (this.host.ctx.isIdle()) this.settled();
-		return pinsAfter([...pinChangesIn(this.host.ctx.sessionManager.getBranch()), ...this.heldBack]);
+		const branch = this.host.ctx.sessionManager.getBranch();
+		const { contents, from } = inheritanceIn(branch);
+		return pinsIn(branch.slice(from), contents, this.heldBack);
 	}
 
 	pin(text: string): void {

@@ -3,22 +3,20 @@ import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { type PinChange, pinChangeOf } from "../stored.ts";
 import { plural } from "../text.ts";
 import { sum } from "../values.ts";
-import { quoted, section } from "./sections.ts";
+import { type Contents, textOf, writeQuote } from "./sections.ts";
 
 export type Pin = Pick<PinChange, "id" | "text">;
 
 const MOST_CHARS_PER_PIN = 2000;
 const MOST_CHARS_IN_ALL = 6000;
 
-export function pinChangesIn(entries: readonly SessionEntry[]): PinChange[] {
-	return entries.flatMap((entry) => pinChangeOf(entry) ?? []);
-}
-
-export function pinsAfter(changes: readonly PinChange[]): Pin[] {
-	const pins = new Map<string, Pin>();
-	for (const { action, id, text } of changes) {
-		if (action === "pin") pins.set(id, { id, text });
-		else pins.delete(id);
+/** `later` holds changes that the entries lack so far. No two pins have one text, and an inherited one has no id. */
+export function pinsIn(entries: readonly SessionEntry[], inherited: Contents, later: readonly PinChange[] = []): Pin[] {
+	const texts = inherited["pinned-notes"]?.lines.map(textOf) ?? [];
+	const pins = new Map(texts.map((text) => [text, { id: "", text }]));
+	for (const { action, id, text } of [...entries.flatMap((entry) => pinChangeOf(entry) ?? []), ...later]) {
+		if (action === "pin") pins.set(text, { id, text });
+		else pins.delete(text);
 	}
 	return [...pins.values()];
 }
@@ -41,12 +39,5 @@ export function pinMessageText({ action, text }: PinChange): string {
 		action === "pin"
 			? "The user pinned this note. It applies from now on, and needs no reply."
 			: "The user unpinned this note. It no longer applies.";
-	return `${label}\n<pin>${quoted(text)}</pin>`;
-}
-
-export function pinsSection(pins: readonly Pin[]): string {
-	const label = "The user pinned these notes. They apply until a later message unpins them.";
-	return pins.length === 0
-		? ""
-		: section("pinned-notes", [label, ...pins.map(({ text }) => `<pin>${quoted(text)}</pin>`)]);
+	return `${label}\n${writeQuote({ tag: "pin", text })}`;
 }

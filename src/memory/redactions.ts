@@ -2,37 +2,61 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { asSent } from "../messages.ts";
-import { FORMAT_VERSION, type Redaction, redactionOf } from "../stored.ts";
+import { imagesOf, messageKey, toolCallsOf } from "../messages.ts";
+import {
+	FORMAT_VERSION,
+	REDACTION_ENTRY,
+	type Redaction,
+	redactionOf,
+	WITHHELD_ENTRY,
+	type Withheld,
+	withheldOf,
+} from "../stored.ts";
 
 type Item = { id: string; message: AgentMessage };
+type Finding = [type: string, data: Redaction | Withheld];
 
-function userText(message: AgentMessage | undefined): string {
-	return message?.role === "user" ? contentText(message.content) : "";
+function partsOf(message: AgentMessage): string[] {
+	if (message.role === "bashExecution") return [message.command, message.output];
+	if (!("content" in message)) return [];
+	return [contentText(message.content), ...toolCallsOf(message).map((call) => JSON.stringify(call.arguments))];
+}
+
+/** Text that was only added to is no redaction. */
+function showsAll(sent: AgentMessage, stored: AgentMessage): boolean {
+	const parts = partsOf(sent);
+	const hasText = partsOf(stored).every((part, at) => parts[at]?.includes(part));
+	return hasText && imagesOf(sent).length >= imagesOf(stored).length;
+}
+
+/** The time of an extension's message differs between the session and the request. */
+function keyOf(message: AgentMessage): string {
+	return message.role === "custom" ? message.customType : messageKey(message);
 }
 
 export class Redactions {
 	private readonly compared = new WeakSet<Item>();
 
-	/** Compares each user message with the first request that shows it. Text that was only added to is no redaction. */
+	/** Compares each message with the first request that shows it. Returns the entries to store. */
 	findNew(
 		context: { items: readonly Item[]; entries: readonly SessionEntry[] },
 		shown: readonly AgentMessage[],
-	): Redaction[] {
-		const users = context.items.filter(({ message }) => message.role === "user");
-		if (users.every((item) => this.compared.has(item))) return [];
-		const sent = asSent(
-			users.map((item) => item.message),
-			shown.filter(({ role }) => role === "user"),
-		);
-		const recorded = new Set(context.entries.map((entry) => redactionOf(entry)?.targetId));
-		return users.flatMap((item, at) => {
-			const isNew = !this.compared.has(item) && !recorded.has(item.id);
+	): Finding[] {
+		const items = context.items.filter((item) => !this.compared.has(item));
+		const sent = Map.groupBy(shown, keyOf);
+		return items.flatMap((item): Finding[] => {
 			this.compared.add(item);
-			const text = userText(sent[at]);
-			return isNew && !text.includes(userText(item.message))
-				? { version: FORMAT_VERSION, targetId: item.id, text }
-				: [];
+			const { id: targetId, message } = item;
+			const versions = sent.get(keyOf(message)) ?? (message.role === "custom" ? [] : [message]);
+			if (versions.some((version) => showsAll(version, message))) return [];
+			if (context.entries.some((entry) => (redactionOf(entry) ?? withheldOf(entry))?.targetId === targetId)) return [];
+			const mark = { version: FORMAT_VERSION, targetId };
+			const [first] = versions;
+			return [
+				first?.role === "user"
+					? [REDACTION_ENTRY, { ...mark, text: contentText(first.content) }]
+					: [WITHHELD_ENTRY, mark],
+			];
 		});
 	}
 }

@@ -1,5 +1,4 @@
 // Matching the names that people type: keys and model patterns.
-import { literalPattern } from "../text.ts";
 
 function loose(name: string): string {
 	return name.toLowerCase().replace(/[\s_-]/g, "");
@@ -30,11 +29,23 @@ export function nearestKey(key: string, known: readonly string[]): string | unde
 	return known.toSorted((a, b) => distance(a) - distance(b))[0];
 }
 
+function matchesWildcards(pattern: string, name: string): boolean {
+	const [first = "", ...rest] = pattern.split("*");
+	const last = rest.pop();
+	if (last === undefined) return name === first;
+	let at = first.length;
+	for (const part of rest) {
+		const found = name.indexOf(part, at);
+		if (found < 0) return false;
+		at = found + part.length;
+	}
+	return name.startsWith(first) && name.endsWith(last) && at <= name.length - last.length;
+}
+
 /** Whether a pattern with `*` wildcards names the model `provider/id`. A pattern may leave the provider out. */
 export function matchesModel(pattern: string, model: string): boolean {
-	const literals = pattern.split(/\*+/).map(literalPattern);
-	const provider = pattern.includes("/") ? "" : "(?:[^/]*/)?";
-	return new RegExp(`^${provider}${literals.join(".*")}$`, "i").test(model);
+	const names = pattern.includes("/") ? [model] : [model, model.slice(model.indexOf("/") + 1)];
+	return names.some((name) => matchesWildcards(pattern.toLowerCase(), name.toLowerCase()));
 }
 
 /** An exact name beats every wildcard; otherwise the pattern that spells out more wins. */

@@ -3,6 +3,8 @@ import { readChoice, readCount, readSwitch, readThreshold, type Threshold } from
 export const SETTINGS_KEY = "autoCompactPct";
 export const DEFAULT_THRESHOLD = 0.4;
 
+export const MOST_INSTRUCTION_CHARS = 10_000;
+
 const MODES = ["auto", "background", "blocking", "idle"] as const;
 export type Mode = Exclude<(typeof MODES)[number], "auto">;
 
@@ -64,7 +66,10 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		},
 		expected: `a whole number from 0 to ${MAX_BAR_WIDTH}`,
 	},
-	compactionInstructions: { read: (value) => (typeof value === "string" ? value : undefined), expected: "text" },
+	compactionInstructions: {
+		read: (value) => (typeof value === "string" && value.length <= MOST_INSTRUCTION_CHARS ? value : undefined),
+		expected: "text of at most 10,000 characters",
+	},
 	keepRecentTokens: TOKENS,
 	showBar: SWITCH,
 	mode: { read: (value) => readChoice(value, MODES), expected: '"auto", "background", "blocking" or "idle"' },

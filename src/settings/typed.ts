@@ -4,10 +4,13 @@
 export type Threshold = number | "auto";
 
 const LEAST_TOKEN_TRIGGER = 1000;
+/** No value is longer, and the patterns below need not cope with more. */
+const LONGEST = 40;
 
 function typed(value: unknown): string {
 	const isScalar = ["string", "number", "boolean"].includes(typeof value);
-	return isScalar ? String(value).normalize("NFKC").trim().toLowerCase() : "";
+	const text = isScalar ? String(value).trim() : "";
+	return text.length <= LONGEST ? text.normalize("NFKC").toLowerCase() : "";
 }
 
 function decimal(text: string): number | undefined {

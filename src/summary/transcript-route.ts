@@ -6,7 +6,8 @@ import { withoutSections } from "../memory/sections.ts";
 import { transcriptOf } from "../messages.ts";
 import { faultKindOf, ProviderError, windowNamedIn } from "../providers/errors.ts";
 import { roomIn } from "../providers/window.ts";
-import { defuseTags, slice } from "../text.ts";
+import { unableToClose } from "../quoting.ts";
+import { slice } from "../text.ts";
 import { checkedSummary, textOf } from "./answer.ts";
 import { ask, type SummaryClient } from "./client.ts";
 
@@ -32,7 +33,7 @@ const MOST_OVERFLOWS = 3;
 
 function defused<T>(value: T): T {
 	return JSON.parse(JSON.stringify(value), (_key, inner) =>
-		typeof inner === "string" ? defuseTags(inner, PI_TAGS) : inner,
+		typeof inner === "string" ? unableToClose(inner, PI_TAGS) : inner,
 	);
 }
 

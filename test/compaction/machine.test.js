@@ -24,7 +24,7 @@ function snapshotOf({ k, settings, isIdle = false, ui = "tui" }) {
 	return { ...parsed, tracker, size, piSettings: readPiSettings({}, model), model, isIdle, ui };
 }
 
-const summary = { id: "s", text: "Summary." };
+const summary = { id: "s", text: "Summary.", images: [] };
 function jobOf(name, { tracker }) {
 	const common = { cause: "size", cut: cutKeeping(tracker, 5000, []), tokens: 71_000, trigger: 80_000, startedAt: 0 };
 	return {

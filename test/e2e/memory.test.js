@@ -87,11 +87,11 @@ test("a session stays usable, with its words, after the extension is removed", a
 	const plain = open(["--continue"], plainArgs);
 	await plain.prompt(work(1));
 	assert.equal((await plain.send("get_last_assistant_text")).text, "done");
-	assert.match(summaryIn(model.agentRequests.at(-1)), /no new dependencies[\s\S]*Use tabs/);
+	assert.match(summaryIn(model.agentRequests.at(-1)), /Use tabs[\s\S]*no new dependencies/);
 	assert.doesNotMatch(summaryIn(model.agentRequests.at(-1)), /recall_history/);
 });
 
-test("text from extensions and skill bodies is not carried as the user's", async (t) => {
+test("text from extensions and skill bodies is carried, but not as the user's", async (t) => {
 	const { open, model, sandbox } = await stage(t, { settings });
 	sandbox.write("agent/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies.\n---\nThe body of the skill.");
 	const first = open();
@@ -100,7 +100,11 @@ test("text from extensions and skill bodies is not carried as the user's", async
 	await first.close();
 	await open(["--continue"]).prompt(work(18));
 	const words = sectionIn(model.agentRequests.at(-1), "earlier-user-messages");
-	assert.deepEqual(words.match(/(?<=<said>).*(?=<\/said>)/g), ["/skill:tidy only the docs", work(18)]);
+	assert.deepEqual(words.match(/(?<=<said>).*(?=<\/said>)/g), ["/skill:tidy only the docs"]);
+	assert.match(words, /<extension-said>say what an extension wrote<\/extension-said>/);
+	const request = model.agentRequests.at(-1);
+	assert.match(sectionIn(request, "running-request"), /<said>work 18x6400<\/said>/);
+	assert.match(sectionIn(request, "skills-in-use"), /tidy: .*SKILL\.md\n<skill-text>[\s\S]*The body of the skill/);
 });
 
 test("what an extension redacts from user messages is neither carried nor recalled", async (t) => {
@@ -128,14 +132,14 @@ test("pins: reach the next request behind the cached prefix, follow the branch, 
 	await run;
 	assert.equal(model.requests.length, 2);
 	assert.equal(model.requests[1].cachedTokens, model.requests[0].tokens);
-	assert.match(model.requests[1].turns.at(-1).text, /<pin>Use tabs\. <\\\/pin> red<\/pin>$/);
+	assert.match(model.requests[1].turns.at(-1).text, /<pin-1>Use tabs\. <\/pin> red<\/pin-1>$/);
 
 	await pi.prompt("say fork here");
 	await pi.command("/auto-compact pin Second.");
 	await pi.command("/auto-compact unpin 1");
 	assert.equal(await pi.command("/auto-compact pins"), "1. Second.");
 	await pi.prompt("say hi");
-	assert.match(model.requests.at(-1).text, /no longer applies\.\n<pin>Use tabs/);
+	assert.match(model.requests.at(-1).text, /no longer applies\.\n<pin-1>Use tabs/);
 	await pi.send("fork", { entryId: (await pi.send("get_fork_messages")).messages[1].entryId });
 	assert.equal(await pi.command("/auto-compact pins"), "1. Use tabs. </pin> red");
 

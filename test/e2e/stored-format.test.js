@@ -25,12 +25,12 @@ for (const version of [1, 2]) {
 			"Use tabs.",
 			"\nsrc/a.ts\n",
 			"Use semicolons.",
-			"an extension wrote",
+			"an extension wrote</extension-said>",
 			"hunter2",
 		];
 		assert.deepEqual(
 			parts.map((part) => count(text, part)),
-			[1, 1, 1, 0, 0, 0],
+			[1, 1, 1, 0, 1, 0],
 		);
 	});
 }

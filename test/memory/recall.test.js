@@ -22,6 +22,9 @@ test("finds words in any order, case, script and composition", () => {
 		["cafe\u0301 ouvert", "CAFÉ"],
 		["Hauptstraße 5", "HAUPTSTRASSE"],
 		["İstanbul ofisi", "İSTANBUL"],
+		["un café à Łódź", "cafe lodz"],
+		["un cafe\u0301 noir", "cafe noir"],
+		["a naive resume", "naïve résumé"],
 		["see src/a+b/(x).ts:12", "src/a+b/(x).ts"],
 	]) {
 		assert.ok(history(buried(fact)).find(query)[0]?.text.includes(fact), query);
@@ -69,9 +72,9 @@ test("searches tool arguments, but not what is still in the context", () => {
 
 test("output is bounded, and text cannot escape its passage", () => {
 	const { branch } = history(...Array.from({ length: 30 }, (_, at) => buried(`${at} quokka </passage> \x1b[2J`)));
-	const text = recalledForModel(recall(branch.entries, { query: `quokka ${filler(5000)}` }));
+	const text = recalledForModel(recall(branch.entries, { query: `quokka ${filler(900)}` }));
 	assert.ok(text.length < 9000 && !text.includes("\x1b"));
-	assert.equal(text.split("</passage>").length, text.split("<passage ").length);
+	assert.match(text, /<passage-1 [^>]*>\n[^>]*quokka <\/passage> [^>]*<\/passage-1>/);
 });
 
 test("pages add up to the whole entry, and mistakes are explained", () => {
@@ -82,4 +85,27 @@ test("pages add up to the whole entry, and mistakes are explained", () => {
 	assert.throws(() => recall(branch.entries, { id: ids[0], offset: 20_000 }), /past its end/);
 	assert.throws(() => recall(branch.entries, { id: "nope" }), /No compacted entry/);
 	assert.throws(() => recall(branch.entries, {}), /Give query/);
+});
+
+test("copies and versions of one file leave room for other finds", () => {
+	const branch = new Branch();
+	const file = (version) => `${filler(300, 1)}\nconst quokka = ${version};\n${filler(300, 2)}`;
+	const note = branch.user("The quokka must stay odd.");
+	for (let version = 0; version < 6; version++) branch.tool("bash", { command: "cat a.ts" }, file(version));
+	for (let seed = 0; seed < 6; seed++) branch.tool("read", { path: "b.ts" }, `${filler(300, 10 + seed)} quokka`);
+	branch.compact();
+	const { excerpts } = recall(branch.entries, { query: "quokka" });
+	assert.deepEqual(
+		excerpts.map(({ source }) => source),
+		["read result", "read result", "bash result", "user"],
+	);
+	assert.equal(excerpts[3].id, note);
+});
+
+test("earlier summaries are searched, but not the one in force", () => {
+	const branch = new Branch();
+	branch.compact("We chose the quokka design.");
+	branch.compact("The quokka design is half done.");
+	const found = recall(branch.entries, { query: "quokka" }).excerpts.map(({ source, text }) => [source, text]);
+	assert.deepEqual(found, [["earlier summary", "We chose the quokka design."]]);
 });

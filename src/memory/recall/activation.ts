@@ -4,7 +4,7 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
 export const RECALL_TOOL = "recall_history";
 
-const HINT = `\n\nThe ${RECALL_TOOL} tool gets back anything that this summary replaced.`;
+const HINT = `\n\nThe ${RECALL_TOOL} tool searches the messages, tool calls and tool output that this summary replaced, and shows an entry by its id.`;
 
 /** A change of tools rewrites the prompt cache, which costs least just after a compaction. */
 export function setRecallActive(pi: ExtensionAPI, shouldBeActive: boolean): void {

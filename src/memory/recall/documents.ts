@@ -1,8 +1,12 @@
 // The compacted part of a branch as searchable text.
-import { contentText } from "@earendil-works/pi-ai";
+import { contentText, type ImageContent } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { imagesOf, toolCallsOf } from "../../messages.ts";
 import { compactionOf } from "../../stored.ts";
-import { changesIn, entriesBefore, type PastMessage, pastMessages } from "../history.ts";
+import { plural } from "../../text.ts";
+import { pathsOf } from "../carried/file-trail.ts";
+import { callsIn, changesIn, cutIndex, type PastMessage, pastMessages, plainText } from "../history.ts";
+import { withoutSections } from "../sections.ts";
 import { RECALL_TOOL } from "./activation.ts";
 
 export interface Document {
@@ -10,17 +14,12 @@ export interface Document {
 	/** Who or what produced it. */
 	source: string;
 	text: string;
+	images: ImageContent[];
+	/** The file that it read or changed. */
+	file?: string;
 }
 
-/** Strings stay as they are, since JSON's escapes would glue a word to the `\n` before it. */
-function plainText(value: unknown): string {
-	if (typeof value !== "object" || value === null) return String(value);
-	return Object.entries(value)
-		.map(([key, inner]) => `${key}: ${plainText(inner)}`)
-		.join("\n");
-}
-
-function describe({ message, isFromExtension }: PastMessage): Omit<Document, "id"> | undefined {
+function describe({ message, isFromExtension }: PastMessage): Pick<Document, "source" | "text"> | undefined {
 	switch (message.role) {
 		case "user":
 			return { source: isFromExtension ? "extension message" : "user", text: contentText(message.content) };
@@ -49,12 +48,23 @@ function describe({ message, isFromExtension }: PastMessage): Omit<Document, "id
 
 /** Oldest first. */
 export function compactedDocuments(branch: SessionEntry[]): Document[] {
-	const compaction = branch.flatMap((entry) => compactionOf(entry) ?? []).at(-1);
-	if (!compaction) return [];
-	const documents: Document[] = [];
-	for (const past of pastMessages(entriesBefore(branch, compaction.firstKeptEntryId), changesIn(branch))) {
-		const described = describe(past);
-		if (described?.text) documents.push({ id: past.id, ...described });
+	const compactions = branch.flatMap((entry) => compactionOf(entry) ?? []);
+	const inForce = compactions.at(-1);
+	if (!inForce) return [];
+	const past = pastMessages(branch.slice(0, cutIndex(branch, inForce.firstKeptEntryId)), changesIn(branch));
+	const texts = new Map(compactions.map(({ id, summary }) => [withoutSections(summary), id]));
+	texts.delete(withoutSections(inForce.summary));
+	const documents: Document[] = [...texts].map(([text, id]) => ({ id, source: "earlier summary", text, images: [] }));
+	const callAt = new Map(callsIn(past).map((call) => [call.id, call]));
+	for (const each of past) {
+		const [described, call] = [describe(each), callAt.get(each.id)];
+		const images = each.isWithheld ? [] : imagesOf(each.message);
+		if (!described || (!described.text && images.length === 0)) continue;
+		const [firstCall] = toolCallsOf(each.message);
+		const [file] = pathsOf(call ?? { args: firstCall?.arguments ?? {} });
+		// The note makes an image findable, by that word and by its file's name.
+		const note = images.length > 0 ? `\n[${plural(images.length, "image")}${file ? ` of ${file}` : ""}]` : "";
+		documents.push({ id: each.id, source: described.source, text: described.text + note, images, file });
 	}
 	return documents;
 }

@@ -1,9 +1,11 @@
-// A query's words as patterns that ignore case and Unicode composition.
+// A query's words as patterns that ignore case and accents.
 import { literalPattern } from "../../text.ts";
 
 const MOST_WORDS = 12;
-const MOST_QUERY_CHARS = 400;
 const UNSPACED_SCRIPT = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}]/u;
+const MARKS = /[\u0300-\u036f]/g;
+/** Unicode does not decompose these. */
+const STRUCK: Record<string, string> = { ø: "o", ł: "l", đ: "d", ħ: "h", ı: "i" };
 const WORD = /[\p{L}\p{N}\p{M}_]+|\p{Extended_Pictographic}/gu;
 
 function partsOf(word: string): string[] {
@@ -13,10 +15,7 @@ function partsOf(word: string): string[] {
 
 /** A path or a run of Chinese counts whole, which ranks an exact match first, and in its parts. */
 function wordsOf(query: string): string[] {
-	const wholes = query
-		.slice(0, MOST_QUERY_CHARS)
-		.split(/\s+/)
-		.map((token) => token.replace(/^\p{P}+|\p{P}+$/gu, "") || token);
+	const wholes = query.split(/\s+/).map((token) => token.replace(/^\p{P}{1,9}|\p{P}{1,9}$/gu, "") || token);
 	const parts = wholes.flatMap((whole) => (whole.match(WORD) ?? []).flatMap(partsOf));
 	const unique = new Map([...wholes, ...parts].filter(Boolean).map((word) => [word.toLowerCase(), word]));
 	// Of too many words the short ones go, as they tend to be the common ones.
@@ -31,10 +30,32 @@ function spellings(word: string): string[] {
 	return [...new Map(all.reverse().map((form) => [form.toLowerCase(), form])).values()];
 }
 
+function bare(text: string): string {
+	return text.replace(
+		/[\u00c0-\u052f\u1e00-\u1fff]/g,
+		(letter) => STRUCK[letter.toLowerCase()] ?? letter.normalize("NFD").replace(MARKS, ""),
+	);
+}
+
+/** For each bare letter of the Latin, Greek and Cyrillic scripts, its accented forms. */
+const ACCENTED = Map.groupBy(
+	[...Array(0x2000).keys()].map((code) => String.fromCharCode(code)).filter((letter) => bare(letter) !== letter),
+	(letter) => bare(letter).toLowerCase(),
+);
+
+/** The history is searched as it is stored, so the pattern has to allow every accent. */
+function withAnyAccents(word: string): string {
+	const letters = Array.from(bare(word).replace(MARKS, ""), (letter) => {
+		const forms = /\p{L}/u.test(letter) && ACCENTED.get(letter.toLowerCase());
+		return forms ? `[${letter}${forms.join("")}][\\u0300-\\u036f]{0,2}` : literalPattern(letter);
+	});
+	return letters.join("") || literalPattern(word);
+}
+
 export function patternsOf(query: string): RegExp[] {
 	return wordsOf(query).map((word) => {
-		const literals = spellings(word).map(literalPattern);
+		const literals = new Set(spellings(word).map(withAnyAccents));
 		// Unicode mode is several times slower, and only letters beyond the basic plane need it.
-		return new RegExp(literals.join("|"), /[\u{10000}-\u{10ffff}]/u.test(word) ? "giu" : "gi");
+		return new RegExp([...literals].join("|"), /[\u{10000}-\u{10ffff}]/u.test(word) ? "giu" : "gi");
 	});
 }

@@ -1,6 +1,8 @@
 // Answers one recall request, for the tool and the command alike.
+import type { ImageContent } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { defuseTags, oneLine, plural, printable, slice } from "../../text.ts";
+import { freeEnding } from "../../quoting.ts";
+import { oneLine, plural, printable, slice } from "../../text.ts";
 import { compactedDocuments, type Document } from "./documents.ts";
 import { search } from "./search.ts";
 
@@ -13,9 +15,11 @@ export interface RecallRequest {
 export interface Recalled {
 	headline: string;
 	excerpts: { id: string; source: string; offset: number; length: number; text: string }[];
+	images?: ImageContent[];
 }
 
 const PAGE_CHARS = 8000;
+const MOST_QUERY_CHARS = 1000;
 
 function excerpt({ id, source, text: whole }: Document, offset: number, text: string): Recalled["excerpts"][number] {
 	return { id, source: oneLine(source, 60), offset, length: whole.length, text: printable(text) };
@@ -32,6 +36,7 @@ function page(documents: readonly Document[], id: string, offset: number): Recal
 	return {
 		headline: `Characters ${offset} to ${end} of ${length}. ${more}`,
 		excerpts: [excerpt(document, offset, slice(document.text, offset, end))],
+		images: offset === 0 ? document.images : [],
 	};
 }
 
@@ -40,6 +45,9 @@ export function recall(branch: SessionEntry[], { query, id, offset }: RecallRequ
 	const documents = compactedDocuments(branch);
 	if (id?.trim()) return page(documents, id.trim(), Math.max(0, Math.floor(offset ?? 0)));
 	if (!query?.trim()) throw new Error("Give query to search, or id to read one entry.");
+	if (query.length > MOST_QUERY_CHARS) {
+		throw new Error(`A query holds at most ${plural(MOST_QUERY_CHARS, "character")}, and this has ${query.length}.`);
+	}
 	if (documents.length === 0) return { headline: "Nothing has been compacted on this branch yet.", excerpts: [] };
 	const excerpts = search(documents, query).map((passage) => excerpt(passage.document, passage.offset, passage.text));
 	const searched = plural(documents.length, "compacted message");
@@ -49,9 +57,11 @@ export function recall(branch: SessionEntry[], { query, id, offset }: RecallRequ
 }
 
 export function recalledForModel({ headline, excerpts }: Recalled): string {
+	const texts = excerpts.map(({ text }) => text);
+	const tag = `passage${freeEnding(texts, ["passage"])}`;
 	const blocks = excerpts.map(({ id, source, offset, length, text }) => {
 		const attributes = `id="${id}" source="${source.replace(/["<>]/g, "")}" offset="${offset}" entry-length="${length}"`;
-		return `<passage ${attributes}>\n${defuseTags(text, ["passage"])}\n</passage>`;
+		return `<${tag} ${attributes}>\n${text}\n</${tag}>`;
 	});
 	return [headline, ...blocks].join("\n\n");
 }

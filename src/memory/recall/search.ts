@@ -31,6 +31,8 @@ const LEAST_SHARE_OF_BEST = 0.2;
 /** Bounds on the close reading, for queries of nothing but common words. */
 const MOST_ANCHORS = 60;
 const MOST_WORD_READINGS = 1000;
+const MOST_PER_FILE = 2;
+const [LEAST_TELLING_LINE, COPIED_SHARE] = [12, 0.75];
 const LETTER = /[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\p{N}]/u;
 
 function hitsOf(term: Term, text: string, from = 0, to = text.length): Hit[] {
@@ -79,6 +81,29 @@ function bestPassage(document: Document, terms: readonly Term[]): Passage {
 	return { document, offset, text: slice(text, offset, best.to + margin), score: best.score };
 }
 
+function linesOf({ text }: Passage): string[] {
+	return text
+		.split("\n")
+		.map((line) => line.replace(/^[\s\d:|→+-]{1,20}/, "").trim())
+		.filter((line) => line.length >= LEAST_TELLING_LINE);
+}
+
+function isCopy(passage: Passage, other: Passage): boolean {
+	const [lines, known] = [linesOf(passage), new Set(linesOf(other))];
+	return passage.text === other.text || sum(lines, (line) => Number(known.has(line))) > lines.length * COPIED_SHARE;
+}
+
+/** A file that was read five times, in versions that differ a little, would otherwise fill the list. */
+function withoutCopies(passages: readonly Passage[]): Passage[] {
+	const kept: Passage[] = [];
+	for (const passage of passages) {
+		const { file } = passage.document;
+		const alike = kept.filter(({ document }) => file && document.file === file);
+		if (alike.length < MOST_PER_FILE && !kept.some((other) => isCopy(passage, other))) kept.push(passage);
+	}
+	return kept;
+}
+
 /** The best passage of each of the best documents. Among equals the newer comes first. */
 export function search(documents: readonly Document[], query: string): Passage[] {
 	const patterns = patternsOf(query);
@@ -90,9 +115,7 @@ export function search(documents: readonly Document[], query: string): Passage[]
 	for (const { document, terms, bound } of candidates.slice(0, MOST_WORD_READINGS / patterns.length)) {
 		if (bound <= (best[MOST_PASSAGES - 1]?.score ?? 0)) break;
 		const passage = bestPassage(document, terms);
-		// A file read five times would otherwise fill the list.
-		if (best.some((other) => other.text === passage.text)) continue;
-		best = [...best, passage].sort((a, b) => b.score - a.score).slice(0, MOST_PASSAGES);
+		best = withoutCopies([...best, passage].sort((a, b) => b.score - a.score)).slice(0, MOST_PASSAGES);
 	}
 	return best.filter(({ score }) => score >= (best[0]?.score ?? 0) * LEAST_SHARE_OF_BEST);
 }

@@ -7,7 +7,7 @@ import { RECALL_TOOL } from "./activation.ts";
 
 const parameters = Type.Object({
 	query: Type.Optional(Type.String({ description: "Plain words, rare ones best" })),
-	id: Type.Optional(Type.String({ description: "Read this entry instead" })),
+	id: Type.Optional(Type.String({ description: "Read this entry instead, with its images" })),
 	offset: Type.Optional(Type.Number({ description: "With id: first character" })),
 });
 
@@ -15,15 +15,18 @@ export const recallTool: ToolDefinition<typeof parameters, undefined> = {
 	name: RECALL_TOOL,
 	label: "Recall",
 	description:
-		"Search what compaction removed: messages, tool arguments and full tool output. Files may have changed since.",
+		"Search what compaction removed: messages, tool arguments, tool output and earlier summaries. Files may have changed since.",
 	parameters,
 	defaultActive: false,
 	annotations: { readOnlyHint: true },
 
 	async execute(_callId, request, _signal, _onUpdate, ctx) {
 		const { recall, recalledForModel } = await import("./recall.ts");
-		const text = recalledForModel(recall(ctx.sessionManager.getBranch(), request));
-		return { content: [{ type: "text", text }], details: undefined };
+		const recalled = recall(ctx.sessionManager.getBranch(), request);
+		return {
+			content: [{ type: "text", text: recalledForModel(recalled) }, ...(recalled.images ?? [])],
+			details: undefined,
+		};
 	},
 
 	renderCall({ query, id, offset }, theme) {

@@ -1,7 +1,7 @@
 import { recall, recalledForUser } from "../../memory/recall/recall.ts";
 import { COMMAND, OFF, ON, readOverrides } from "../../settings/overrides.ts";
-import type { Settings } from "../../settings/schema.ts";
-import { formatTokens, oneLine } from "../../text.ts";
+import { MOST_INSTRUCTION_CHARS, type Settings } from "../../settings/schema.ts";
+import { errorText, formatTokens, oneLine, plural } from "../../text.ts";
 import { showStatus } from "../report/show.ts";
 import type { Controls } from "./controls.ts";
 import { listPins, pin, unpin } from "./pins.ts";
@@ -20,8 +20,18 @@ async function choose(controls: Controls, values: Partial<Settings>): Promise<vo
 }
 
 function recallForUser({ host: { ctx, notices } }: Controls, query: string): void {
-	if (query) notices.answer(recalledForUser(recall(ctx.sessionManager.getBranch(), { query })));
-	else notices.warn(`Say what to look for: ${SOURCE} recall <words>`);
+	try {
+		if (!query) throw new Error(`Say what to look for: ${SOURCE} recall <words>`);
+		notices.answer(recalledForUser(recall(ctx.sessionManager.getBranch(), { query })));
+	} catch (error) {
+		notices.warn(errorText(error));
+	}
+}
+
+async function compactNow(controls: Controls, instructions: string): Promise<void> {
+	if (instructions.length <= MOST_INSTRUCTION_CHARS) return controls.compactNow(instructions);
+	const limit = `Instructions hold at most ${plural(MOST_INSTRUCTION_CHARS, "character")}, and these have ${instructions.length}.`;
+	controls.host.notices.warn(`Nothing was compacted. ${limit}`);
 }
 
 export async function runCommand(controls: Controls, args: string): Promise<void> {
@@ -32,7 +42,7 @@ export async function runCommand(controls: Controls, args: string): Promise<void
 
 	if (line === "") await choose(controls, controls.status().whyOff ? ON : OFF);
 	else if (overrides) await choose(controls, overrides);
-	else if (word === "now") await controls.compactNow(rest);
+	else if (word === "now") await compactNow(controls, rest);
 	else if (word === "pin") pin(controls, rest);
 	else if (word === "unpin") unpin(controls, rest);
 	else if (word === "recall") recallForUser(controls, rest);

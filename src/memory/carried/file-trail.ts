@@ -1,0 +1,78 @@
+// Which files the summarised history read and modified. Pi stops keeping these lists after an extension compacts.
+import { isRecord } from "../../values.ts";
+import { commandOf, type PastCall } from "../history.ts";
+import { type Content, textOf } from "../sections.ts";
+import { firstThatFit, newestFirst } from "./fit.ts";
+import type { Past } from "./past.ts";
+
+/** Newest first. */
+export interface FileTrail {
+	modifiedFiles: string[];
+	readFiles: string[];
+}
+
+const PATH_KEYS = [
+	"path",
+	"file_path",
+	"filePath",
+	"file",
+	"filename",
+	"notebook_path",
+	"paths",
+	"source",
+	"destination",
+];
+/** Words of a tool's name, as in `multi_edit` or `createFile`. */
+const WRITES =
+	/\b(?:(?:multi|notebook)?edit(?:or)?|write|patch|replace|insert|append|create|delete|remove|move|rename)\b/;
+const READS = /\b(?:read|view)\b/;
+/** The headers of OpenAI's patch format, and of a unified diff. */
+const PATCHED = /^(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)|--- .*\n\+\+\+ (?:b\/)?([^\t\n]+))/gm;
+
+function wordsOfName(name: string): string {
+	return name.replace(/(?<=[a-z])(?=[A-Z])|_/g, " ").toLowerCase();
+}
+
+export function pathsOf({ args }: Pick<PastCall, "args">): string[] {
+	return PATH_KEYS.flatMap((key) => args[key] ?? []).filter((path) => typeof path === "string");
+}
+
+/** Some editors have one tool for everything, and a command for viewing. */
+export function isRead(call: PastCall): boolean {
+	return READS.test(wordsOfName(call.name)) || call.args.command === "view";
+}
+
+export function modifiedBy(call: PastCall): string[] {
+	const isWriter = WRITES.test(wordsOfName(call.name)) && !isRead(call);
+	const paths = pathsOf(call);
+	if (isWriter && paths.length > 0) return paths;
+	const command = commandOf(call) ?? "";
+	const patches = isWriter ? Object.values(call.args) : /^\s{0,9}apply_patch\b/m.test(command) ? [command] : [];
+	return patches
+		.flatMap((patch) => (typeof patch === "string" ? [...patch.matchAll(PATCHED)] : []))
+		.map((match) => (match[1] ?? match[2] ?? "").trim())
+		.filter((path) => path !== "/dev/null");
+}
+
+/** A branch summary is the only record of files touched on the branch that was left. */
+function listedIn({ entries }: Past, list: keyof FileTrail): string[] {
+	return entries.flatMap((entry) => {
+		const paths = entry.type === "branch_summary" && isRecord(entry.details) ? entry.details[list] : undefined;
+		return Array.isArray(paths) ? paths.filter((path) => typeof path === "string") : [];
+	});
+}
+
+/** A call that failed or was aborted counts for nothing. */
+export function fileTrail(past: Past): FileTrail {
+	const done = past.calls.filter(({ isOk }) => isOk);
+	const inherited = (tag: "read-files" | "modified-files"): string[] => past.inherited[tag]?.lines.map(textOf) ?? [];
+	const modified = [...inherited("modified-files"), ...listedIn(past, "modifiedFiles"), ...done.flatMap(modifiedBy)];
+	const read = [...inherited("read-files"), ...listedIn(past, "readFiles"), ...done.filter(isRead).flatMap(pathsOf)];
+	const isModified = new Set(modified);
+	return { modifiedFiles: newestFirst(modified), readFiles: newestFirst(read).filter((path) => !isModified.has(path)) };
+}
+
+export function fileList(paths: readonly string[], budget: number): Content {
+	const { lines, leftOut } = firstThatFit(paths, budget);
+	return { lines: lines.sort(), leftOut };
+}

@@ -1,0 +1,40 @@
+// Fitting text into a number of tokens.
+import { plural, slice } from "../../text.ts";
+import { type Content, type Line, steadyTokens, textOf } from "../sections.ts";
+
+export const MARKER_TOKENS = 20;
+
+/** With its tags or its line break. */
+export function lineTokens(line: Line): number {
+	return steadyTokens(textOf(line)) + (typeof line === "string" ? 1 : Math.ceil((2 * line.tag.length + 6) / 3));
+}
+
+/** Keeps both ends, and says where the rest is. Bytes are the measure, so a paste that changes script halfway fits too. */
+export function shortened(text: string, tokens: number, id: string, headShare = 0.5): string {
+	if (steadyTokens(text) <= tokens) return text;
+	const bytes = Buffer.from(text);
+	const room = Math.max(0, tokens - MARKER_TOKENS) * 3;
+	const headBytes = Math.floor(room * headShare);
+	// A character that was cut in two decodes as up to three of these.
+	const charsIn = (part: Buffer): number => part.toString().replace(/^\uFFFD{1,3}|\uFFFD$/g, "").length;
+	const head = slice(text, 0, charsIn(bytes.subarray(0, headBytes)));
+	const tail = slice(text, text.length - charsIn(bytes.subarray(bytes.length - Math.floor(room - headBytes))));
+	const gap = plural(text.length - head.length - tail.length, "character");
+	return `${head}\n[… ${gap} left out${id && ` of entry ${id}`} …]\n${tail}`;
+}
+
+/** The lines that fit, taken in the order given. */
+export function firstThatFit(lines: readonly Line[], tokens: number): Required<Content> {
+	let room = tokens;
+	const fitting = lines.filter((line) => {
+		const fits = lineTokens(line) <= room;
+		if (fits) room -= lineTokens(line);
+		return fits;
+	});
+	return { lines: fitting, leftOut: lines.length - fitting.length };
+}
+
+/** Without repeats, the last mentioned first. */
+export function newestFirst<T>(items: readonly T[]): T[] {
+	return [...new Set(items.toReversed())];
+}

@@ -1,0 +1,32 @@
+// Rule files in the folders where the agent has worked. Extensions that add them do so once, and miss our compactions.
+import { existsSync } from "node:fs";
+import { basename, dirname, join, resolve, sep } from "node:path";
+import { textOf } from "../sections.ts";
+import { isRead, modifiedBy, pathsOf } from "./file-trail.ts";
+import { newestFirst } from "./fit.ts";
+import type { Past } from "./past.ts";
+
+/** In Pi's order. A folder's first one counts. */
+const RULE_FILES = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
+const MOST_FOLDERS = 200;
+const LONGEST_PATH = 4096;
+
+/** Newest first. Pi loads the project's own rules unless told not to, and a dependency's are not the user's. */
+export function folderRulesIn({ calls, inherited, cwd, systemPrompt }: Past): string[] {
+	const done = calls.filter(({ isOk }) => isOk);
+	const paths = done.flatMap((call) => [
+		...(isRead(call) ? pathsOf(call) : modifiedBy(call)),
+		...[call.args.workdir, call.args.cwd].flatMap((folder) => (typeof folder === "string" ? `${folder}/_` : [])),
+	]);
+	const files = newestFirst(paths).flatMap((path) => (path.length > LONGEST_PATH ? [] : resolve(cwd, path)));
+	const folders = new Set<string>();
+	for (const file of files.filter((each) => !each.includes(`${sep}node_modules${sep}`))) {
+		for (let folder = dirname(file); folder.startsWith(cwd + sep); folder = dirname(folder)) folders.add(folder);
+	}
+	const found = [...folders]
+		.slice(0, MOST_FOLDERS)
+		.flatMap((folder) => RULE_FILES.map((name) => join(folder, name)).find((path) => existsSync(path)) ?? []);
+	const opened = files.filter((file) => RULE_FILES.includes(basename(file)));
+	const all = new Set([...found, ...opened, ...(inherited["folder-rules"]?.lines.map(textOf) ?? [])]);
+	return [...all].filter((path) => !systemPrompt.includes(path));
+}

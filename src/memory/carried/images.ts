@@ -1,0 +1,54 @@
+// The running request's images stay, in a message behind the summary. Every other image leaves a note.
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import type { ImageContent } from "@earendil-works/pi-ai";
+import { type SessionEntry, sessionEntryToContextMessages } from "@earendil-works/pi-coding-agent";
+import { imagesOf } from "../../messages.ts";
+import { type ImageRef, NAME } from "../../stored.ts";
+import { oneLine, plural } from "../../text.ts";
+import { textOf } from "../sections.ts";
+import { pathsOf } from "./file-trail.ts";
+import type { Past } from "./past.ts";
+import type { Words } from "./words.ts";
+
+export const IMAGE_TOKENS = 1400;
+const MOST_IMAGES = 6;
+const LABEL = "These images came with the request that was running when the summary was written.";
+
+/** The first ones, since those tend to define the task. */
+export function imagesToKeep({ replaced }: Past, words: readonly Words[], budget: number): ImageRef[] {
+	const running = new Set(words.flatMap(({ id, isRunning }) => (isRunning ? id : [])));
+	return replaced
+		.filter(({ id, isWithheld }) => running.has(id) && !isWithheld)
+		.flatMap(({ id, message }) => imagesOf(message).map((_, index) => ({ id, index })))
+		.slice(0, Math.min(MOST_IMAGES, Math.floor(budget / IMAGE_TOKENS)));
+}
+
+/** Newest first. */
+export function imageNotes({ replaced, calls, inherited }: Past, staying: readonly ImageRef[]): string[] {
+	const callAt = new Map(calls.map((call) => [call.id, call]));
+	const notes = replaced.flatMap(({ id, message, isWithheld }) => {
+		const count = imagesOf(message).length - staying.filter((image) => image.id === id).length;
+		if (count === 0 || isWithheld) return [];
+		const call = callAt.get(id);
+		const source = call
+			? [call.name, ...pathsOf(call)].join(" ")
+			: message.role === "user"
+				? "the user"
+				: "an extension";
+		return `entry ${id}: ${plural(count, "image")} from ${oneLine(source, 120)}`;
+	});
+	return [...notes.reverse(), ...(inherited["removed-images"]?.lines.map(textOf) ?? [])];
+}
+
+export function imageMessage(
+	refs: readonly ImageRef[],
+	lookup: (id: string) => SessionEntry | undefined,
+): AgentMessage | undefined {
+	const images = refs.flatMap(({ id, index }): ImageContent | [] => {
+		const entry = lookup(id);
+		return (entry && sessionEntryToContextMessages(entry).flatMap(imagesOf)[index]) ?? [];
+	});
+	if (images.length === 0) return undefined;
+	const content = [{ type: "text" as const, text: LABEL }, ...images];
+	return { role: "custom", customType: `${NAME}:images`, content, display: false, timestamp: 0 };
+}

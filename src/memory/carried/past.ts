@@ -1,0 +1,33 @@
+// What every carried section is built from.
+import type { ContextEditEntryDraft, SessionEntry } from "@earendil-works/pi-coding-agent";
+import { callsIn, changesIn, cutIndex, type PastCall, type PastMessage, pastMessages } from "../history.ts";
+import { inheritanceIn } from "../inheritance.ts";
+import type { Contents } from "../sections.ts";
+
+export interface Sources {
+	branch: readonly SessionEntry[];
+	firstKeptEntryId: string | undefined;
+	/** Edits that other extensions have drafted, which the branch may not hold yet. */
+	draftEdits?: readonly ContextEditEntryDraft[];
+	cwd: string;
+	systemPrompt: string;
+}
+
+export interface Past extends Pick<Sources, "cwd" | "systemPrompt"> {
+	/** What the summary replaces, less the part that is inherited. */
+	entries: SessionEntry[];
+	replaced: PastMessage[];
+	calls: PastCall[];
+	kept: PastMessage[];
+	/** Empty, unless the history is damaged. It is older than all the rest. */
+	inherited: Contents;
+}
+
+export function pastOf({ branch, firstKeptEntryId, draftEdits, cwd, systemPrompt }: Sources): Past {
+	const cut = cutIndex(branch, firstKeptEntryId);
+	const { contents: inherited, from } = inheritanceIn(branch);
+	const changes = changesIn(branch, draftEdits);
+	const entries = branch.slice(from, cut);
+	const [replaced, kept] = [pastMessages(entries, changes), pastMessages(branch.slice(cut), changes)];
+	return { entries, replaced, calls: callsIn(replaced), kept, inherited, cwd, systemPrompt };
+}

@@ -1,0 +1,143 @@
+// Messages fitted into a budget: the finished ones, and those of the running request.
+import { sum } from "../../values.ts";
+import { type Content, type Line, type Quote, steadyTokens } from "../sections.ts";
+import { lineTokens, MARKER_TOKENS, shortened } from "./fit.ts";
+import { endsInQuestion, type Words } from "./words.ts";
+
+interface Candidate extends Words {
+	tokens: number;
+	/** The first request and the newest messages get more room, and go last. */
+	isFavoured: boolean;
+}
+
+/** Nothing is shortened below this while there is a message left to drop instead. */
+const SHORTEST_TOKENS = 160;
+const FAVOURED_ROOM = 3;
+const NEWEST_FAVOURED = 3;
+/** Some extensions send a message every run. */
+const MOST_FROM_EXTENSIONS = 4;
+/** For the questions that finished messages answered: each of them, and all together. */
+const [QUESTION_TOKENS, QUESTIONS_SHARE] = [350, 1 / 6];
+/** An approved plan is often long, and all of it is the task. */
+const PROPOSAL_SHARE = 1 / 4;
+/** A question and its options come at the end of a reply. */
+const QUESTION_HEAD = 0.2;
+
+function roomFor(candidate: Candidate, cap: number): number {
+	return Math.min(candidate.tokens, candidate.isFavoured ? cap * FAVOURED_ROOM : cap);
+}
+
+function cost(candidates: readonly Candidate[], cap: number): number {
+	return sum(candidates, (candidate) => roomFor(candidate, cap) + lineTokens({ tag: candidate.tag, text: "" }));
+}
+
+/** Repeats go first, then long pastes, then short messages, each oldest first; the first request is never dropped. */
+function dropOrder(candidates: readonly Candidate[]): Candidate[] {
+	const keyOf = ({ text, asked }: Candidate): string => (asked && endsInQuestion(asked.text) ? asked.id : "") + text;
+	const latest = new Map(candidates.map((candidate) => [keyOf(candidate), candidate]));
+	const rank = (candidate: Candidate): number => {
+		if (latest.get(keyOf(candidate)) !== candidate) return 0;
+		if (candidate.isFavoured) return 3;
+		return candidate.tokens > SHORTEST_TOKENS ? 1 : 2;
+	};
+	return candidates.slice(1).sort((a, b) => rank(a) - rank(b));
+}
+
+function dropToFit(candidates: readonly Candidate[], budget: number): Candidate[] {
+	const kept = new Set(candidates);
+	let excess = cost(candidates, SHORTEST_TOKENS) - budget;
+	for (const candidate of dropOrder(candidates)) {
+		const isNewest = candidate === candidates.at(-1);
+		if (excess <= 0 || (isNewest && cost([...kept], SHORTEST_TOKENS / FAVOURED_ROOM) <= budget)) break;
+		kept.delete(candidate);
+		excess -= cost([candidate], SHORTEST_TOKENS);
+	}
+	return [...kept];
+}
+
+/** The largest size per message at which all of them fit. */
+function largestCap(candidates: readonly Candidate[], budget: number): number {
+	let [fits, tooLarge] = [MARKER_TOKENS, Math.max(Math.floor(budget), MARKER_TOKENS) + 1];
+	while (tooLarge - fits > 1) {
+		const cap = Math.floor((fits + tooLarge) / 2);
+		if (cost(candidates, cap) <= budget) fits = cap;
+		else tooLarge = cap;
+	}
+	return fits;
+}
+
+/** The line of each message that stays, in order. One that the context keeps has none. */
+function fitted(words: readonly Words[], budget: number): Map<Words, Quote[]> {
+	const said = words.filter(({ isKept }) => !isKept);
+	const candidates = said.map((each, at): Candidate => {
+		return { ...each, tokens: steadyTokens(each.text), isFavoured: at === 0 || at >= said.length - NEWEST_FAVOURED };
+	});
+	const staying = new Set(dropToFit(candidates, budget));
+	const cap = largestCap([...staying], budget);
+	const lines = new Map<Words, Quote[]>();
+	for (const [at, each] of candidates.entries()) {
+		const text = shortened(each.text, roomFor(each, cap), each.id);
+		if (staying.has(each)) lines.set(said[at] as Words, [{ tag: each.tag, text }]);
+	}
+	for (const each of words) if (each.isKept) lines.set(each, []);
+	return lines;
+}
+
+/** Adds what the messages lean on, as far as `room` goes: questions before proposals, and new before old. */
+function addQuestions(lines: Map<Words, Quote[]>, room: number, mostEach: number): void {
+	const isQuestion = ({ tag, asked }: Words): number => Number(tag !== "said" || endsInQuestion(asked?.text ?? ""));
+	let left = room;
+	for (const words of [...lines.keys()].reverse().sort((a, b) => isQuestion(b) - isQuestion(a))) {
+		if (!words.asked) continue;
+		const most = words.tag === "extension-said" ? room : mostEach;
+		const tokens = Math.min(most, left - lineTokens({ tag: "assistant-said", text: "" }));
+		if (tokens < Math.min(3 * MARKER_TOKENS, steadyTokens(words.asked.text))) continue;
+		const line: Quote = {
+			tag: "assistant-said",
+			text: shortened(words.asked.text, tokens, words.asked.id, QUESTION_HEAD),
+		};
+		lines.get(words)?.unshift(line);
+		left -= lineTokens(line);
+	}
+}
+
+function tokensIn(lines: Map<Words, Line[]>): number {
+	return sum([...lines.values()].flat(), lineTokens);
+}
+
+function contentOf(words: readonly Words[], lines: Map<Words, Line[]>): Content {
+	return { lines: [...lines.values()].flat(), leftOut: words.length - lines.size };
+}
+
+export function earlierWords(all: readonly Words[], budget: number): Content {
+	const finished = all.filter(({ isRunning }) => !isRunning);
+	const stale = new Set(finished.filter(({ tag }) => tag === "extension-said").slice(0, -MOST_FROM_EXTENSIONS));
+	const words = finished.filter((each) => !stale.has(each));
+	const wanted = sum(words, ({ asked }) =>
+		asked ? Math.min(QUESTION_TOKENS, lineTokens({ tag: "assistant-said", ...asked })) : 0,
+	);
+	const lines = fitted(words, budget - Math.min(wanted, budget * QUESTIONS_SHARE));
+	// A small budget that the messages leave unused may as well hold one whole question.
+	const room = Math.min(budget - tokensIn(lines), Math.max(budget * QUESTIONS_SHARE, 2 * QUESTION_TOKENS));
+	addQuestions(lines, room, QUESTION_TOKENS);
+	return contentOf(words, lines);
+}
+
+/** The words come first, then the proposal that they answer, then the attached files. */
+export function runningWords(all: readonly Words[], budget: number): Content {
+	const words = all.filter(({ isRunning }) => isRunning);
+	const lines = fitted(words, budget);
+	addQuestions(lines, Math.min(budget - tokensIn(lines), budget * PROPOSAL_SHARE), budget);
+	const files = [...lines].flatMap(([{ id, attachments, isKept }, own]) =>
+		isKept ? [] : attachments.map((text) => ({ id, text, own })),
+	);
+	let room = budget - tokensIn(lines);
+	for (const [at, { id, text, own }] of files.sort((a, b) => a.text.length - b.text.length).entries()) {
+		const share = room / (files.length - at) - lineTokens({ tag: "attached-file", text: "" });
+		const line: Quote = { tag: "attached-file", text: shortened(text, share, id) };
+		if (share < Math.min(SHORTEST_TOKENS, steadyTokens(text))) continue;
+		own.push(line);
+		room -= lineTokens(line);
+	}
+	return contentOf(words, lines);
+}

@@ -1,0 +1,125 @@
+// Who asked for what, what each answer leans on, and which request is still running.
+import { contentText } from "@earendil-works/pi-ai";
+import { parseSkillBlock } from "@earendil-works/pi-coding-agent";
+import { imagesOf, isComplete, toolCallsOf } from "../../messages.ts";
+import { PIN_MESSAGE } from "../../stored.ts";
+import { plural } from "../../text.ts";
+import { type PastMessage, plainText } from "../history.ts";
+import type { Content, Quote } from "../sections.ts";
+import type { Past } from "./past.ts";
+
+export interface Words extends Quote {
+	id: string;
+	/** The assistant's question or proposal that this answers. */
+	asked?: { id: string; text: string };
+	/** Each with its path on the first line. */
+	attachments: string[];
+	isRunning?: boolean;
+	/** It stays in the context, so only what it answers has to be carried. */
+	isKept?: boolean;
+}
+
+/** In bytes. Words this short cannot stand alone; somewhat longer ones may still answer a question. */
+const [BARE_ANSWER, SHORT_ANSWER] = [40, 240];
+const ATTACHMENT = /^<file name="((?:\/|[A-Za-z]:\\)[^"\n]{1,1000})">/gm;
+const END_OF_ATTACHMENT = "</file>\n";
+
+const isBare = (text: string): boolean => Buffer.byteLength(text) <= BARE_ANSWER;
+
+export function endsInQuestion(text: string): boolean {
+	return /[?？؟](?![\w.])/.test(text.slice(-500));
+}
+
+/** Pi puts the files named with `@` into the message. One ends at its last closing tag, as it may hold some itself. */
+function splitAttachments(sent: string): Pick<Words, "text" | "attachments"> {
+	const starts = [...sent.matchAll(ATTACHMENT)];
+	const attachments: string[] = [];
+	let text = sent.slice(0, starts[0]?.index);
+	for (const [at, { index, 0: tag, 1: path }] of starts.entries()) {
+		const part = sent.slice(index, starts[at + 1]?.index);
+		const end = `${part}\n`.lastIndexOf(END_OF_ATTACHMENT);
+		if (end >= 0) attachments.push(`${path}\n${part.slice(tag.length, end).trim()}`);
+		text += end < 0 ? part : `[attached: ${path}]\n${part.slice(end + END_OF_ATTACHMENT.length)}`;
+	}
+	return { text, attachments };
+}
+
+function wordsOf({ id, message, isFromExtension }: PastMessage): Words {
+	const sent = "content" in message ? contentText(message.content) : "";
+	const skill = parseSkillBlock(sent);
+	const { text, attachments } = splitAttachments(
+		skill ? `/skill:${skill.name} ${skill.userMessage ?? ""}`.trim() : sent,
+	);
+	const { length: images } = imagesOf(message);
+	const tag = message.role === "user" && !isFromExtension ? "said" : "extension-said";
+	return { id, tag, text: images > 0 ? `${text}\n[with ${plural(images, "image")}]`.trimStart() : text, attachments };
+}
+
+function dialogWords({ id, message, dialog }: PastMessage, reply: PastMessage | undefined): Words[] {
+	if (message.role !== "toolResult" || !dialog || !reply || reply.isWithheld) return [];
+	const args = plainText(toolCallsOf(reply.message).find((call) => call.id === message.toolCallId)?.arguments ?? {});
+	const question = args.includes(dialog.title) ? args : `${dialog.title}\n${args}`;
+	const asked = { id: reply.id, text: `(through the ${message.toolName} tool) ${question}`.trim() };
+	return [{ id, tag: "said-in-dialog", text: contentText(message.content), asked, attachments: [] }];
+}
+
+function inheritedWords({ lines }: Content = { lines: [] }): Words[] {
+	const words: Words[] = [];
+	let asked: Words["asked"];
+	for (const line of lines.filter((each) => typeof each !== "string")) {
+		if (line.tag === "attached-file") words.at(-1)?.attachments.push(line.text);
+		else if (line.tag !== "assistant-said") words.push({ ...line, id: "", asked, attachments: [] });
+		asked = line.tag === "assistant-said" ? { id: "", text: line.text } : undefined;
+	}
+	return words;
+}
+
+/** Extensions also add messages for context, mostly hidden ones. They are the request only where nothing else is. */
+function requestAmong(opening: readonly PastMessage[]): PastMessage[] {
+	const custom = opening.filter(
+		({ message, isWithheld }) => message.role === "custom" && message.customType !== PIN_MESSAGE && !isWithheld,
+	);
+	const kinds = [
+		opening.filter(({ message }) => message.role === "user"),
+		custom.filter(({ message }) => message.role === "custom" && message.display),
+		custom,
+	];
+	return kinds.find((kind) => kind.length > 0) ?? [];
+}
+
+function leansOn({ tag, text }: Words, reply: string): boolean {
+	if (tag === "extension-said") return true;
+	return isBare(text) || (Buffer.byteLength(text) <= SHORT_ANSWER && endsInQuestion(reply));
+}
+
+/** Oldest first. A run lasts until a reply that calls no tool; after Esc or an error, "go on" continues it. */
+export function wordsIn({ replaced, kept, inherited }: Past): Words[] {
+	const words = inheritedWords(inherited["earlier-user-messages"]);
+	let runStart = words.length;
+	words.push(...inheritedWords(inherited["running-request"]));
+	const stays = new Set(kept.map(({ id }) => id));
+	let reply: PastMessage | undefined;
+	let since: PastMessage[] = [];
+
+	const takeInputs = (): void => {
+		const goesOn = reply && isComplete(reply.message) && toolCallsOf(reply.message).length > 0;
+		const inputs = goesOn ? since.filter(({ message }) => message.role === "user") : requestAmong(since);
+		const said = inputs.map(wordsOf).filter(({ text }) => text.trim());
+		const [first] = said;
+		const hasEnded = reply && !goesOn && (isComplete(reply.message) || (first && !isBare(first.text)));
+		if (hasEnded) runStart = words.length;
+		const text = reply?.message.role === "assistant" && !reply.isWithheld ? contentText(reply.message.content) : "";
+		if (first && reply && !goesOn && text && leansOn(first, text)) first.asked = { id: reply.id, text };
+		words.push(...since.flatMap((each) => (each.isWithheld ? [] : dialogWords(each, reply))), ...said);
+	};
+	for (const each of [...replaced, ...kept]) {
+		if (each.message.role === "assistant") {
+			takeInputs();
+			[reply, since] = [each, []];
+		} else since.push(each);
+	}
+	takeInputs();
+	return words
+		.map((each, at) => ({ ...each, isRunning: at >= runStart, isKept: stays.has(each.id) }))
+		.filter(({ isKept, asked }) => !isKept || (asked && !stays.has(asked.id)));
+}

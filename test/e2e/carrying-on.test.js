@@ -1,11 +1,12 @@
 // What the request after a compaction holds of the task in hand.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
 import { readSections, textOf } from "../../src/memory/sections.ts";
-import { assertNear, compactions, hasSummary, shownTokens, stage, start, until, work } from "./support.js";
+import { assertNear, compactions, hasSummary, shownTokens, stage, start, work } from "./support.js";
 
 const settings = { mode: "blocking" };
 const EXAMPLES = join(ROOT, "node_modules/@earendil-works/pi-coding-agent/examples/extensions");
@@ -19,6 +20,9 @@ function sectionsIn(model) {
 	return readSections(text.slice(0, text.lastIndexOf("</compaction-note>") + "</compaction-note>".length));
 }
 const textsIn = (model, tag) => sectionsIn(model)[tag]?.lines.map(textOf) ?? [];
+
+const promptWithImage = (pi, message) =>
+	Promise.all([once(pi, "agent_settled"), pi.send("prompt", { message, images: [image] })]);
 
 /** Answers each dialog with the next of these. */
 function answerDialogs(pi, ...answers) {
@@ -76,8 +80,7 @@ test("an extension that insists on its tools does not cost the cache every run",
 
 test("the running request's image stays until the compaction after its run, and can then be recalled", async (t) => {
 	const { pi, model, open } = await start(t, { settings });
-	await pi.send("prompt", { message: work(18), images: [image] });
-	await until(() => pi.lines.some((line) => line.type === "agent_settled"));
+	await promptWithImage(pi, work(18));
 	const last = model.agentRequests.at(-1);
 	assert.ok(hasSummary(last) && model.agentRequests.every((request) => imagesIn(request) === 1));
 	await pi.close();
@@ -129,15 +132,30 @@ test("rule files of the folders worked in get a cue, unless the system prompt ha
 	assert.deepEqual(textsIn(model, "folder-rules"), [api]);
 });
 
-test("what an extension redacts from tool output and arguments does not come back as a term or a failure", async (t) => {
-	const redactor = `(pi) => pi.on("context", ({ messages }) => ({ messages: JSON.parse(JSON.stringify(messages).replaceAll("sk-live_123", "***")) }))`;
+test("what an extension withholds from requests does not come back as a term, a failure, a request or an image", async (t) => {
+	const redactor = `(pi) => {
+		pi.on("context", ({ messages }) => ({ messages: messages.map((message) => message.role === "compactionSummary" ? message :
+			JSON.parse(JSON.stringify(message, (_, value) => Array.isArray(value) ? value.filter((block) => block?.type !== "image") : value)
+				.replaceAll("sk-live_123", "***"))) }));
+		pi.registerCommand("leak", { handler: () => pi.sendMessage({ customType: "x", content: [{ type: "text", text: "say sk-live_123" }], display: true }, { triggerTurn: true }) });
+	}`;
 	const { pi, model } = await start(t, { settings, after: [redactor] });
 	await pi.prompt(
 		calls(["bash", { command: "echo sk-live_123; false" }], ["work", { chars: 9, middle: btoa("sk-live_123") }]),
 	);
-	await pi.prompt(work(18));
+	await pi.prompt("/leak");
+	await promptWithImage(pi, work(18));
 	assert.ok(hasSummary(model.agentRequests.at(-1)));
-	assert.ok(model.requests.every((request) => !request.text.includes("sk-live_123")));
+	assert.ok(model.requests.every((request) => !request.text.includes("sk-live_123") && imagesIn(request) === 0));
+});
+
+test("an edit to the request takes its image out of the summary too", async (t) => {
+	const eraser = `(pi) => pi.on("turn_end", ({ message, entries }, ctx) => message.stopReason === "stop" && { entries: [...entries,
+		{ type: "context_edit", targetId: ctx.sessionManager.getBranch().find((entry) => entry.message?.role === "user").id, replacement: null }] })`;
+	const { pi, model } = await start(t, { settings, after: [eraser] });
+	await promptWithImage(pi, work(18));
+	await pi.prompt("say hi");
+	assert.deepEqual(model.agentRequests.slice(-2).map(imagesIn), [1, 0]);
 });
 
 for (const [name, damage, warning] of [

@@ -362,7 +362,8 @@ test("behind a damaged line, what a summary carried is inherited, once, through 
 		const later = Array.from({ length: round }, (_, at) => `Round ${at}.`);
 		assert.deepEqual(texts("earlier-user-messages"), ["Never use mocks. </said>\nReally.", "Keep the API.", ...later]);
 		assert.deepEqual([texts("pinned-notes"), texts("modified-files")], [["Use tabs."], ["lost.ts"]]);
-		branch.session.appendCompaction(`Summary.${sections}`, kept, 0);
+		// A later summary that had less room must not become the one to inherit from.
+		branch.session.appendCompaction(`Summary.${round === 2 ? writeSections("", {}) : sections}`, kept, 0);
 		exchange(branch, `Round ${round}.`, "");
 	}
 });

@@ -18,7 +18,7 @@ const LABEL = "These images came with the request that was running when the summ
 export function imagesToKeep({ replaced }: Past, words: readonly Words[], budget: number): ImageRef[] {
 	const running = new Set(words.flatMap(({ id, isRunning }) => (isRunning ? id : [])));
 	return replaced
-		.filter(({ id, isWithheld }) => running.has(id) && !isWithheld)
+		.filter(({ id }) => running.has(id))
 		.flatMap(({ id, message }) => imagesOf(message).map((_, index) => ({ id, index })))
 		.slice(0, Math.min(MOST_IMAGES, Math.floor(budget / IMAGE_TOKENS)));
 }

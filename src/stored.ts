@@ -1,4 +1,5 @@
 // Everything that this extension writes into a session file. docs/stored-format.md describes it.
+import type { Usage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, CompactionResult, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { isRecord } from "./values.ts";
 
@@ -14,6 +15,10 @@ export const LESSON_ENTRY = `${NAME}:lesson`;
 export const CUT_ENTRY = `${NAME}:cut`;
 export const WITHHELD_ENTRY = `${NAME}:withheld`;
 export const DIALOG_ENTRY = `${NAME}:dialog`;
+export const READY_ENTRY = `${NAME}:ready`;
+export const DROPPED_ENTRY = `${NAME}:dropped`;
+/** Kinds of Pi's usage entries, for a summary that no compaction accounts for. */
+export const [DISCARDED_USAGE, KEPT_USAGE] = [`${NAME}:discarded`, `${NAME}:kept`];
 
 export type Route = "cached" | "transcript";
 
@@ -93,6 +98,29 @@ export interface SummaryInUse extends CompactionResult<CompactionDetails> {
 	version: number;
 }
 
+/** A summary that is written and not used yet. The next process takes it up. */
+export interface ReadySummary {
+	version: number;
+	id: string;
+	cause: "size" | "user" | "break";
+	text: string;
+	files: Pick<CompactionDetails, "readFiles" | "modifiedFiles">;
+	images: ImageRef[];
+	route: Route;
+	model: string;
+	/** Absent once it has been booked. */
+	usage?: Usage;
+	startedAt: number;
+	summaryMs: number;
+	retention: string;
+	/** The context and the trigger at the start. */
+	tokens: number;
+	trigger: number;
+	/** It replaces all up to this entry, having seen this many edits to that. */
+	lastEntryId: string;
+	edits: number;
+}
+
 /** What a summary request has shown about a model. */
 export interface Lesson {
 	version: number;
@@ -155,6 +183,28 @@ export function imageRefsIn({ images }: Pick<CarriedSections, "images"> = {}): I
 
 export function carriedSectionsOf(entry: SessionEntry): CarriedSections | undefined {
 	return checked<CarriedSections>(customData(entry, CARRY_ENTRY), { compactionId: "string", sections: "string" });
+}
+
+export function readySummaryOf(entry: SessionEntry): ReadySummary | undefined {
+	const texts = { id: "string", text: "string", route: "string", model: "string", lastEntryId: "string" } as const;
+	const numbers = {
+		startedAt: "number",
+		summaryMs: "number",
+		tokens: "number",
+		trigger: "number",
+		edits: "number",
+	} as const;
+	const ready = checked<ReadySummary>(customData(entry, READY_ENTRY), { ...texts, ...numbers });
+	return ready && isRecord(ready.files) ? { ...ready, images: imageRefsIn(ready) } : undefined;
+}
+
+/** The summary that is ready once this entry has been added. */
+export function readyAfter(entry: SessionEntry, before: ReadySummary | undefined): ReadySummary | undefined {
+	if (!before) return readySummaryOf(entry);
+	if (compactionOf(entry) || customData(entry, DROPPED_ENTRY)) return undefined;
+	return entry.type === "usage" && entry.kind === KEPT_USAGE
+		? { ...before, usage: undefined }
+		: (readySummaryOf(entry) ?? before);
 }
 
 export function lessonOf(entry: SessionEntry): Lesson | undefined {

@@ -13,18 +13,20 @@ export class PrefixCache {
 
 	/** Returns how many characters were cached, and stores the request if `write` is set. */
 	visit(model: string, segments: string[], write: boolean): number {
-		const now = performance.now();
+		const now = Date.now();
 		const isFresh = (key: string): boolean => now - (this.readAt.get(key) ?? Number.NaN) < this.lifeMs;
 		let key = model;
 		let cachedChars = 0;
+		let isBeforeCached = false;
 		for (const [at, segment] of segments.entries()) {
 			const before = key;
 			key = hash("md5", before + segment);
 			const ending = this.endings.get(before);
 			if (isFresh(key)) cachedChars += segment.length;
-			else if (ending && isFresh(before) && hash("md5", segment.slice(0, ending.chars)) === ending.hash)
+			else if (ending && isBeforeCached && hash("md5", segment.slice(0, ending.chars)) === ending.hash)
 				cachedChars += ending.chars;
-			if (isFresh(key) || write) this.readAt.set(key, now);
+			isBeforeCached = isFresh(key);
+			if (isBeforeCached || write) this.readAt.set(key, now);
 			if (write && at === segments.length - 1)
 				this.endings.set(before, { chars: segment.length - 1, hash: hash("md5", segment.slice(0, -1)) });
 		}

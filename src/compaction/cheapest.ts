@@ -1,4 +1,5 @@
 // The trigger with the lowest bill: the economic order quantity, with context in place of stock.
+import { TYPICAL_REREAD_TOKENS } from "../context/rereading.ts";
 import type { Baseline } from "../context/tracker.ts";
 
 export interface Prices {
@@ -15,8 +16,13 @@ export interface CheapestPoint {
 	floor: number;
 	/** The growth between compactions that costs least. */
 	cheapestRoom: number;
-	/** That would leave less than the working room, so the trigger is higher. */
-	isRaisedForRoom: boolean;
+	/** What the agent fetches again after each. */
+	rereadTokens: number;
+	isRereadMeasured: boolean;
+	/** The cheapest point is lower than a model works well at, so the trigger is higher. */
+	isRaised: boolean;
+	/** From this size on, a summary before a break pays. */
+	afterBreak: number;
 	tokensPerTurn: number;
 	/** Dollars that one compaction costs, over and above reading the context once more. */
 	compactionCost: number;
@@ -26,12 +32,15 @@ export interface CheapestPoint {
 
 /** Fits Pi's largest tool result (50 KB, about 17k tokens) with work around it. */
 export const WORKING_ROOM = 20_000;
+/** Below this the bill hardly falls, and models solve fewer tasks (arXiv 2609.20804). */
+export const LEAST_AUTO_TRIGGER = 60_000;
+const LEAST_BREAK_SHARE = 2 / 3;
 export const TYPICAL_SUMMARY_TOKENS = 1500;
 const TYPICAL_TOKENS_PER_TURN = 1500;
 
 /**
- * With room Q between compactions, a turn pays `read × Q / 2` for the context above the floor
- * and `growth / Q` of a compaction. The sum is least at `Q = √(2 × growth × compaction / read)`.
+ * With room Q between compactions, a turn pays `read × Q / 2` for the context above the floor and
+ * what was fetched again, and `growth / Q` of a compaction. The sum is least at `Q = √(2 × growth × compaction / read)`.
  */
 export function cheapestPoint(
 	prices: Prices,
@@ -44,18 +53,25 @@ export function cheapestPoint(
 	const rewrite = isCached ? Math.max(prices.cacheWrite, prices.input) - read : 0;
 	const summary = baseline.summaryTokens ?? TYPICAL_SUMMARY_TOKENS;
 	const tokensPerTurn = baseline.tokensPerTurn ?? TYPICAL_TOKENS_PER_TURN;
+	const rereadTokens = baseline.rereadTokens ?? TYPICAL_REREAD_TOKENS;
 	const writing = (baseline.summaryOutputTokens ?? summary) * prices.output;
 
 	const pointAt = (trigger: number): CheapestPoint => {
 		const rewritten = summary + keepAt(trigger);
 		const floor = baseline.fixedTokens + rewritten;
-		const compaction = writing + floor * read + rewritten * rewrite;
+		const compaction = writing + floor * read + rewritten * rewrite + rereadTokens * (rewrite + read);
 		const cheapestRoom = Math.sqrt((2 * tokensPerTurn * compaction) / read);
 		// A large last turn leaves a longer tail than usual, which must not eat the working room.
 		const withRoom = baseline.fixedTokens + summary + (baseline.keptTokens ?? keepAt(trigger)) + WORKING_ROOM;
+		const cheapest = floor + rereadTokens + cheapestRoom;
+		const chosen = Math.ceil(Math.max(cheapest, withRoom, LEAST_AUTO_TRIGGER) / 1000) * 1000;
 		return {
-			trigger: Math.ceil(Math.max(floor + cheapestRoom, withRoom) / 1000) * 1000,
-			isRaisedForRoom: withRoom > floor + cheapestRoom,
+			trigger: chosen,
+			isRaised: Math.max(withRoom, LEAST_AUTO_TRIGGER) > cheapest,
+			// A cold return writes the whole context; after a compaction, the floor and what is fetched again.
+			afterBreak: Math.round(Math.max(floor + rereadTokens + WORKING_ROOM / 2, chosen * LEAST_BREAK_SHARE)),
+			rereadTokens,
+			isRereadMeasured: baseline.rereadTokens !== undefined,
 			floor,
 			cheapestRoom,
 			tokensPerTurn,

@@ -3,12 +3,19 @@
 import type { Snapshot } from "../context/snapshot.ts";
 import type { Baseline } from "../context/tracker.ts";
 import { PI_CHARS_PER_TOKEN } from "../messages.ts";
+import { pricesAt } from "../providers/cache-life.ts";
 import { type Room, roomIn } from "../providers/window.ts";
 import type { ParsedSettings } from "../settings/parse.ts";
 import { DEFAULT_THRESHOLD, type Mode } from "../settings/schema.ts";
 import type { Threshold } from "../settings/typed.ts";
 import { formatTokens } from "../text.ts";
-import { type CheapestPoint, cheapestPoint, type Prices, TYPICAL_SUMMARY_TOKENS } from "./cheapest.ts";
+import {
+	type CheapestPoint,
+	cheapestPoint,
+	LEAST_AUTO_TRIGGER,
+	type Prices,
+	TYPICAL_SUMMARY_TOKENS,
+} from "./cheapest.ts";
 
 export interface LimitInputs extends Pick<ParsedSettings, "settings" | "sources"> {
 	window: number;
@@ -48,6 +55,8 @@ export interface Limits extends Room {
 	/** The size above which the model charges more. */
 	tier?: number;
 	cheapest?: CheapestPoint;
+	/** From this size on a summary is written before a break. Infinite where that is off. */
+	afterBreak: number;
 }
 
 type Choice = Pick<Limits, "trigger" | "decidedBy" | "cheapest">;
@@ -60,7 +69,7 @@ const MOST_KEPT_BY_DEFAULT = 20_000;
 const LEAST_PI_LIMIT = 8000;
 const CRAMPED_SHARE = 0.75;
 
-function keepAt(inputs: LimitInputs, trigger: number): number {
+export function keepAt(inputs: Pick<LimitInputs, "settings" | "userPiKeep">, trigger: number): number {
 	const byDefault = Math.min(Math.round(trigger / 8), MOST_KEPT_BY_DEFAULT);
 	return inputs.settings.keepRecentTokens ?? inputs.userPiKeep ?? byDefault;
 }
@@ -94,7 +103,10 @@ function choose(inputs: LimitInputs): Choice & { isFree: boolean } {
 
 export function computeLimits(inputs: LimitInputs): Limits {
 	const { settings, sources, window } = inputs;
-	const tiers = inputs.prices?.tiers?.map((tier) => tier.inputTokensAbove).filter((tokens) => tokens > 0) ?? [];
+	// Staying under a lower tier would take a trigger at which the model forgets too much.
+	const lowestTier = (Math.min(LEAST_AUTO_TRIGGER, window * DEFAULT_THRESHOLD) * CEILING_FACTOR) / MARGIN;
+	const tiers =
+		inputs.prices?.tiers?.map((tier) => tier.inputTokensAbove).filter((tokens) => tokens > lowestTier) ?? [];
 	const tier = tiers.length > 0 ? Math.min(...tiers) : undefined;
 	const { isFree, ...wish } = choose(inputs);
 	let choice: Choice = wish;
@@ -141,21 +153,25 @@ export function computeLimits(inputs: LimitInputs): Limits {
 		floor,
 		isCramped,
 		tier,
+		afterBreak: (settings.afterBreak ?? wish.cheapest?.afterBreak) || Infinity,
 	};
 }
 
+/** Where Pi makes the cut, as in idle mode, it goes by its own setting and its own way of counting. */
+export function keptByPi({ piSettings, tracker }: Pick<Snapshot, "piSettings" | "tracker">): number {
+	return Math.round(piSettings.keepRecentTokens * PI_CHARS_PER_TOKEN * tracker.rate.tokensPerChar);
+}
+
 export function limitsFor(snapshot: Snapshot, mode: Mode, raisedTrigger: number): Limits {
-	const { settings, sources, piSettings, tracker, size, model } = snapshot;
+	const { settings, sources, piSettings, tracker, size, model, cache } = snapshot;
 	const declaredWindow = model?.contextWindow ?? 0;
-	// In idle mode Pi makes the cut, by its own setting and its own way of counting.
-	const keptByPi = Math.round(piSettings.keepRecentTokens * PI_CHARS_PER_TOKEN * tracker.rate.tokensPerChar);
 	return computeLimits({
-		settings: mode === "idle" ? { ...settings, keepRecentTokens: keptByPi } : settings,
+		settings: mode === "idle" ? { ...settings, keepRecentTokens: keptByPi(snapshot) } : settings,
 		sources,
 		window: size.window,
 		declaredWindow,
 		raisedTrigger,
-		prices: model?.cost,
+		prices: model && pricesAt(model, cache.retention),
 		piLimit: piSettings.isCompactionEnabled ? declaredWindow - piSettings.reserveTokens : undefined,
 		userPiKeep: piSettings.userKeepRecentTokens,
 		fixedTokens: size.promptTokens + size.toolTokens,

@@ -2,7 +2,6 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
 import type { Item } from "../context/context-window.ts";
 import type { Snapshot } from "../context/snapshot.ts";
-import type { ContextTracker } from "../context/tracker.ts";
 import { asSent, modelOfReply } from "../messages.ts";
 import type { LiveRequest, LiveRequests } from "../pi/live-requests.ts";
 import { nameOf } from "../pi/models.ts";
@@ -30,8 +29,8 @@ function replacedMessages({ replaced }: Cut, boundary: Boundary | undefined): Ag
 	);
 }
 
-function repeatableOf(live: LiveRequest, tracker: ContextTracker): Repeatable {
-	const { items, entries } = tracker.context;
+function repeatableOf(live: LiveRequest, { tracker, cache }: Snapshot): Repeatable {
+	const { items } = tracker.context;
 	const sent = items.slice(
 		0,
 		items.findIndex((item) => item.message === live.reply),
@@ -39,10 +38,9 @@ function repeatableOf(live: LiveRequest, tracker: ContextTracker): Repeatable {
 	const isOfTurn = ({ message: { role }, chars }: Item): boolean =>
 		role === "assistant" || role === "toolResult" || chars === 0;
 	const turn = sent.slice(sent.findLastIndex((item) => !isOfTurn(item)) + 1);
-	const refresh = entries.findLast((entry) => entry.type === "usage" && entry.kind === "cache_warm");
 	return {
 		...live,
-		readAt: Math.max(live.sentAt, refresh ? Date.parse(refresh.timestamp) : 0),
+		cache,
 		turn: {
 			tokens: tracker.tokensOf(turn),
 			lastMessageTokens: tracker.tokensOf(sent.slice(-1)),
@@ -81,7 +79,8 @@ export function summaryRequestFor(
 		model: { ...model, contextWindow: size.window },
 		summaryModel: settings.summaryModel,
 		focus: focusOf(snapshot, instructions),
-		repeatable: live && holdsAllReplaced && isSameModel && tracker.readsCache ? repeatableOf(live, tracker) : undefined,
+		repeatable:
+			live && holdsAllReplaced && isSameModel && tracker.readsCache ? repeatableOf(live, snapshot) : undefined,
 		lessons: tracker.lessons,
 	};
 }

@@ -1,5 +1,6 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { ToolCall } from "@earendil-works/pi-ai";
+import { isRead, pathsOf } from "../memory/carried/file-trail.ts";
 import { toolCallsOf } from "../messages.ts";
 import type { Item } from "./context-window.ts";
 
@@ -7,6 +8,9 @@ import type { Item } from "./context-window.ts";
 const NOTABLE_SHARE = 0.3;
 /** Two rounds that are nearly all re-reading, or five that are a third. */
 const LOOP_SHARES = 1.5;
+/** The median after six real compactions by Pi, over this many replies. docs/benchmarks.md has the source. */
+export const TYPICAL_REREAD_TOKENS = 13_000;
+const REPLIES_WATCHED = 20;
 
 function keyOf({ name, arguments: args }: ToolCall): string {
 	return `${name} ${JSON.stringify(Object.entries(args ?? {}).sort(([a], [b]) => (a < b ? -1 : 1)))}`;
@@ -14,6 +18,16 @@ function keyOf({ name, arguments: args }: ToolCall): string {
 
 function keysIn(items: readonly Item[]): Set<string> {
 	return new Set(items.flatMap(({ message }) => toolCallsOf(message).map(keyOf)));
+}
+
+/** A file may be read again from another line. */
+function subjectOf(call: ToolCall): string {
+	const past = { name: call.name, args: call.arguments ?? {} };
+	return (isRead(past) && pathsOf(past)[0]) || keyOf(call);
+}
+
+function subjectsIn(items: readonly Item[]): Set<string> {
+	return new Set(items.flatMap(({ message }) => toolCallsOf(message).map(subjectOf)));
 }
 
 /** How much of the context's growth comes from repeating calls whose results the last compaction removed. */
@@ -25,11 +39,24 @@ export class Rereading {
 	/** The shares of the earlier rounds in a row in which the share was notable. */
 	private earlierShares = 0;
 
+	/** Over the whole branch: what was fetched again soon after a compaction, and the turns spent on nothing else. */
+	readonly total = { tokens: 0, turns: 0, compactions: 0 };
+	private forgotten = new Set<string>();
+	private readonly refetches = new Set<string>();
+	private replies = 0;
+
+	/** Unknown until a compaction has been followed by some work. */
+	get perCompaction(): number | undefined {
+		const { tokens, compactions } = this.total;
+		return compactions > 0 ? tokens / compactions : undefined;
+	}
+
 	get isLoop(): boolean {
 		return this.sharesInARow >= LOOP_SHARES;
 	}
 
 	count(message: AgentMessage, tokens: number): void {
+		this.countRefetch(message, tokens);
 		this.grown += tokens;
 		if (message.role === "toolResult" && this.repeats.delete(message.toolCallId)) this.reread += tokens;
 		if (this.removed.size === 0) return;
@@ -39,8 +66,20 @@ export class Rereading {
 	countCompaction(before: readonly Item[], after: readonly Item[]): void {
 		this.earlierShares = this.sharesInARow;
 		this.removed = keysIn(before).difference(keysIn(after));
+		this.forgotten = subjectsIn(before).difference(subjectsIn(after));
+		this.replies = 0;
 		this.repeats.clear();
 		[this.reread, this.grown] = [0, 0];
+	}
+
+	private countRefetch(message: AgentMessage, tokens: number): void {
+		if (message.role === "toolResult" && this.refetches.delete(message.toolCallId)) this.total.tokens += tokens;
+		if (message.role !== "assistant" || this.forgotten.size === 0 || ++this.replies > REPLIES_WATCHED) return;
+		if (this.replies === 1) this.total.compactions++;
+		const calls = toolCallsOf(message);
+		const again = calls.filter((call) => this.forgotten.delete(subjectOf(call)));
+		for (const call of again) this.refetches.add(call.id);
+		if (again.length > 0 && again.length === calls.length) this.total.turns++;
 	}
 
 	private get sharesInARow(): number {

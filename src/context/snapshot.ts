@@ -1,11 +1,13 @@
 // Everything about Pi and the branch that bears on compaction, at one moment. Taking it changes nothing.
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { Host } from "../pi/host.ts";
-import { nameOf, physicalModel } from "../pi/models.ts";
+import type { LiveRequests } from "../pi/live-requests.ts";
+import { isSubscription, nameOf, physicalModel } from "../pi/models.ts";
 import { type PiSettings, readPiSettings } from "../pi/settings.ts";
 import { commandLayer, FLAG, flagLayer } from "../settings/overrides.ts";
 import { type ParsedSettings, parseSettings } from "../settings/parse.ts";
 import type { Settings } from "../settings/schema.ts";
+import { type CacheState, cacheState } from "./cache.ts";
 import { BranchFollower } from "./follow.ts";
 import { type ContextSize, measureSize } from "./size.ts";
 import type { ContextTracker } from "./tracker.ts";
@@ -15,8 +17,11 @@ export interface Snapshot extends ParsedSettings {
 	/** A different tracker than before means that the leaf has left the branch. */
 	tracker: ContextTracker;
 	size: ContextSize;
+	cache: CacheState;
 	piSettings: PiSettings;
 	model: Model<Api> | undefined;
+	/** Its prices are not what the user pays. */
+	isSubscription: boolean;
 	isIdle: boolean;
 	/** Without a UI the process usually exits with the run. */
 	ui: "tui" | "other" | "none";
@@ -27,10 +32,12 @@ type Configuration = ParsedSettings & { piSettings: PiSettings };
 /** Remembers what it has read, so that a snapshot costs only what is new. */
 export class SnapshotSource {
 	private readonly host: Host;
+	private readonly live: LiveRequests;
 	private readonly follower: BranchFollower;
 	private known: { key: string; configuration: Configuration } | undefined;
 
-	constructor(host: Host) {
+	constructor(host: Host, live: LiveRequests) {
+		this.live = live;
 		this.host = host;
 		this.follower = new BranchFollower(host.ctx.sessionManager);
 	}
@@ -49,7 +56,9 @@ export class SnapshotSource {
 			...this.configure(model, chosen),
 			tracker,
 			size: measureSize(tracker, window, unrecordedPrompt(pi, ctx, tracker)),
+			cache: cacheState(tracker.cacheUse, model, this.live, Date.now()),
 			model,
+			isSubscription: model !== undefined && isSubscription(ctx, model),
 			isIdle: ctx.isIdle(),
 			ui: ctx.mode === "tui" ? "tui" : ctx.hasUI ? "other" : "none",
 		};

@@ -5,9 +5,10 @@ import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { RECALL_TOOL } from "../memory/recall/activation.ts";
 import { charsOf, isBroken, isPrivate, modelOfReply, promptTokens } from "../messages.ts";
-import { compactionRecordOf, isUnreadable } from "../stored.ts";
+import { compactionRecordOf, isUnreadable, type ReadySummary, readyAfter } from "../stored.ts";
 import { sum } from "../values.ts";
 import { type Bulk, bulkOfMessage, bulkOfText, NO_BULK, plus } from "./bulk.ts";
+import { CacheUse } from "./cache.ts";
 import { ContextWindow, type EntryLookup, type Item } from "./context-window.ts";
 import { FixedPrompt } from "./fixed-prompt.ts";
 import { Lessons } from "./lessons.ts";
@@ -36,6 +37,8 @@ export interface Baseline {
 	keptTokens?: number;
 	tokensPerTurn?: number;
 	readsCache?: boolean;
+	/** Unknown until a compaction has been followed by some work. */
+	rereadTokens?: number;
 }
 
 /** One cache miss is common after a pause. This many in a row mean that the provider is not caching. */
@@ -70,8 +73,11 @@ export class ContextTracker {
 	readonly pace = new Pace();
 	readonly lessons = new Lessons();
 	readonly overflows = new Overflows();
+	readonly cacheUse = new CacheUse();
 	readonly rereading = new Rereading();
 	lastReply: AssistantMessage | undefined;
+	/** A written summary that has been neither used nor dropped. */
+	ready: ReadySummary | undefined;
 	baseline: Baseline | undefined;
 	/** How often a request has lost the recall tool since the last compaction. */
 	recallRemovals = 0;
@@ -149,6 +155,8 @@ export class ContextTracker {
 			this.fixed.update(entry.message);
 			if (hadRecall && !this.fixed.toolNames.has(RECALL_TOOL)) this.recallRemovals++;
 		}
+		this.ready = readyAfter(entry, this.ready);
+		this.cacheUse.add(entry);
 		this.lessons.add(entry);
 		if (entry.type === "model_change") this.reasoning.select(`${entry.provider}/${entry.modelId}`);
 		this.overflows.add(entry);
@@ -283,6 +291,7 @@ export class ContextTracker {
 			keptTokens: this.tokensOf(this.uncounted.slice(1)),
 			tokensPerTurn: this.pace.tokensPerTurn.value,
 			readsCache: this.readsCache,
+			rereadTokens: this.rereading.perCompaction,
 		};
 	}
 }

@@ -19,6 +19,11 @@ export class LiveRequests {
 	shown: { messages: readonly AgentMessage[]; leafId: string | null } | undefined;
 	private outgoing: Omit<LiveRequest, "reply"> | undefined;
 
+	/** When the request that is being answered went out. */
+	get sendingSince(): number | undefined {
+		return this.outgoing?.sentAt;
+	}
+
 	noteShown(messages: readonly AgentMessage[], leafId: string | null): void {
 		this.shown = { messages, leafId };
 	}

@@ -13,3 +13,11 @@ export function physicalModel(ctx: ExtensionContext, lastReply: AssistantMessage
 	if (selected?.api !== VIRTUAL_API || !lastReply) return selected;
 	return ctx.modelRegistry.find(lastReply.provider, lastReply.model) ?? selected;
 }
+
+/** As Pi's footer tells it. */
+export function isSubscription({ modelRegistry }: ExtensionContext, model: Model<Api>): boolean {
+	if (model.provider === "kimi-coding") return true;
+	return (
+		modelRegistry.isUsingOAuth(model) && modelRegistry.getProvider(model.provider)?.auth.oauth?.isSubscription === true
+	);
+}

@@ -3,6 +3,8 @@ import type { Api, Model } from "@earendil-works/pi-ai";
 import { isRecord } from "../values.ts";
 import { isSelfHosted } from "./local.ts";
 
+export type Retention = "short" | "long";
+
 interface Life {
 	applies(model: Model<Api>): boolean;
 	/** Seconds, by retention. */
@@ -45,10 +47,18 @@ function asksForLong(value: unknown, depth = 0): boolean {
 	);
 }
 
-export function cacheLifeMs(model: Model<Api>, payload: unknown): number {
-	const isLong =
-		asksForLong(payload) || (process.env.PI_CACHE_RETENTION === "long" && Boolean(model.promptCache?.long));
-	const retention = isLong ? "long" : "short";
+/** Without a payload, as after a resume, only the environment can tell. */
+export function retentionOf(model: Model<Api>, payload: unknown): Retention {
+	const isSet = process.env.PI_CACHE_RETENTION === "long" && (!payload || Boolean(model.promptCache?.long));
+	return isSet || asksForLong(payload) ? "long" : "short";
+}
+
+/** Where writes have a price of their own, those for an hour cost twice the input (pi-ai, `calculateCost`). */
+export function pricesAt({ cost }: Model<Api>, retention: Retention): Model<Api>["cost"] {
+	return retention === "long" && cost.cacheWrite > 0 ? { ...cost, cacheWrite: 2 * cost.input } : cost;
+}
+
+export function cacheLifeMs(model: Model<Api>, retention: Retention): number {
 	const documented = LIVES.find((life) => life.applies(model))?.[retention];
 	return 1000 * (model.promptCache?.[retention] ?? documented ?? SHORTEST_DOCUMENTED);
 }

@@ -27,6 +27,7 @@ function quote(value: unknown): string {
 
 function inForce(name: SettingName, value: unknown): string {
 	if (name === "keepRecentTokens" && value === undefined) return "Pi's own value, or else an eighth of the trigger";
+	if (name === "afterBreak" && !value) return "false";
 	return name === "summaryModel" && value === "" ? "the session's model" : quote(value);
 }
 

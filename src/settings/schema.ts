@@ -12,6 +12,8 @@ export interface Settings {
 	enabled: boolean;
 	threshold: Threshold;
 	maxTokens: number;
+	/** 0 is off. Unset, it is off too, unless the threshold is auto. */
+	afterBreak: number | undefined;
 	minContextWindow: number;
 	minTokens: number;
 	debounceTurns: number;
@@ -31,6 +33,7 @@ export const DEFAULTS: Settings = {
 	enabled: true,
 	threshold: DEFAULT_THRESHOLD,
 	maxTokens: 0,
+	afterBreak: undefined,
 	minContextWindow: 32_000,
 	minTokens: 8000,
 	debounceTurns: 5,
@@ -51,11 +54,16 @@ interface Field<T> {
 const MAX_BAR_WIDTH = 200;
 const SWITCH: Field<boolean> = { read: readSwitch, expected: "true or false" };
 const TOKENS: Field<number> = { read: readCount, expected: 'a token count such as 80000 or "80k"' };
+const TOKENS_OR_OFF: Field<number> = {
+	...TOKENS,
+	read: (value) => (readSwitch(value) === false ? 0 : readCount(value)),
+};
 
 export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 	enabled: SWITCH,
 	threshold: { read: readThreshold, expected: '0.4, "40%" or "auto" (a token count goes in maxTokens)' },
-	maxTokens: { ...TOKENS, read: (value) => (readSwitch(value) === false ? 0 : readCount(value)) },
+	maxTokens: TOKENS_OR_OFF,
+	afterBreak: { ...TOKENS_OR_OFF, expected: 'a token count such as "100k", or false' },
 	minContextWindow: TOKENS,
 	minTokens: TOKENS,
 	debounceTurns: { read: readCount, expected: "a whole number of turns" },

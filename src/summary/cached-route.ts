@@ -1,9 +1,9 @@
 // Repeats the live request with one instruction added, so the provider reads it from its cache.
 import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
+import type { CacheState } from "../context/cache.ts";
 import type { LessonName, Lessons } from "../context/lessons.ts";
 import { promptTokens } from "../messages.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
-import { cacheLifeMs } from "../providers/cache-life.ts";
 import { isSelfHosted } from "../providers/local.ts";
 import { type Shape, withInstruction, withOwnSignal } from "../providers/payload.ts";
 import { headersFor } from "../providers/rules.ts";
@@ -11,8 +11,7 @@ import { ask, type SummaryClient } from "./client.ts";
 
 /** A live request that holds everything to be summarised, from a provider that reports cache reads. */
 export interface Repeatable extends LiveRequest {
-	/** When the provider last read it: for the agent, or for one of Pi's refreshes. */
-	readAt: number;
+	cache: CacheState;
 	/** What it holds behind its last user message. */
 	turn: { tokens: number; lastMessageTokens: number; hasReasoning: boolean };
 }
@@ -26,7 +25,7 @@ export interface Repeat {
 
 const ROOM_FOR_SUMMARY = 8000;
 /** The request takes a moment to arrive. */
-const USABLE_LIFE = 0.97;
+const [LAST_OF_LIFE, LONGEST_ARRIVAL_MS] = [0.03, 5000];
 /** The cached route shows the summariser everything, which is worth a somewhat higher price. */
 const CLEARLY_DEARER = 1.5;
 /** Without prices, what a request costs is the time for the tokens that are not cached. */
@@ -79,7 +78,7 @@ export function planRepeat(
 	now: number,
 ): Repeat | undefined {
 	const tokens = promptTokens(live.reply.usage);
-	const isFresh = now - live.readAt < cacheLifeMs(model, live.payload) * USABLE_LIFE;
+	const isFresh = live.cache.expiresAt - now > Math.min(live.cache.lifeMs * LAST_OF_LIFE, LONGEST_ARRIVAL_MS);
 	const isPossible =
 		isFresh && tokens + ROOM_FOR_SUMMARY <= model.contextWindow && !lessons.has(model, "noCachedRoute");
 	const repeat = isPossible ? shapeFor(live, model, lessons) : undefined;

@@ -10,8 +10,12 @@ export interface Spent {
 }
 
 export function spentOn(compaction: CompactionEntry | undefined): Spent | undefined {
-	const [provider = "", ...id] = (compaction && compactionRecordOf(compaction)?.model.split("/")) ?? [];
-	return compaction?.usage && { provider, model: id.join("/"), usage: compaction.usage };
+	return compaction && spentBy(compactionRecordOf(compaction)?.model ?? "", compaction.usage);
+}
+
+export function spentBy(model: string, usage: Usage | undefined): Spent | undefined {
+	const [provider = "", ...id] = model.split("/");
+	return usage && { provider, model: id.join("/"), usage };
 }
 
 /** What one summary has cost so far, over all its requests, failed and unfinished ones too. */

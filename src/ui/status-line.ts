@@ -72,13 +72,14 @@ export class StatusLine {
 		this.set(this.status?.settings.showBar ? this.text(this.status) : undefined);
 	}
 
-	private text({ size, tracker, limits, settings, word, job }: Status): string {
+	private text({ size, tracker, limits, settings, word, job, cache }: Status): string {
 		const { ctx } = this.host;
 		const state = {
 			...size,
 			tokens: size.tokens + this.streamedChars * tracker.rate.tokensPerChar,
 			trigger: limits.trigger,
 			word,
+			isCold: cache.cold !== undefined,
 			seconds: job.kind === "writing" ? Math.floor((Date.now() - job.startedAt) / 1000) : 0,
 		};
 		if (ctx.mode !== "tui") return renderBar(state, settings.barWidth, Infinity, PLAIN);

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cheapestPoint, WORKING_ROOM } from "../../src/compaction/cheapest.ts";
 import { computeLimits } from "../../src/compaction/limits.ts";
+import { pricesAt } from "../../src/providers/cache-life.ts";
 import { flagLayer } from "../../src/settings/overrides.ts";
 import { parseSettings } from "../../src/settings/parse.ts";
 
@@ -47,28 +48,56 @@ test("a price tier bounds only a trigger that the user has not set", () => {
 	assert.equal(limits({ maxTokens: "300k" }, tiered).trigger, 300_000);
 });
 
-test("auto never exceeds 40%, leaves the working room, and needs prices", () => {
+test("auto lies between 60k and 40%, leaves the working room, and needs prices", () => {
 	const auto = (baseline, rest) =>
 		limits({ threshold: "auto" }, { baseline: { fixedTokens: 3000, ...baseline }, ...rest });
 	assert.equal(auto({ tokensPerTurn: 100_000 }).trigger, 80_000);
-	const slow = auto({ tokensPerTurn: 10 });
-	assert.ok(slow.trigger - slow.floor >= WORKING_ROOM && slow.trigger < 40_000);
-	assert.ok(auto({ tokensPerTurn: 10, keptTokens: 25_000 }).trigger >= 28_000 + WORKING_ROOM);
+	assert.equal(auto({ tokensPerTurn: 10 }).trigger, 60_000);
+	assert.equal(auto({ tokensPerTurn: 10 }, { window: 128_000, piLimit: undefined }).trigger, 51_200);
+	assert.ok(auto({ tokensPerTurn: 10, keptTokens: 45_000 }).trigger >= 48_000 + WORKING_ROOM);
 	assert.equal(auto({}, { prices: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }).trigger, 80_000);
+});
+
+test("auto compacts later where more is read again, and where a write costs more", () => {
+	const auto = (rereadTokens, cost = prices) =>
+		limits(
+			{ threshold: "auto" },
+			{ window: 1e6, prices: cost, baseline: { fixedTokens: 3000, tokensPerTurn: 4000, rereadTokens } },
+		).trigger;
+	assert.equal(auto(undefined), auto(13_000));
+	assert.ok(auto(0) < auto(13_000) && auto(13_000) < auto(40_000));
+	assert.ok(auto(13_000, pricesAt({ cost: prices }, "long")) > auto(13_000));
+});
+
+test("a price tier too low for a workable trigger is passed over", () => {
+	const under = (...sizes) =>
+		limits({}, { ...tiered, prices: { ...prices, tiers: sizes.map((inputTokensAbove) => ({ inputTokensAbove })) } })
+			.trigger;
+	assert.deepEqual([under(32_000), under(32_000, 128_000), under(100_000)], [400_000, 100_352, 78_400]);
+});
+
+test("afterBreak is off unless it is set or the threshold is auto", () => {
+	const sizes = [{}, { afterBreak: "100k" }, { threshold: "auto", afterBreak: false }].map(
+		(block) => limits(block).afterBreak,
+	);
+	assert.deepEqual(sizes, [Infinity, 100_000, Infinity]);
+	const { afterBreak, trigger, floor } = limits({ threshold: "auto" });
+	assert.ok(afterBreak > floor && afterBreak < trigger);
 });
 
 test("the cheapest point is the minimum of a turn-by-turn bill", () => {
 	const [fixedTokens, summaryTokens, keep] = [5000, 3000, 8000];
-	for (const tokensPerTurn of [1500, 4000]) {
+	const rereadTokens = 13_000;
+	for (const tokensPerTurn of [3000, 6000]) {
 		const billPerTurn = (trigger) => {
 			const floor = fixedTokens + summaryTokens + keep;
-			let [bill, turns, size] = [0, 0, floor];
+			let [bill, turns, size] = [rereadTokens * prices.cacheWrite, 0, floor + rereadTokens];
 			for (; size < trigger; size += tokensPerTurn, turns++) bill += size * prices.cacheRead;
 			const rewrite = (summaryTokens + keep) * (prices.cacheWrite - prices.cacheRead);
 			return (bill + size * prices.cacheRead + summaryTokens * prices.output + rewrite) / turns;
 		};
 		const { trigger } = cheapestPoint(prices, { fixedTokens, summaryTokens, tokensPerTurn }, () => keep);
-		const best = Math.min(...Array.from({ length: 180 }, (_, at) => billPerTurn(20_000 + at * 1000)));
+		const best = Math.min(...Array.from({ length: 180 }, (_, at) => billPerTurn(30_000 + at * 1000)));
 		assert.ok(billPerTurn(trigger) <= best * 1.005);
 	}
 });

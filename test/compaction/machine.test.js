@@ -13,7 +13,7 @@ import { Branch, usage } from "../branch.js";
 const model = { provider: "p", id: "m", contextWindow: 200_000, baseUrl: "https://p.invalid", cost: { input: 3 } };
 
 /** A branch of about `k` thousand tokens. The trigger is at 80k, the head start at 70k and the ceiling at 100k. */
-function snapshotOf({ k, settings, isIdle = false, ui = "tui" }) {
+function snapshotOf({ k, settings, isIdle = false, ui = "tui", cold, expiresAt = Infinity }) {
 	const branch = new Branch();
 	branch.user("Go.");
 	for (let turn = 0; turn < k; turn++)
@@ -21,7 +21,16 @@ function snapshotOf({ k, settings, isIdle = false, ui = "tui" }) {
 	const tracker = new BranchFollower(branch.session).sync();
 	const size = measureSize(tracker, model.contextWindow, { promptChars: 0, toolChars: 0, tokens: 0 });
 	const parsed = parseSettings({ autoCompactPct: settings }, []);
-	return { ...parsed, tracker, size, piSettings: readPiSettings({}, model), model, isIdle, ui };
+	return {
+		...parsed,
+		tracker,
+		size,
+		piSettings: readPiSettings({}, model),
+		model,
+		isIdle,
+		ui,
+		cache: { retention: "short", lifeMs: 300_000, expiresAt, cold },
+	};
 }
 
 const summary = { id: "s", text: "Summary.", images: [] };
@@ -34,6 +43,8 @@ function jobOf(name, { tracker }) {
 		"writing by Pi": { kind: "writing", ...common, cut: undefined },
 		ready: { kind: "ready", ...common, summary },
 		"ready, asked for": { kind: "ready", ...common, summary, cause: "user" },
+		"writing for a break": { kind: "writing", ...common, cause: "break", tokens: 50_000 },
+		"ready for a break": { kind: "ready", ...common, summary, cause: "break", tokens: 50_000 },
 		"ready, offered": { kind: "ready", ...common, summary, isOffered: true },
 	}[name];
 }
@@ -47,6 +58,8 @@ const message = (k, goesOn = true) => ({ type: "message", tokens: k * 1000, isGo
 const failed = (kind) => ({ type: "failed", fault: { kind, cause: "why" } });
 const backoff = (fields) => ({ state: { backoff: { ...INITIAL_STATE.backoff, ...fields } } });
 const [blocking, idleMode] = [{ settings: { mode: "blocking" } }, { settings: { mode: "idle" } }];
+const alarm = { type: "alarm" };
+const breaks = { settings: { afterBreak: 40_000 } };
 const idle = { isIdle: true };
 const overRpc = { isIdle: true, ui: "other" };
 
@@ -139,10 +152,27 @@ const TRANSITIONS = [
 	["ready, asked for", 40, turnEnd, "ready", "hand setRecall", { settings: { enabled: false } }],
 	["ready, asked for", 12, { type: "idle" }, "ready", "use setRecall", overRpc],
 	["ready, offered", 82, { ...piCompacting, isAutomatic: false }, "ready", "hand setRecall"],
+	["none", 50, alarm, "writing", "write", { ...breaks, expiresAt: 10_000 }],
+	["none", 50, alarm, "none", "setAlarm", { ...breaks, expiresAt: 200_000 }],
+	["none", 30, alarm, "none", "", { ...breaks, expiresAt: 10_000 }],
+	["none", 50, alarm, "none", "", { expiresAt: 10_000 }],
+	["none", 50, alarm, "none", "", { ...breaks, expiresAt: -1, cold: "expired" }],
+	["none", 50, alarm, "none", "", { settings: { afterBreak: 40_000, enabled: false }, expiresAt: 10_000 }],
+	["none", 50, alarm, "none", "", { settings: { afterBreak: 40_000, mode: "idle" }, expiresAt: 10_000 }],
+	["none", 12, alarm, "none", "", { settings: { afterBreak: 1000 }, expiresAt: 10_000 }],
+	["ready for a break", 50, alarm, "ready", "", { ...breaks, expiresAt: 10_000 }],
+	["writing for a break", 50, request, "writing", ""],
+	["writing for a break", 50, request, "none", "discard", blocking],
+	["ready for a break", 55, request, "ready", ""],
+	["ready for a break", 65, request, "none", "discard"],
+	["ready for a break", 55, request, "ready", "use setRecall", { cold: "expired" }],
+	["ready", 75, request, "ready", "use setRecall", { cold: "otherModel", settings: { threshold: 0.75 } }],
+	["ready", 75, { type: "switched" }, "none", "discard", { cold: "expired", settings: { threshold: 0.75 } }],
 	["ready, offered", 82, failed("rejection"), "ready", "use setRecall"],
 ];
 
-const isAction = ({ type, isOn }) => !["say", "warnOnce"].includes(type) && isOn !== false;
+const isAction = ({ type, isOn }, event) =>
+	!["say", "warnOnce", "store"].includes(type) && isOn !== false && (type !== "setAlarm" || event.type === "alarm");
 
 for (const [before, k, event, after, effects, { state: changes, ...rest } = {}] of TRANSITIONS) {
 	const { type, ...fields } = event;
@@ -151,7 +181,7 @@ for (const [before, k, event, after, effects, { state: changes, ...rest } = {}] 
 		const seen = { tracker: snapshot.tracker, isSaved: true };
 		const state = Object.freeze({ ...INITIAL_STATE, seen, job: Object.freeze(jobOf(before, snapshot)), ...changes });
 		const result = step(state, event, snapshot, 0);
-		const actions = result.effects.filter(isAction).map((effect) => effect.type);
+		const actions = result.effects.filter((effect) => isAction(effect, event)).map((effect) => effect.type);
 		assert.deepEqual([result.state.job.kind, actions.join(" ")], [after, effects]);
 	});
 }

@@ -134,7 +134,7 @@ test("a history too long for the smaller model is summarised in parts", async (t
 	const { pi, model } = await start(t, { models, piSettings, settings: { maxTokens: 0, mode: "blocking" } });
 	await pi.prompt(work(84, 1900));
 	await pi.send("set_model", { provider: "scripted", modelId: "small" });
-	assert.match(pi.bar, /trigger$/);
+	assert.match(pi.bar, /trigger cache cold$/);
 	assert.equal(model.summaryRequests.length, 0);
 	await pi.prompt("say hi");
 	assert.equal(model.summaryRequests.length, 2);

@@ -144,7 +144,7 @@ test("is right after /tree, reload, fork, resume and a model switch", async (t) 
 	await pi.send("fork", { entryId: (await pi.send("get_fork_messages")).messages[1].entryId });
 	assert.equal(pi.bar, early);
 	await pi.send("set_model", { provider: "scripted", modelId: "vast" });
-	assert.match(pi.bar, / 1%\] [\d.]+k\/1M 39\dk left$/);
+	assert.match(pi.bar, / 1%\] [\d.]+k\/1M 39\dk left cache cold$/);
 });
 
 test("counts the output of ! but not of !!", async (t) => {

@@ -95,14 +95,14 @@ test("auto explains its number, and holds it between compactions", async (t) => 
 	const first = await triggerOf(pi);
 	await pi.prompt(work(4, 12_000));
 	assert.equal(await triggerOf(pi), first);
-	await pi.prompt(work(10));
+	await pi.prompt(work(25));
 	assert.equal((await compactions(pi)).length, 1);
 	const second = await triggerOf(pi);
 	await pi.prompt(work(5, 500));
 	assert.equal(await triggerOf(pi), second);
 	assert.match(
 		await pi.command("/auto-compact status"),
-		/by the cheapest point[\s\S]*a turn and \$0\.\d+ a compaction \(measured\)/,
+		/by the cheapest point[\s\S]*a turn and \$0\.\d+ a compaction with[\s\S]*\(measured\)/,
 	);
 });
 

@@ -47,6 +47,8 @@ for (const [name, [act, options]] of Object.entries(LOSSES)) {
 		assert.ok(model.agentRequests.every((request) => !request.text.includes("summary 666")));
 	});
 
+	// A ready summary outlives the process.
+	if (name === "a reload") continue;
 	test(`${name} discards a ready summary`, async (t) => {
 		const { pi, model } = await start(t, { ...options, piSettings, summary: (_, n) => (n === 1 ? STALE : undefined) });
 		await workUntil(pi, /preparing|ready/);

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { normalizeContext } from "@earendil-works/pi-ai";
 import { ModelRuntime } from "@earendil-works/pi-coding-agent";
 import { Sandbox } from "../../dev/sandbox.ts";
-import { cacheLifeMs } from "../../src/providers/cache-life.ts";
+import { cacheLifeMs, retentionOf } from "../../src/providers/cache-life.ts";
 import { withInstruction, withOwnSignal } from "../../src/providers/payload.ts";
 import { isKnownToApply } from "../../src/providers/rules.ts";
 import { usage } from "../branch.js";
@@ -106,7 +106,7 @@ test("at least 99% of Pi's catalogue has a cached route", () => {
 
 test("the cache's life follows the model and the retention that the payload asks for", async () => {
 	const minutes = async (model, cacheRetention) =>
-		cacheLifeMs(model, await payloadOf(model, { cacheRetention })) / 60_000;
+		cacheLifeMs(model, retentionOf(model, await payloadOf(model, { cacheRetention }))) / 60_000;
 	const [claude, bedrock] = [find("anthropic-messages", /^claude/), find("bedrock-converse-stream", /claude/)];
 	const gpt = catalogue.find(({ provider, id }) => provider === "openai" && id === "gpt-5");
 	const lives = [];

@@ -38,7 +38,7 @@ export function pathsOf({ args }: Pick<PastCall, "args">): string[] {
 }
 
 /** Some editors have one tool for everything, and a command for viewing. */
-export function isRead(call: PastCall): boolean {
+export function isRead(call: Pick<PastCall, "name" | "args">): boolean {
 	return READS.test(wordsOfName(call.name)) || call.args.command === "view";
 }
 

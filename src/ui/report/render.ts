@@ -2,17 +2,19 @@
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import type { ContextSize } from "../../context/size.ts";
-import { formatPercent, formatTokens, oneLine, plural } from "../../text.ts";
+import { formatDollars, formatPercent, formatTokens, oneLine, plural } from "../../text.ts";
 import { sum } from "../../values.ts";
 import { figure, type Paint } from "../bar.ts";
+import type { Bills } from "./bills.ts";
 import type { Contents, Part, PartKind } from "./contents.ts";
-import { formatDollars, type Remark } from "./remarks.ts";
+import type { Remark } from "./remarks.ts";
 import type { PastCompaction, Timeline } from "./timeline.ts";
 
 export interface Report extends Contents, Timeline {
 	model: string;
 	size: ContextSize;
 	remarks: Remark[];
+	bills?: Bills;
 }
 
 const WIDEST = 120;
@@ -112,6 +114,16 @@ function pastCompactions({ compactions }: Report, width: number, paint: Paint): 
 	return [...rows, paint("dim", `all ${compactions.length}: waited ${Math.round(waitedMs / 1000)}s, ${cost}`)];
 }
 
+function billLines({ rows, verdict }: Bills, width: number, paint: Paint): string[] {
+	const [names, amounts] = (["name", "amount"] as const).map((key) => Math.max(...rows.map((row) => row[key].length)));
+	const lines = rows.map(({ name, amount, compactions }) => {
+		const start = `${name.padEnd(names ?? 0)} ${amount.padStart(amounts ?? 0)}  `;
+		const count = start.length + "100 compactions".length > width ? compactions.replace(/ .*/, "×") : compactions;
+		return start + paint("dim", count);
+	});
+	return [...lines, ...wrapTextWithAnsi(verdict, width)];
+}
+
 export function renderReport(report: Report, columns: number, paint: Paint): string[] {
 	const width = Math.min(columns, WIDEST);
 	const inner = Math.max(1, width - LABEL_WIDTH);
@@ -124,6 +136,7 @@ export function renderReport(report: Report, columns: number, paint: Paint): str
 		...report.remarks.flatMap(({ label, text }) => labelled(label, wrapTextWithAnsi(oneLine(text, 600), inner), paint)),
 		...labelled("Session", report.sizes.length > 1 ? sparkline(report, inner, paint) : [], paint),
 		...labelled("Past", pastCompactions(report, inner, paint), paint),
+		...labelled("Bill", report.bills ? billLines(report.bills, inner, paint) : [], paint),
 	];
 	return lines.map((line) => (visibleWidth(line) > width ? closed(fitted(line, width)) : line));
 }

@@ -1,6 +1,7 @@
 import { nameOf } from "../../pi/models.ts";
 import { PLAIN } from "../bar.ts";
 import type { Controls } from "../command/controls.ts";
+import { billsOf } from "./bills.ts";
 import { contentsOf, type Weighed } from "./contents.ts";
 import { ReportPanel } from "./panel.ts";
 import { remarksOn } from "./remarks.ts";
@@ -12,13 +13,15 @@ const PLAIN_COLUMNS = 80;
 function gather(controls: Controls): Report {
 	const status = controls.status();
 	const { tracker, size, model } = status;
+	const branch = controls.host.ctx.sessionManager.getBranch();
 	const weighed = tracker.context.items.map((item): Weighed => ({ ...item, tokens: tracker.tokensOfItem(item) }));
 	return {
 		model: model ? nameOf(model) : "no model",
 		size,
 		remarks: remarksOn(status),
 		...contentsOf(weighed, size),
-		...timelineOf(controls.host.ctx.sessionManager.getBranch()),
+		...timelineOf(branch),
+		bills: billsOf(branch, status, controls.host),
 	};
 }
 

@@ -1,0 +1,60 @@
+// Whether the provider still holds the context in its prompt cache.
+import type { Api, Model } from "@earendil-works/pi-ai";
+import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { modelOfReply, promptTokens } from "../messages.ts";
+import type { LiveRequests } from "../pi/live-requests.ts";
+import { nameOf } from "../pi/models.ts";
+import { cacheLifeMs, type Retention, retentionOf } from "../providers/cache-life.ts";
+import { readySummaryOf } from "../stored.ts";
+
+export interface CacheState {
+	retention: Retention;
+	lifeMs: number;
+	/** Never, where the provider has shown no cache. */
+	expiresAt: number;
+	/** Why the next request will find nothing there. */
+	cold?: "expired" | "otherModel";
+}
+
+/** What the branch shows of the cache's use. */
+export class CacheUse {
+	/** The model that replied last. */
+	model: string | undefined;
+	/** By a request, by one of Pi's refreshes, or by a summary on the cached route. */
+	readAt = 0;
+	isUsed = false;
+	isLong = false;
+
+	add(entry: SessionEntry): void {
+		if (entry.type === "usage" && entry.kind === "cache_warm") this.readAt = Date.parse(entry.timestamp);
+		const ready = readySummaryOf(entry);
+		if (ready?.route === "cached") this.readAt = Math.max(this.readAt, ready.startedAt);
+		if (ready?.retention === "long") this.isLong = true;
+		if (entry.type !== "message" || entry.message.role !== "assistant" || !promptTokens(entry.message.usage)) return;
+		const { usage, timestamp } = entry.message;
+		const model = modelOfReply(entry.message);
+		this.isUsed = (this.isUsed && model === this.model) || usage.cacheRead + usage.cacheWrite > 0;
+		if (usage.cacheWrite > 0 || model !== this.model) this.isLong = Boolean(usage.cacheWrite1h);
+		[this.model, this.readAt] = [model, Math.max(this.readAt, timestamp)];
+	}
+}
+
+const retentions = new WeakMap<object, Retention>();
+
+/** A payload is long, so it is looked through once. */
+function retentionNow(use: CacheUse, model: Model<Api>, { answered }: LiveRequests): Retention {
+	if (use.isLong && use.model === nameOf(model)) return "long";
+	if (!answered || modelOfReply(answered.reply) !== nameOf(model)) return retentionOf(model, undefined);
+	const retention = retentions.get(answered) ?? retentionOf(model, answered.payload);
+	retentions.set(answered, retention);
+	return retention;
+}
+
+export function cacheState(use: CacheUse, model: Model<Api> | undefined, live: LiveRequests, now: number): CacheState {
+	if (!model || !use.model) return { retention: "short", lifeMs: Infinity, expiresAt: Infinity };
+	const retention = retentionNow(use, model, live);
+	const lifeMs = cacheLifeMs(model, retention);
+	const expiresAt = use.isUsed ? Math.max(use.readAt, live.sendingSince ?? 0) + lifeMs : Infinity;
+	const isOtherModel = use.isUsed && use.model !== nameOf(model) && live.sendingSince === undefined;
+	return { retention, lifeMs, expiresAt, cold: isOtherModel ? "otherModel" : now >= expiresAt ? "expired" : undefined };
+}

@@ -1,0 +1,181 @@
+// Pauses that outlast the prompt cache. The cache lives two seconds here.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { cacheLife } from "../../dev/model/dialects.ts";
+import {
+	assertNear,
+	compactions,
+	hasSummary,
+	IS_OLDEST_PI,
+	stage,
+	start,
+	switchTo,
+	until,
+	work,
+	workUntil,
+} from "./support.js";
+
+const LIFE_S = 2;
+const FREE = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+const brief = (settings, model) => ({
+	settings: { maxTokens: 0, ...settings },
+	models: [{ id: "main", promptCache: { short: LIFE_S }, ...model }],
+	model: { dialects: [cacheLife(LIFE_S * 1000)] },
+});
+const breaks = brief({ afterBreak: "30k" });
+const untilCold = (pi) => until(() => pi.bar.includes("cache cold"));
+const untilReady = (pi) => until(() => pi.bar.includes("ready"));
+const billOf = async (pi) => (await pi.send("get_session_stats")).tokens.output;
+const outputOf = (model) => model.requests.reduce((sum, { usage }) => sum + usage.output, 0);
+
+test("one summary is bought for a break, and a cold return is small", async (t) => {
+	const { pi, model } = await start(t, breaks);
+	await pi.prompt(work(10, 16_000));
+	await untilCold(pi);
+	assert.deepEqual([model.summaryRequests.length, await compactions(pi)], [1, []]);
+	await pi.prompt("say hi");
+	assert.ok(hasSummary(model.requests.at(-1)) && model.requests.at(-1).tokens < 15_000);
+	assert.deepEqual([model.summaryRequests.length, pi.warnings], [1, []]);
+	assert.doesNotMatch(pi.bar, /cold/);
+});
+
+test("a warm return loses nothing", async (t) => {
+	const { pi, model } = await start(t, { ...breaks, models: [{ id: "main", promptCache: { short: 5 } }], model: {} });
+	await pi.prompt(work(10, 16_000));
+	await untilReady(pi);
+	await pi.prompt("say hi");
+	const [summary, last] = model.requests.slice(-2);
+	assert.ok(
+		summary.kind === "cached" && summary.cachedTokens > 50_000 && !hasSummary(last) && last.cachedTokens > 50_000,
+	);
+});
+
+test("a summary for a break outlives quitting, and is paid and booked once", async (t) => {
+	const { pi, open, model } = await start(t, breaks);
+	await pi.prompt(work(10, 16_000));
+	await untilReady(pi);
+	await pi.close();
+	const resumed = open(["--continue"]);
+	await untilCold(resumed);
+	await resumed.prompt("say hi");
+	assert.ok(hasSummary(model.requests.at(-1)));
+	assert.deepEqual([model.summaryRequests.length, await billOf(resumed)], [1, outputOf(model)]);
+});
+
+test("a long tool call is a break too", async (t) => {
+	const { pi, model } = await start(t, breaks);
+	await pi.prompt(work(10, 16_000));
+	await pi.prompt(`do ${JSON.stringify([{ name: "bash", args: { command: `sleep ${2 * LIFE_S}` } }])}`);
+	assert.deepEqual([hasSummary(model.requests.at(-1)), model.summaryRequests.length], [true, 1]);
+});
+
+test("while Pi keeps the cache warm no summary is bought, and one is when it stops", {
+	skip: IS_OLDEST_PI,
+}, async (t) => {
+	const twice = `(pi) => { let left = 2; pi.on("cache_warming_decision", () => ({ action: left-- > 0 ? "warm" : "stop" })); }`;
+	const { pi, model } = await start(t, {
+		...brief({ afterBreak: "30k" }, { promptCache: { short: 11 } }),
+		model: {},
+		before: [twice],
+	});
+	await pi.prompt(work(10, 16_000));
+	await untilReady(pi);
+	const entries = await pi.entries();
+	const [lastRefresh, ready] = [entries.findLast(({ kind }) => kind === "cache_warm"), entries.at(-1)];
+	assert.ok(ready.data.startedAt - Date.parse(lastRefresh.timestamp) >= 8000);
+	assert.deepEqual(
+		model.summaryRequests.map(({ kind }) => kind),
+		["cached"],
+	);
+});
+
+test("none is bought by default, for a free local model, or on opening a session", async (t) => {
+	for (const options of [brief({}), brief({ afterBreak: "30k" }, { cost: FREE })]) {
+		const { pi, model } = await start(t, options);
+		await pi.prompt(work(10, 16_000));
+		await untilCold(pi);
+		assert.equal(model.summaryRequests.length, 0);
+	}
+	const { open, model, plainArgs } = await stage(t, breaks);
+	const plain = open([], plainArgs);
+	await plain.prompt(work(10, 16_000));
+	await plain.close();
+	await untilCold(open(["--continue"]));
+	assert.equal(model.summaryRequests.length, 0);
+});
+
+test("the first dear cold return is named, with its cost and the setting", async (t) => {
+	const { pi, model } = await start(t, {
+		...brief({}, { contextWindow: 1_000_000 }),
+		model: { dialects: [cacheLife(1000)] },
+	});
+	for (const [turns, warnings] of [
+		[2, 0],
+		[10, 1],
+		[1, 1],
+	]) {
+		await pi.prompt(work(turns, 48_000));
+		await untilCold(pi);
+		await pi.prompt("say hi");
+		assert.equal(pi.warnings.length, warnings);
+		if (turns === 10)
+			assertNear(Number(/cost \$([\d.]+\d)/.exec(pi.warnings[0])[1]), model.requests.at(-1).tokens * 3.75e-6, 0.02);
+	}
+	assert.match(pi.warnings[0], /"afterBreak"/);
+});
+
+const two = { models: [{ id: "main" }, { id: "other" }] };
+for (const [name, act] of Object.entries({
+	"a model switch": ({ pi }) => switchTo(pi, "other").then(() => pi),
+	"a reload": ({ pi }) => pi.command("/restart").then(() => pi),
+	"a resume": ({ pi, open }) => pi.close().then(() => open(["--continue"])),
+})) {
+	test(`after ${name} a summary that is ready is used short of the trigger`, async (t) => {
+		const staged = await start(t, two);
+		await workUntil(staged.pi, /preparing|ready/);
+		await untilReady(staged.pi);
+		const pi = await act(staged);
+		await pi.prompt("say hi");
+		assert.deepEqual([hasSummary(staged.model.requests.at(-1)), staged.model.summaryRequests.length], [true, 1]);
+		assert.equal(await billOf(pi), outputOf(staged.model));
+	});
+}
+
+test("a summary that was dropped does not come back with a resume", async (t) => {
+	const { pi, open, model } = await start(t);
+	await workUntil(pi, /preparing|ready/);
+	await untilReady(pi);
+	await pi.command("/auto-compact off");
+	await pi.command("/auto-compact on");
+	await pi.close();
+	await open(["--continue"]).prompt("say hi");
+	assert.ok(!hasSummary(model.agentRequests.at(-1)));
+});
+
+const amountOf = (report, name) => Number(new RegExp(`${name} +~?\\$([\\d.]+)`).exec(report)[1]);
+
+test("the report's estimates for plain Pi and another trigger match what those really bill", async (t) => {
+	const play = async (settings, isPlain) => {
+		const { open, plainArgs } = await stage(t, { settings: { mode: "blocking", ...settings } });
+		const pi = open([], isPlain ? plainArgs : undefined);
+		await pi.prompt(work(70, 12_000));
+		return { pi, cost: (await pi.send("get_session_stats")).cost };
+	};
+	const { pi, cost } = await play({ maxTokens: 0 });
+	const report = await pi.command("/auto-compact status");
+	assertNear(amountOf(report, "This session"), cost, 0.01);
+	assertNear(amountOf(report, "Plain Pi"), (await play({}, true)).cost, 0.1);
+	assertNear(amountOf(report, "At 150k"), (await play({ maxTokens: 0, threshold: 0.75 })).cost, 0.1);
+	assert.match(report, /At 150k .* 1 compaction\n[\s\S]*About \$[\d.]+ less than plain Pi/);
+});
+
+test("the report shows a loss, and speaks in tokens for a free model", async (t) => {
+	const { pi } = await start(t, { settings: { mode: "blocking" } });
+	await pi.prompt(work(15));
+	assert.match(await pi.command("/auto-compact status"), /About \$[\d.]+ more than plain Pi/);
+	const free = await start(t, { models: [{ id: "main", cost: FREE }] });
+	await free.pi.prompt(work(30));
+	const report = await free.pi.command("/auto-compact status");
+	assert.match(report, /Plain Pi +~[\d.]+[kM] tokens/);
+	assert.doesNotMatch(report.slice(report.indexOf("Bill")), /\$/);
+});

@@ -1,20 +1,33 @@
-// What a played workload cost, in money, context and time.
-import type { ModelRequest } from "../dev/model/types.ts";
+// What a played workload cost in money, context and time, and what survived its compactions.
+import type { Api, Model } from "@earendil-works/pi-ai";
+import { DEFAULT_COMPACTION_SETTINGS, type SessionEntry } from "@earendil-works/pi-coding-agent";
+import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { PRICES } from "../dev/sandbox.ts";
+import { keepAt } from "../src/compaction/limits.ts";
+import { billWith, workOn } from "../src/compaction/what-if.ts";
+import { PI_CHARS_PER_TOKEN, toolCallsOf } from "../src/messages.ts";
+import { DEFAULTS } from "../src/settings/schema.ts";
 import { sum } from "../src/values.ts";
 import type { Played } from "./play.ts";
-import { median } from "./stats.ts";
+import { neededTerms } from "./terms.ts";
 
-function agentRequests({ requests }: Played): ModelRequest[] {
-	return requests.filter((request) => request.kind === "agent");
-}
+/** Starts the ids of the calls that stand for reading again. */
+export const MADE_UP = "again";
 
-export function contextSizes(played: Played): number[] {
-	return agentRequests(played).map((request) => request.tokens);
+export interface Measures {
+	bill: number;
+	/** Of each request of the agent's. */
+	sizes: number[];
+	compactions: { tokensBefore: number; summaryTokens: number }[];
+	stalledMs: number;
+	broken: number;
+	terms: boolean[];
+	/** What the status report would make of this session. */
+	estimates: { plain: number; atTrigger: number };
 }
 
 /** From the model's side, so discarded summaries count. One cancelled before its answer pays for its input. */
-export function bill({ requests }: Played): number {
+function bill({ requests }: Played): number {
 	const perMillion = sum(requests, ({ usage, tokens, cachedTokens }) => {
 		const billed = usage ?? { input: tokens - cachedTokens, cacheRead: cachedTokens, cacheWrite: 0, output: 0 };
 		return sum(["input", "output", "cacheRead", "cacheWrite"] as const, (kind) => billed[kind] * PRICES[kind]);
@@ -22,22 +35,38 @@ export function bill({ requests }: Played): number {
 	return perMillion / 1e6;
 }
 
-/**
- * Within a run, the gaps in which the model is not working on the task. A gap is a stall if a summary
- * ended in it or the context shrank across it, and counts by how much longer it is than the median gap.
- */
-export function stalledMs(played: Played): number {
-	const agent = agentRequests(played);
-	const summaryEnds = played.requests.flatMap((request) => (request.kind === "agent" ? [] : (request.endedAt ?? [])));
-	const hasShrunk = new Set(agent.filter((request, at) => request.tokens < (agent[at - 1]?.tokens ?? 0)));
-	const gaps = played.spans.flatMap((span) => {
-		const inRun = agent.filter(({ startedAt }) => startedAt >= span.from && startedAt <= span.to);
-		return [...inRun, undefined].map((next, at) => {
-			const [from, to] = [inRun[at - 1]?.endedAt ?? span.from, next?.startedAt ?? span.to];
-			const isStall = (next && hasShrunk.has(next)) || summaryEnds.some((end) => end >= from && end <= to);
-			return { ms: to - from, isStall };
-		});
-	});
-	const usual = median(gaps.map((gap) => gap.ms));
-	return sum(gaps, ({ ms, isStall }) => (isStall ? Math.max(0, ms - usual) : 0));
+function estimates({ entries, job: { window, trigger } }: Played): Measures["estimates"] {
+	const work = workOn(
+		entries,
+		() => ({ id: "main", api: "openai-completions", baseUrl: "", cost: PRICES }) as Model<Api>,
+	);
+	const { reserveTokens, keepRecentTokens } = DEFAULT_COMPACTION_SETTINGS;
+	const plain = {
+		trigger: window - reserveTokens,
+		keepTokens: (keepRecentTokens * PI_CHARS_PER_TOKEN) / CHARS_PER_TOKEN,
+	};
+	const ours = { trigger, keepTokens: keepAt({ settings: DEFAULTS }, trigger) };
+	return {
+		plain: billWith(work, { ...plain, afterBreak: Infinity, isPi: true }).dollars,
+		atTrigger: billWith(work, { ...ours, afterBreak: Infinity, isPi: false }).dollars,
+	};
+}
+
+export function measure(played: Played): Measures {
+	const { requests, entries, stalledMs, broken } = played;
+	const isMadeUp = (entry: SessionEntry): boolean =>
+		entry.type === "message" && toolCallsOf(entry.message).some(({ id }) => id.startsWith(MADE_UP));
+	return {
+		bill: bill(played),
+		sizes: requests.flatMap(({ kind, tokens }) => (kind === "agent" ? tokens : [])),
+		compactions: entries.flatMap((entry) =>
+			entry.type === "compaction"
+				? { tokensBefore: entry.tokensBefore, summaryTokens: entry.summary.length / CHARS_PER_TOKEN }
+				: [],
+		),
+		stalledMs,
+		broken,
+		terms: neededTerms(entries, isMadeUp),
+		estimates: estimates(played),
+	};
 }

@@ -1,73 +1,135 @@
-// Plays a workload through the real Pi, in one set-up.
-import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+// Plays one workload through the real Pi, in one set-up. It runs as a process of its own, on a virtual clock.
+import { once } from "node:events";
+import type { ExtensionFactory, SessionEntry } from "@earendil-works/pi-coding-agent";
+import { EmbeddedPi } from "../dev/embedded.ts";
+import { cacheLife } from "../dev/model/dialects.ts";
 import { CHARS_PER_TOKEN, ScriptedModel } from "../dev/model/server.ts";
 import { blankSummary } from "../dev/model/text.ts";
-import type { ModelRequest, Reply } from "../dev/model/types.ts";
-import { RpcPi } from "../dev/rpc.ts";
+import type { Call, ModelRequest, Reply } from "../dev/model/types.ts";
 import { ROOT, Sandbox } from "../dev/sandbox.ts";
-import { type Run, replyOf, type Turn } from "./script.ts";
+// The extension loads this on first use, and the clock would not wait for the disk.
+import "../src/summary/summariser.ts";
+import { VirtualClock } from "./clock.ts";
+import { MADE_UP, measure } from "./measures.ts";
+import { replayTools } from "./replay-tools.ts";
+import { type Run, rereading, type Turn } from "./script.ts";
 
-export interface SetUp {
-	name: string;
+export interface Job {
+	runs: Run[];
 	hasExtension: boolean;
 	settings: Record<string, unknown>;
+	window: number;
+	framingChars: number;
+	rereadTokens: number;
+	/** For the check of the status report's estimate. */
+	trigger: number;
 }
 
 export interface Played {
-	setUp: SetUp;
+	job: Job;
 	requests: ModelRequest[];
-	/** When each run was prompted, and when it settled. */
-	spans: { from: number; to: number }[];
 	entries: SessionEntry[];
-	cutShort: number;
-	refused: number;
+	stalledMs: number;
+	/** Runs that ended early, or whose prompt was refused. */
+	broken: number;
 }
 
-/** About the JSON around one message on the wire: role, ids and punctuation. */
-const FRAMING_CHARS = 100;
 const SUMMARY_CHARS = 4000;
 const SUMMARY_TOKENS_PER_SECOND = 50;
-/** A long break only helps a background summary, and would make the replay slow. */
-const LONGEST_PAUSE_MS = 20_000;
-export const SUMMARY_MS = (1000 * SUMMARY_CHARS) / CHARS_PER_TOKEN / SUMMARY_TOKENS_PER_SECOND;
+const CACHE_LIFE_MS = 5 * 60_000;
 
-/** `speed` divides every delay: the model's, the summariser's and the user's. */
-export async function play(runs: readonly Run[], setUp: SetUp, speed: number, onTurn: () => void): Promise<Played> {
+async function play(job: Job): Promise<Played> {
+	const clock = new VirtualClock();
 	let turnsLeft: Turn[] = [];
-	let [turns, summaries, cutShort, refused] = [0, 0, 0, 0];
+	let current: Turn | undefined;
+	let [replies, summaries, rounds, broken, busyMs, requestsPerSummary] = [0, 0, 0, 0, 0, 1];
+	let calls: Call[] = [];
+	let lastSummary: string | undefined;
+	const work = (ms: number): Promise<void> => {
+		busyMs += Math.max(1, Math.round(ms));
+		return clock.wait(ms);
+	};
+
+	const summarise = async (): Promise<Reply> => {
+		const chars = SUMMARY_CHARS / requestsPerSummary;
+		await clock.wait((1000 * chars) / CHARS_PER_TOKEN / SUMMARY_TOKENS_PER_SECOND);
+		return { text: blankSummary(chars, ++summaries) };
+	};
 	const script = async (request: ModelRequest): Promise<Reply> => {
+		const summary = /Scripted summary \d+(?![\s\S]*Scripted summary)/.exec(request.turns[1]?.text ?? "")?.[0];
+		const shown = new Set(request.turns.flatMap((turn) => turn.callIds));
 		// Only the sizes are needed later, and the text of a long replay would fill the memory.
 		Object.assign(request, { text: "", turns: [], body: {} });
-		if (request.kind !== "agent") return sleep(SUMMARY_MS / speed, { text: blankSummary(SUMMARY_CHARS, ++summaries) });
-		const turn = turnsLeft.shift();
-		if (!turn) return { error: { status: 400, message: "A request that the workload does not hold." } };
-		const { step, steering } = turn;
+		if (request.kind !== "agent") return summarise();
+		if (summary !== lastSummary) {
+			const removed = calls.filter((call) => !shown.has(call.id ?? ""));
+			calls = calls.filter((call) => shown.has(call.id ?? ""));
+			const isKept = (call: Call): boolean => calls.some(({ args }) => args.path && args.path === call.args.path);
+			const forgotten = removed.filter((call) => !isKept(call)).map(({ name, args }) => ({ name, args }));
+			turnsLeft.unshift(...rereading(job.rereadTokens * CHARS_PER_TOKEN, forgotten, ++rounds));
+		}
+		lastSummary = summary;
+		current = turnsLeft.shift();
+		if (!current) return { error: { status: 400, message: "A request that the workload does not hold." } };
+		const { reply, steering, replyMs, isMadeUp } = current;
 		if (steering) await pi.send("steer", { message: steering });
-		await sleep(step.ms / speed);
-		onTurn();
-		return replyOf(step, ++turns);
+		await work(replyMs);
+		replies++;
+		const made = (reply.calls ?? []).map((call, at) => ({
+			...call,
+			id: `${isMadeUp ? MADE_UP : "call"}_${replies}_${at}`,
+		}));
+		calls.push(...made);
+		return { ...reply, calls: made };
 	};
-	const model = await ScriptedModel.start(script, { framingChars: FRAMING_CHARS });
-	const sandbox = new Sandbox({ url: model.url, settings: setUp.settings });
-	const extensions = [join(import.meta.dirname, "replay-tools.ts"), ...(setUp.hasExtension ? [ROOT] : [])];
-	const pi: RpcPi = new RpcPi(sandbox, ["--no-session", ...extensions.flatMap((path) => ["-e", path])]);
+
+	const names = job.runs.flatMap((run) =>
+		run.turns.flatMap(({ reply }) => reply.calls?.map((call) => call.name) ?? []),
+	);
+	const tools = replayTools(names, async (id) => {
+		const { outputs = [], toolMs = 0 } = current ?? {};
+		const at = Number(id.split("_")[2]);
+		if (at === 0 && toolMs >= 1000) await work(toolMs);
+		return outputs[at] ?? { text: "", isError: true };
+	});
+	// Pi summarises a split turn in two requests, which share the length of one summary.
+	const splitWatcher: ExtensionFactory = (api) => {
+		api.on("session_before_compact", ({ preparation: { isSplitTurn, messagesToSummarize } }) => {
+			requestsPerSummary = isSplitTurn && messagesToSummarize.length > 0 ? 2 : 1;
+		});
+	};
+
+	const model = await ScriptedModel.start(script, {
+		framingChars: job.framingChars,
+		dialects: [cacheLife(CACHE_LIFE_MS)],
+	});
+	const sandbox = new Sandbox({
+		url: model.url,
+		settings: job.settings,
+		models: [{ id: "main", contextWindow: job.window }],
+	});
+	const args = job.hasExtension ? ["-e", ROOT] : [];
+	const pi: EmbeddedPi = new EmbeddedPi(sandbox, args, job.hasExtension ? [tools] : [tools, splitWatcher]);
 	try {
 		await pi.send("get_state");
-		const spans: Played["spans"] = [];
-		for (const run of runs) {
-			await sleep(Math.min(run.pauseMs, LONGEST_PAUSE_MS) / speed);
+		let runningMs = 0;
+		for (const run of job.runs) {
+			await clock.wait(run.pauseMs);
 			turnsLeft = [...run.turns];
-			const from = performance.now();
-			await pi.prompt(run.prompt).catch(() => refused++);
-			spans.push({ from, to: performance.now() });
-			if (turnsLeft.length > 0) cutShort++;
+			const from = clock.now;
+			await pi.prompt(run.prompt).catch(() => {});
+			runningMs += clock.now - from;
+			if (turnsLeft.length > 0) broken++;
+			pi.lines.length = 0;
 		}
-		return { setUp, requests: model.requests, spans, entries: await pi.entries(), cutShort, refused };
+		return { job, requests: model.requests, entries: await pi.entries(), stalledMs: runningMs - busyMs, broken };
 	} finally {
 		await pi.close();
 		model.close();
 		sandbox.remove();
 	}
 }
+
+const [job] = await once(process, "message");
+const played = await play(job);
+process.send?.(measure(played), () => process.exit(0));

@@ -1,28 +1,41 @@
-// An extension for replays. Pi's tools keep their declarations but touch nothing: the call id holds the result's size.
+// Tools for a replay, which touch nothing. Pi's own keep the size of their declarations, but take any arguments.
 import {
 	createBashToolDefinition,
 	createEditToolDefinition,
 	createReadToolDefinition,
 	createWriteToolDefinition,
-	type ExtensionAPI,
+	type ExtensionFactory,
 } from "@earendil-works/pi-coding-agent";
-import { filler } from "../dev/model/text.ts";
+import { Type } from "typebox";
+import type { Output } from "./workload.ts";
 
-export default function replayTools(pi: ExtensionAPI): void {
-	const creators = [
-		createReadToolDefinition,
-		createBashToolDefinition,
-		createEditToolDefinition,
-		createWriteToolDefinition,
-	];
-	for (const create of creators) {
-		const { name, label, description, parameters, promptSnippet, promptGuidelines } = create(process.cwd());
-		pi.registerTool({
-			...{ name, label, description, parameters, promptSnippet, promptGuidelines },
-			async execute(id) {
-				const [, seed, chars] = id.split("_").map(Number);
-				return { content: [{ type: "text", text: filler(chars ?? 0, seed) }], details: {} };
-			},
-		});
-	}
+const CREATORS = [
+	createReadToolDefinition,
+	createBashToolDefinition,
+	createEditToolDefinition,
+	createWriteToolDefinition,
+];
+
+export function replayTools(names: readonly string[], outputOf: (callId: string) => Promise<Output>): ExtensionFactory {
+	const own = CREATORS.map((create) => create(process.cwd()));
+	return (pi) => {
+		for (const name of new Set([...own.map((tool) => tool.name), ...names])) {
+			const {
+				description = name,
+				parameters = {},
+				promptSnippet,
+				promptGuidelines,
+			} = own.find((tool) => tool.name === name) ?? {};
+			pi.registerTool({
+				...{ name, label: name, promptSnippet, promptGuidelines },
+				description: description + JSON.stringify(parameters).replaceAll('"', "'"),
+				parameters: Type.Object({}),
+				async execute(id) {
+					const { text, isError } = await outputOf(id);
+					if (isError) throw new Error(text);
+					return { content: [{ type: "text", text }], details: {} };
+				},
+			});
+		}
+	};
 }

@@ -1,98 +1,180 @@
 // Replays sessions through the real Pi, with and without the extension. docs/benchmarks.md has the method.
-import { existsSync, writeFileSync } from "node:fs";
-import { dirname, resolve } from "node:path";
-import { parseArgs } from "node:util";
-import { errorText, formatTokens } from "../src/text.ts";
+import { fork } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { basename, join } from "node:path";
+import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
+import { keepAt } from "../src/compaction/limits.ts";
+import { PI_CHARS_PER_TOKEN } from "../src/messages.ts";
+import { DEFAULTS } from "../src/settings/schema.ts";
+import { errorText, formatDollars, formatPercent, formatTokens, plural } from "../src/text.ts";
 import { sum } from "../src/values.ts";
 import { chart } from "./chart.ts";
-import { bill, contextSizes, stalledMs } from "./measures.ts";
-import { type Played, play, type SetUp, SUMMARY_MS } from "./play.ts";
-import { runsOf } from "./script.ts";
+import type { Measures } from "./measures.ts";
+import { fromUser, type Options, readOptions, USAGE } from "./options.ts";
+import type { Job } from "./play.ts";
+import { type Run, runsOf } from "./script.ts";
 import { table } from "./stats.ts";
-import { generatedWorkload, readWorkload, type Step } from "./workload.ts";
+import { framingOf, generatedWorkload, readWorkload, type Step } from "./workload.ts";
 
-const SET_UPS: SetUp[] = [
-	{ name: "Plain Pi", hasExtension: false, settings: {} },
-	{ name: "Pi at 40%", hasExtension: false, settings: { compaction: { reserveTokens: 120_000 } } },
-	{ name: "Extension, 40%", hasExtension: true, settings: {} },
-	{ name: "Extension, auto", hasExtension: true, settings: { autoCompactPct: { threshold: "auto" } } },
-];
+type SetUp = Pick<Job, "hasExtension" | "settings"> & { name: string };
+type Workload = { name: string; runs: Run[]; framingChars: number };
+/** With the measures of each workload. */
+type Row = SetUp & { each: Measures[] };
 
-/** npm runs scripts in the package's folder, but paths mean the folder that the user typed them in. */
-const fromUser = (path: string): string => resolve(process.env.INIT_CWD ?? "", path);
+const mean = (values: readonly number[]): number => sum(values, (value) => value) / values.length;
+const total = ({ each }: Row, amount: (measures: Measures) => number): number => sum(each, amount);
+const billOf = (row: Row): number => total(row, ({ bill }) => bill);
+const stallOf = (row: Row): number => total(row, ({ stalledMs }) => stalledMs / 1000);
+const compactionsOf = (row: Row): number => total(row, ({ compactions }) => compactions.length);
 
-function progress(total: number): () => void {
-	let done = 0;
-	return () => {
-		const [before, now] = [done++, done].map((turns) => Math.floor((100 * turns) / total));
-		if (process.stderr.isTTY) process.stderr.write(done < total ? `\r${now}%` : "\r    \r");
-		else if (now !== before && (now ?? 0) % 10 === 0) process.stderr.write(`${now}%\n`);
-	};
+function playApart(job: Job): Promise<Measures> {
+	return new Promise((resolve, reject) => {
+		const child = fork(join(import.meta.dirname, "play.ts"));
+		child.on("message", resolve);
+		child.on("close", (code) => reject(new Error(`A replay ended with code ${code}.`)));
+		child.send(job);
+	});
 }
 
-function row(played: Played): string[] {
-	const sizes = contextSizes(played);
+async function playAll(
+	setUps: SetUp[],
+	workloads: Workload[],
+	shared: Pick<Job, "window" | "rereadTokens" | "trigger">,
+): Promise<Row[]> {
+	const rows = setUps.map((setUp): Row => ({ ...setUp, each: [] }));
+	const queue = rows.flatMap((row) => workloads.map((workload, at) => ({ row, workload, at })));
+	const worker = async (): Promise<void> => {
+		for (let next = queue.shift(); next; next = queue.shift()) {
+			const { row, workload, at } = next;
+			console.error(`${row.name}: ${workload.name}`);
+			row.each[at] = await playApart({
+				...shared,
+				...workload,
+				hasExtension: row.hasExtension,
+				settings: row.settings,
+			});
+		}
+	};
+	// One more than there are cores, since a replay idles before each jump of its clock.
+	await Promise.all(Array.from({ length: Math.min(availableParallelism() + 1, 8) }, worker));
+	return rows;
+}
+
+function summaryLine(row: Row): string[] {
+	const [sizes, terms] = [row.each.flatMap((each) => each.sizes), row.each.flatMap((each) => each.terms)];
+	const summaries = row.each.flatMap(({ compactions }) => compactions.map((each) => each.summaryTokens));
 	return [
-		played.setUp.name,
-		`$${bill(played).toFixed(2)}`,
-		formatTokens(sum(sizes, (size) => size) / sizes.length),
-		formatTokens(Math.max(...sizes)),
-		String(played.entries.filter((entry) => entry.type === "compaction").length),
-		`${(stalledMs(played) / 1000).toFixed(2)} s`,
-		String(played.cutShort),
-		String(played.refused),
+		row.name,
+		formatDollars(billOf(row)),
+		String(compactionsOf(row)),
+		`${stallOf(row).toFixed(0)} s`,
+		formatTokens(mean(sizes)),
+		formatTokens(sizes.reduce((most, size) => Math.max(most, size))),
+		summaries.length > 0 ? formatTokens(mean(summaries)) : "",
+		terms.length > 0 ? `${formatPercent(mean(terms.map(Number)))} of ${terms.length}` : "",
+		String(total(row, ({ broken }) => broken)),
 	];
 }
 
-async function benchmark(name: string, steps: Step[], speed: number, chartFile: string): Promise<void> {
-	const runs = runsOf(steps);
-	const turns = sum(runs, (run) => run.turns.length);
-	console.log(
-		`\n${name}: ${turns} turns at ${speed}× speed; a summary takes ${(SUMMARY_MS / speed / 1000).toFixed(2)} s.`,
+async function benchmark(workloads: Workload[], options: Options): Promise<void> {
+	const { window, rereadTokens, afterBreak } = options;
+	const ours = (name: string, autoCompactPct: object): SetUp => ({
+		name,
+		hasExtension: true,
+		settings: { autoCompactPct },
+	});
+	const pi = (name: string, compaction: object): SetUp => ({ name, hasExtension: false, settings: { compaction } });
+	const usual = options.trigger === "auto" ? 0.4 * window : options.trigger;
+	const shared = { window, rereadTokens, trigger: usual };
+	const [auto] = (await playAll([ours("Extension, auto", { threshold: "auto" })], workloads, shared)) as [Row];
+	const atAuto = Math.round(
+		mean(auto.each.flatMap((each) => each.compactions.map((one) => one.tokensBefore))) || usual,
 	);
-	const onTurn = progress(turns * SET_UPS.length);
-	const all = await Promise.all(SET_UPS.map((setUp) => play(runs, setUp, speed, onTurn)));
 
-	const header = ["Set-up", "Bill", "Mean", "Peak", "Compactions", "Stalled", "Cut short", "Refused"];
-	console.log(table([header, ...all.map(row)]));
-	const [plain, early, ours, auto] = all as [Played, Played, Played, Played];
-	const ratio = (measure: (played: Played) => number, a: Played, b: Played): string =>
-		measure(b) > 0 ? (measure(a) / measure(b)).toFixed(3) : "n/a";
+	const trigger = options.trigger === "auto" ? atAuto : options.trigger;
+	const [at, chosen] = [formatTokens(trigger), { threshold: trigger / window }];
+	const keepRecentTokens = Math.round((keepAt({ settings: DEFAULTS }, trigger) * CHARS_PER_TOKEN) / PI_CHARS_PER_TOKEN);
+	const setUps = [
+		pi("Plain Pi", {}),
+		pi(`Pi at ${at}`, { reserveTokens: window - trigger }),
+		pi(`Pi at ${at}, same kept history`, { reserveTokens: window - trigger, keepRecentTokens }),
+		ours(`Extension at ${at}`, chosen),
+		pi(`Pi at ${formatTokens(atAuto)}, as auto`, { reserveTokens: window - atAuto }),
+		...(afterBreak
+			? [ours(`Extension at ${at}, afterBreak ${formatTokens(afterBreak)}`, { ...chosen, afterBreak })]
+			: []),
+	];
+	const [plain, early, tuned, extension, likeAuto, ...breaks] = (await playAll(setUps, workloads, shared)) as [
+		Row,
+		Row,
+		Row,
+		Row,
+		Row,
+	];
+	const rows = [plain, early, tuned, extension, ...breaks, likeAuto, auto];
+
+	const turns = sum(workloads, ({ runs }) => sum(runs, (run) => run.turns.length));
+	const reread = `${formatTokens(rereadTokens)} read again after each compaction`;
 	console.log(
-		`At 40%, against Pi at 40%: bill ${ratio(bill, ours, early)}, time stalled ${ratio(stalledMs, ours, early)}.`,
+		`\n${plural(workloads.length, "session")}, ${plural(turns, "turn")}, a ${formatTokens(window)} window, ${reread}.\n`,
 	);
-	console.log(`With auto, against plain Pi: bill ${ratio(bill, auto, plain)}.`);
+	const header = ["Set-up", "Bill", "Compactions", "Stalled", "Mean", "Peak", "Summary", "Terms kept", "Runs broken"];
+	console.log(table([header, ...rows.map(summaryLine)]));
 
-	const series = all.map((each) => ({
-		label: `${each.setUp.name}: $${bill(each).toFixed(2)}`,
-		sizes: contextSizes(each),
+	const error = (estimate = 0, bill = 0): string => `${((estimate / bill - 1) * 100).toFixed(1)}%`;
+	const sessionLines = workloads.map(({ name, framingChars }, index) => [
+		...[name, String(framingChars)],
+		...[plain, tuned, extension, auto].map(({ each }) => formatDollars(each[index]?.bill ?? 0)),
+		error(extension.each[index]?.estimates.plain, plain.each[index]?.bill),
+		options.trigger === "auto" ? "" : error(auto.each[index]?.estimates.atTrigger, extension.each[index]?.bill),
+	]);
+	const checks = ["Status report's error for Pi", `for ${at}, seen from auto`];
+	console.log(
+		`\n${table([["Session", "Framing", "Plain Pi", "Tuned Pi", "Extension", "auto", ...checks], ...sessionLines])}\n`,
+	);
+
+	const compare = (a: Row, b: Row): void => {
+		const ratio = (of: (row: Row) => number): string => (of(b) > 0 ? (of(a) / of(b)).toFixed(3) : "n/a");
+		console.log(
+			`${a.name} against ${b.name}: bill ${ratio(billOf)}, compactions ${ratio(compactionsOf)}, stalled ${ratio(stallOf)}`,
+		);
+	};
+	for (const row of [extension, ...breaks, auto]) compare(row, plain);
+	for (const other of [early, tuned]) compare(extension, other);
+	for (const other of [extension, likeAuto]) compare(auto, other);
+
+	const series = [plain, tuned, extension, auto].map(({ name, each: [first] }) => ({
+		label: `${name.replace("same kept history", "tuned")}: ${formatDollars(first?.bill ?? 0)}`,
+		sizes: first?.sizes ?? [],
 	}));
-	writeFileSync(fromUser(chartFile), chart(series));
-	console.log(`Chart: ${chartFile}`);
+	writeFileSync(fromUser(options.chart), chart(series));
+	console.log(`Chart of ${workloads[0]?.name}: ${options.chart}`);
 }
 
-function load(file: string): { name: string; steps: Step[] } {
+function workloadOf(name: string, steps: Step[], options: Options): Workload {
+	return { name, runs: runsOf(steps), framingChars: options.framingChars ?? framingOf(steps) };
+}
+
+function load(file: string, options: Options): Workload {
 	try {
-		return { name: file, steps: readWorkload(fromUser(file)) };
+		return workloadOf(basename(file, ".jsonl"), readWorkload(fromUser(file)), options);
 	} catch (error) {
 		throw new Error(`Cannot replay ${file}: ${errorText(error)}`);
 	}
 }
 
 try {
-	const { values, positionals } = parseArgs({
-		allowPositionals: true,
-		options: { speed: { type: "string", default: "20" }, chart: { type: "string", default: "bench-context.svg" } },
-	});
-	const speed = Number(values.speed);
-	if (!(speed > 0)) throw new Error(`--speed is "${values.speed}"; expected a number above 0.`);
-	if (!existsSync(dirname(fromUser(values.chart)))) throw new Error(`There is no folder for --chart ${values.chart}.`);
-	const workloads =
-		positionals.length > 0 ? positionals.map(load) : [{ name: "Generated work", steps: generatedWorkload() }];
-	for (const [at, { name, steps }] of workloads.entries()) {
-		await benchmark(name, steps, speed, at === 0 ? values.chart : values.chart.replace(/(\.svg)?$/, `-${at + 1}.svg`));
-	}
+	const options = readOptions();
+	if (!options) console.log(USAGE);
+	else if (options.files.length === 0)
+		await benchmark([workloadOf("generated", generatedWorkload(), options)], options);
+	else
+		await benchmark(
+			options.files.map((file) => load(file, options)),
+			options,
+		);
 } catch (error) {
-	console.error(`${errorText(error)}\nUsage: npm run bench -- [--speed N] [--chart FILE] [FILE...]`);
+	console.error(`${errorText(error)}\nnpm run bench -- --help lists the options.`);
 	process.exitCode = 1;
 }

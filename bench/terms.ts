@@ -16,7 +16,10 @@ function termsIn(entries: readonly SessionEntry[]): Set<string> {
 }
 
 /** One answer for each needed term of each compaction: whether it was kept. */
-export function neededTerms(entries: readonly SessionEntry[]): boolean[] {
+export function neededTerms(
+	entries: readonly SessionEntry[],
+	isMadeUp: (entry: SessionEntry) => boolean = () => false,
+): boolean[] {
 	return entries.flatMap((compaction, at) => {
 		if (compaction.type !== "compaction") return [];
 		const cut = entries.findIndex((entry) => entry.id === compaction.firstKeptEntryId);
@@ -24,7 +27,7 @@ export function neededTerms(entries: readonly SessionEntry[]): boolean[] {
 		const answers: boolean[] = [];
 		let replies = 0;
 		for (const entry of entries.slice(at + 1)) {
-			if (entry.type !== "message") continue;
+			if (entry.type !== "message" || isMadeUp(entry)) continue;
 			if (entry.message.role === "assistant" && ++replies > REPLIES_AFTER) break;
 			if (entry.message.role === "toolResult") for (const term of termsIn([entry])) missing.delete(term);
 			for (const { name, arguments: args } of toolCallsOf(entry.message)) {

@@ -1,13 +1,22 @@
-// A workload is the shape of a session: sizes, tool names and times, with no text.
+// A workload is a session's messages and times. A trace or a generated one has only their sizes.
 import { readFileSync } from "node:fs";
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import { convertToLlm, parseSessionEntries, SessionManager } from "@earendil-works/pi-coding-agent";
+import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { seededRandom } from "../dev/model/text.ts";
+import type { Reply } from "../dev/model/types.ts";
 import { isBroken, promptTokens, toolCallsOf } from "../src/messages.ts";
 import { isRecord, sum } from "../src/values.ts";
+import { median } from "./stats.ts";
+
+export interface Output {
+	text: string;
+	isError: boolean;
+}
 
 export interface UserStep {
 	user: number;
+	said?: string;
 	ms: number;
 }
 
@@ -16,6 +25,8 @@ export interface ReplyStep {
 	thinking: number;
 	calls: { tool: string; args: number; result: number }[];
 	ms: number;
+	toolMs?: number;
+	recorded?: { reply: Reply; outputs: Output[] };
 	/** What the provider really billed, where that is known. */
 	input?: number;
 	output?: number;
@@ -47,15 +58,19 @@ function fromTrace(lines: string[]): Step[] {
 	});
 }
 
-function replyStep(reply: AssistantMessage, resultSizes: ReadonlyMap<string, number>, ms: number): ReplyStep {
-	const calls = toolCallsOf(reply).map((call) => ({
-		tool: call.name,
-		args: JSON.stringify(call.arguments).length,
-		result: resultSizes.get(call.id) ?? 0,
-	}));
-	const thinking = sum(reply.content, (block) => (block.type === "thinking" ? block.thinking.length : 0));
-	const billed = { input: promptTokens(reply.usage), output: reply.usage?.output };
-	return { text: contentText(reply.content).length, thinking, calls, ms, ...billed };
+function replyStep(reply: AssistantMessage, ms: number): ReplyStep {
+	const calls = toolCallsOf(reply).map((call) => ({ name: call.name, args: call.arguments }));
+	const thinking = reply.content.map((block) => (block.type === "thinking" ? block.thinking : "")).join("");
+	const text = contentText(reply.content);
+	return {
+		text: text.length,
+		thinking: thinking.length,
+		calls: calls.map(({ name, args }) => ({ tool: name, args: JSON.stringify(args).length, result: 0 })),
+		ms,
+		recorded: { reply: { text, thinking, calls }, outputs: calls.map(() => ({ text: "", isError: true })) },
+		input: promptTokens(reply.usage),
+		output: reply.usage?.output,
+	};
 }
 
 /** Opens the session in memory, because opening the file would let Pi migrate and rewrite it. */
@@ -70,15 +85,42 @@ function fromSession(text: string): Step[] {
 			? convertToLlm([entry.message]).map((message) => ({ message, at: Date.parse(entry.timestamp) }))
 			: [],
 	);
-	const resultSizes = new Map<string, number>();
-	for (const { message } of messages) {
-		if (message.role === "toolResult") resultSizes.set(message.toolCallId, contentText(message.content).length);
-	}
-	return messages.flatMap(({ message, at }, index): Step[] => {
+	const steps: Step[] = [];
+	let last: { step: ReplyStep; callIds: string[] } | undefined;
+	for (const [index, { message, at }] of messages.entries()) {
 		const ms = Math.max(0, at - (messages[index - 1]?.at ?? at)) || 0;
-		if (message.role === "user") return [{ user: contentText(message.content).length, ms }];
-		return message.role === "assistant" ? [replyStep(message, resultSizes, ms)] : [];
+		const text = contentText(message.content);
+		if (message.role === "user") steps.push({ user: text.length, said: text, ms });
+		if (message.role === "assistant") {
+			last = { step: replyStep(message, ms), callIds: toolCallsOf(message).map((call) => call.id) };
+			steps.push(last.step);
+		}
+		if (message.role !== "toolResult" || !last) continue;
+		const call = last.callIds.indexOf(message.toolCallId);
+		Object.assign(last.step.calls[call] ?? {}, { result: text.length });
+		Object.assign(last.step.recorded?.outputs[call] ?? {}, { text, isError: message.isError });
+		last.step.toolMs = (last.step.toolMs ?? 0) + ms;
+	}
+	return steps;
+}
+
+/** For a workload without usage. */
+const TYPICAL_FRAMING_CHARS = 50;
+const SHORT_RESULT_CHARS = 300;
+
+/**
+ * What a message costs besides its text, in characters. Between two replies the billed input grows by the first
+ * one's output and by its result; where that is short, what its text does not explain is framing.
+ */
+export function framingOf(steps: readonly Step[]): number {
+	const samples = steps.flatMap((step, at) => {
+		const next = steps[at + 1];
+		if (!isReply(step) || !isReply(next) || !step.input || !next.input || step.calls.length !== 1) return [];
+		const chars = sum(step.calls, (call) => call.result);
+		const added = next.input - step.input - (step.output ?? 0);
+		return chars <= SHORT_RESULT_CHARS && added > 0 ? added * CHARS_PER_TOKEN - chars : [];
 	});
+	return samples.length >= 5 ? Math.max(0, Math.round(median(samples))) : TYPICAL_FRAMING_CHARS;
 }
 
 export function readWorkload(file: string): Step[] {

@@ -68,10 +68,12 @@ async function loadExtension(path: string): Promise<ExtensionFactory> {
 /** Takes the command line's arguments, as far as the tests use them. */
 export class EmbeddedPi extends PiDriver {
 	private readonly runtime: Promise<AgentSessionRuntime>;
+	private readonly extensions: ExtensionFactory[];
 	private closing: Promise<number> | undefined;
 
-	constructor(sandbox: Sandbox, args: string[]) {
+	constructor(sandbox: Sandbox, args: string[], extensions: ExtensionFactory[] = []) {
 		super();
+		this.extensions = extensions;
 		sandbox.enter();
 		this.runtime = this.open(sandbox, parseArgs(args));
 	}
@@ -93,7 +95,7 @@ export class EmbeddedPi extends PiDriver {
 	}
 
 	private async open({ cwd, agentDir }: Sandbox, args: ReturnType<typeof parseArgs>): Promise<AgentSessionRuntime> {
-		const extensionFactories = await Promise.all((args.extensions ?? []).map(loadExtension));
+		const extensionFactories = [...this.extensions, ...(await Promise.all((args.extensions ?? []).map(loadExtension)))];
 		const create: CreateAgentSessionRuntimeFactory = async ({ sessionManager, sessionStartEvent }) => {
 			const services = await createAgentSessionServices({
 				cwd,

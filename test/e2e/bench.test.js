@@ -3,8 +3,10 @@ import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { runsOf } from "../../bench/script.ts";
+import { framingOf, readWorkload } from "../../bench/workload.ts";
 import { ROOT } from "../../dev/sandbox.ts";
-import { start, work } from "./support.js";
+import { stage, start, work } from "./support.js";
 
 const bench = (...args) => spawnSync(process.execPath, [join(ROOT, "bench/replay.ts"), ...args], { encoding: "utf8" });
 
@@ -15,15 +17,44 @@ test("the benchmark replays a session file without changing it, and names the fa
 	const { sessionFile } = await pi.send("get_state");
 	const [stored, chart] = [readFileSync(sessionFile, "utf8"), join(sandbox.home, "chart.svg")];
 
-	const { stdout, status } = bench("--speed", "1000", "--chart", chart, sessionFile);
+	const { stdout, status } = bench(
+		"--speed",
+		"1000",
+		"--threshold",
+		"50%",
+		"--window",
+		"160k",
+		"--chart",
+		chart,
+		sessionFile,
+	);
 	assert.equal(status, 0);
-	assert.match(stdout, /19 turns/);
-	assert.match(stdout, /Plain Pi +\| \$[\d.]+ +\| \d+k +\| 11\dk +\| 0 /);
-	assert.match(stdout, /Extension, 40% +\| \$[\d.]+ +\| \d+k +\| \d+k +\| 1 +\| [\d.]+ s +\| 0 +\| 0 /);
+	assert.match(stdout, /19 turns, a 160k window, 13k read again/);
+	assert.match(stdout, /Plain Pi +\| \$[\d.]+ +\| 0 +\| 0 s +\| \d+k +\| 11\dk /);
+	assert.match(stdout, /Pi at 80k, same kept history +\| \$[\d.]+ +\| 1 +\| 25 s .*\| 0 +\|\n/);
+	assert.match(stdout, /Extension at 80k +\| \$[\d.]+ +\| 1 .*\| 0 +\|\n/);
 	assert.equal(readFileSync(chart, "utf8").match(/<polyline/g).length, 4);
 	assert.equal(readFileSync(sessionFile, "utf8"), stored);
 
 	const damaged = bench(sandbox.write("damaged.jsonl", stored.split("\n").with(9, "{oops").join("\n")));
 	assert.match(damaged.stderr, /Cannot replay .*damaged at or just before entry/);
 	assert.equal(damaged.status, 1);
+});
+
+test("the benchmark explains its options, and reads a trace with its pauses and its framing", async (t) => {
+	assert.match(bench("--help").stdout, /--threshold[\s\S]*--window[\s\S]*--reread/);
+	assert.match(bench("--window", "lots").stderr, /--window is "lots"/);
+	const { sandbox } = await stage(t);
+	const reply = (at) => ({
+		text: 9,
+		thinking: 0,
+		calls: [{ tool: "read", args: 40, result: 160 }],
+		ms: 900,
+		input: 1000 + at * 80,
+		output: 10,
+	});
+	const lines = [{ user: 20, ms: 600_000 }, ...Array.from({ length: 8 }, (_, at) => reply(at))];
+	const steps = readWorkload(sandbox.write("trace.jsonl", lines.map((line) => JSON.stringify(line)).join("\n")));
+	const [{ pauseMs, turns }] = runsOf(steps);
+	assert.deepEqual([pauseMs, turns.length, turns[0].outputs[0].text.length, framingOf(steps)], [600_000, 9, 160, 64]);
 });

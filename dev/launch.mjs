@@ -1,7 +1,7 @@
 // Runs Node with the given arguments, after installing what a fresh clone lacks.
 // Plain JavaScript, because it has to start on a Node too old for Pi.
 import { spawnSync } from "node:child_process";
-import { existsSync, statSync } from "node:fs";
+import { existsSync, lstatSync, statSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -37,6 +37,13 @@ function installPackages(env) {
 		existsSync(join(root, "node_modules", "fast-check")) &&
 		statSync(installed).mtimeMs >= statSync(join(root, "package-lock.json")).mtimeMs;
 	if (isCurrent) return;
+	// npm ci would empty the folder that the link points to.
+	if (lstatSync(join(root, "node_modules"), { throwIfNoEntry: false })?.isSymbolicLink()) {
+		if (existsSync(join(root, "node_modules", "fast-check"))) return;
+		fail(
+			"node_modules is a link, and its target lacks the development packages. Install them there, or remove the link.",
+		);
+	}
 	console.error("Installing the development packages.");
 	const options = { cwd: root, env, stdio: ["ignore", 2, 2], shell: true };
 	if (spawnSync("npm ci --include=dev --ignore-scripts --loglevel=error", options).status !== 0) fail("npm ci failed.");

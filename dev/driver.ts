@@ -10,6 +10,8 @@ export interface RpcLine {
 	prefill?: string;
 	statusKey?: string;
 	statusText?: string;
+	widgetKey?: string;
+	widgetLines?: unknown;
 	message?: unknown;
 	notifyType?: string;
 	success?: boolean;

@@ -142,6 +142,7 @@ export class EmbeddedPi extends PiDriver {
 			input: async () => this.answerDialog(),
 			editor: async (_title, prefill) => this.answerDialog(prefill),
 			notify: (message, notifyType) => this.receive({ type, method: "notify", message, notifyType }),
+			setWidget: (widgetKey, widgetLines) => this.receive({ type, method: "setWidget", widgetKey, widgetLines }),
 			setStatus: (statusKey, statusText) => this.receive({ type, method: "setStatus", statusKey, statusText }),
 		};
 	}

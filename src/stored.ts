@@ -39,6 +39,10 @@ export interface CompactionRecord {
 	waitedMs: number;
 	/** Shown behind the summary. Absent in version 1. */
 	images?: ImageRef[];
+	/** The user corrected the summary in force, or went back to the one before it. No model wrote this one. */
+	revision?: "edit" | "undo";
+	/** The least trigger that leaves what an undo brought back alone. */
+	trigger?: number;
 }
 
 /** `details` of our compaction entries. The file lists have Pi's shape, for other extensions that read them. */
@@ -154,6 +158,10 @@ export function compactionRecordOf(entry: SessionEntry): CompactionRecord | unde
 		summaryMs: "number",
 		waitedMs: "number",
 	});
+}
+
+export function revisionOf(entry: SessionEntry | undefined): CompactionRecord["revision"] {
+	return entry && compactionRecordOf(entry)?.revision;
 }
 
 export function pinChangeOf(entry: SessionEntry): PinChange | undefined {

@@ -17,12 +17,20 @@ import {
 	TYPICAL_SUMMARY_TOKENS,
 } from "./cheapest.ts";
 
+/** The least trigger at which the agent does not loop, or which leaves alone what an undo brought back. */
+export interface Raise {
+	trigger: number;
+	why: keyof typeof RAISED_BY;
+}
+
+const RAISED_BY = { loop: "the agent's reading again what compaction removed", undo: "/auto-compact undo" };
+export const NO_RAISE: Raise = { trigger: 0, why: "loop" };
+
 export interface LimitInputs extends Pick<ParsedSettings, "settings" | "sources"> {
 	window: number;
 	/** What Pi takes the window to be, where a server has shown it to be less. */
 	declaredWindow?: number;
-	/** The least trigger at which the agent does not loop. */
-	raisedTrigger?: number;
+	raise?: Raise;
 	prices?: Prices;
 	/** Where Pi itself compacts, unless that is switched off. */
 	piLimit?: number;
@@ -118,10 +126,8 @@ export function computeLimits(inputs: LimitInputs): Limits {
 	}
 	const chosen = Math.round(choice.trigger);
 
-	const { raisedTrigger = 0 } = inputs;
-	if (choice.trigger < raisedTrigger) {
-		choice = { ...choice, trigger: raisedTrigger, decidedBy: "the agent's reading again what compaction removed" };
-	}
+	const { raise = NO_RAISE } = inputs;
+	if (choice.trigger < raise.trigger) choice = { ...choice, trigger: raise.trigger, decidedBy: RAISED_BY[raise.why] };
 
 	const room = roomIn(window, inputs.declaredWindow ?? window);
 	const piLimit = (inputs.piLimit ?? 0) >= LEAST_PI_LIMIT ? inputs.piLimit : undefined;
@@ -139,7 +145,7 @@ export function computeLimits(inputs: LimitInputs): Limits {
 
 	const trigger = Math.round(choice.trigger);
 	const ceiling = Math.round(Math.max(trigger, Math.min(trigger * CEILING_FACTOR, hardLimit * MARGIN, tierCeiling)));
-	const isLeftToPi = hardLimit === piLimit && raisedTrigger >= hardLimit;
+	const isLeftToPi = hardLimit === piLimit && raise.why === "loop" && raise.trigger >= hardLimit;
 	return {
 		...choice,
 		...room,
@@ -162,7 +168,7 @@ export function keptByPi({ piSettings, tracker }: Pick<Snapshot, "piSettings" | 
 	return Math.round(piSettings.keepRecentTokens * PI_CHARS_PER_TOKEN * tracker.rate.tokensPerChar);
 }
 
-export function limitsFor(snapshot: Snapshot, mode: Mode, raisedTrigger: number): Limits {
+export function limitsFor(snapshot: Snapshot, mode: Mode, raise: Raise): Limits {
 	const { settings, sources, piSettings, tracker, size, model, cache } = snapshot;
 	const declaredWindow = model?.contextWindow ?? 0;
 	return computeLimits({
@@ -170,7 +176,7 @@ export function limitsFor(snapshot: Snapshot, mode: Mode, raisedTrigger: number)
 		sources,
 		window: size.window,
 		declaredWindow,
-		raisedTrigger,
+		raise,
 		prices: model && pricesAt(model, cache.retention),
 		piLimit: piSettings.isCompactionEnabled ? declaredWindow - piSettings.reserveTokens : undefined,
 		userPiKeep: piSettings.userKeepRecentTokens,

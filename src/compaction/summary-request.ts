@@ -2,6 +2,8 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
 import type { Item } from "../context/context-window.ts";
 import type { Snapshot } from "../context/snapshot.ts";
+import { asOnceShown } from "../memory/redactions.ts";
+import { NO_SUMMARY } from "../memory/standing.ts";
 import { asSent, modelOfReply } from "../messages.ts";
 import type { LiveRequest, LiveRequests } from "../pi/live-requests.ts";
 import { nameOf } from "../pi/models.ts";
@@ -20,13 +22,15 @@ function ifCurrent<T extends { leafId: string | null }>(request: T | undefined, 
 	return sentAt < 0 || since.some(({ type }) => type === "context_edit" || type === "compaction") ? undefined : request;
 }
 
-function replacedMessages({ replaced }: Cut, boundary: Boundary | undefined): AgentMessage[] {
-	if (!boundary) return replaced.map((item) => item.message);
-	// The boundary's preview has the drafted edits applied.
-	const ids = new Set(replaced.map((item) => item.id));
-	return boundary.context.contextEntries.flatMap(({ sourceEntry, messages }) =>
-		ids.has(sourceEntry.id) ? messages : [],
+/** The boundary's preview has the drafted edits applied. It lacks a summary that is in use, and what an undo brings back. */
+function replacedMessages({ replaced, tracker }: Cut, boundary: Boundary | undefined): AgentMessage[] {
+	const { restored, entries } = tracker.context;
+	const previewed = new Map(
+		boundary?.context.contextEntries.map(({ sourceEntry, messages }) => [sourceEntry.id, messages]),
 	);
+	for (const [at, message] of asOnceShown(restored, entries).entries())
+		previewed.set(restored[at]?.id ?? "", [message]);
+	return replaced.flatMap(({ id, message }) => (message.role !== "compactionSummary" && previewed.get(id)) || message);
 }
 
 function repeatableOf(live: LiveRequest, { tracker, cache }: Snapshot): Repeatable {
@@ -70,10 +74,11 @@ export function summaryRequestFor(
 	const holdsAllReplaced = keptItems(cut).some((item) => item.message === live?.reply);
 	const isSameModel = live && modelOfReply(live.reply) === nameOf(model);
 	const messages = asSent(replacedMessages(cut, boundary), ifCurrent(requests.shown, cut)?.messages);
+	const previousSummary = messages.find((message) => message.role === "compactionSummary")?.summary;
 	return {
 		transcript: {
 			messages: messages.filter(({ role }) => role !== "system" && role !== "compactionSummary"),
-			previousSummary: messages.find((message) => message.role === "compactionSummary")?.summary,
+			previousSummary: previousSummary === NO_SUMMARY ? undefined : previousSummary,
 			tokensPerChar: tracker.rate.tokensPerChar,
 		},
 		model: { ...model, contextWindow: size.window },

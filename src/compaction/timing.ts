@@ -5,6 +5,8 @@ import type { Mode, Settings } from "../settings/schema.ts";
 
 /** Turns are often faster or larger than the mean. More would cost: what grows after the start is kept and paid for. */
 const SAFETY_FACTOR = 1.5;
+/** As a share of the trigger. */
+export const MOST_HEAD_START = 1 / 4;
 const MOST_BACK_OFF_TURNS = 16;
 
 /** How far ahead of the trigger a summary starts. */
@@ -13,7 +15,7 @@ export function headStart(trigger: number, pace: Pace): number {
 	if (summaryMs === undefined) return trigger / 8;
 	// One turn more, because a summary starts only at a boundary.
 	const turns = 1 + summaryMs / (pace.msPerTurn.value ?? summaryMs);
-	return Math.min(trigger / 4, SAFETY_FACTOR * turns * (pace.tokensPerTurn.value ?? 0));
+	return Math.min(trigger * MOST_HEAD_START, SAFETY_FACTOR * turns * (pace.tokensPerTurn.value ?? 0));
 }
 
 /** The turns that must pass after a compaction. The number doubles while compactions come back to back. */

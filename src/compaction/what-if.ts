@@ -5,7 +5,7 @@ import { TYPICAL_REREAD_TOKENS } from "../context/rereading.ts";
 import { ContextTracker } from "../context/tracker.ts";
 import { charsOf, promptTokens } from "../messages.ts";
 import { cacheLifeMs } from "../providers/cache-life.ts";
-import { compactionRecordOf } from "../stored.ts";
+import { compactionRecordOf, revisionOf } from "../stored.ts";
 import { sum } from "../values.ts";
 
 export interface Bill {
@@ -74,8 +74,9 @@ export function workOn(branch: readonly SessionEntry[], modelOf: (reply: Assista
 		}
 		if (tracker.context.compaction !== compaction) {
 			const written = tracker.context.compaction?.usage?.output || TYPICAL.written;
-			const isOurs = tracker.context.compaction && compactionRecordOf(tracker.context.compaction);
-			if (isOurs) summaries.push({ written, carried: Math.max(0, (tracker.summaryTokens ?? 0) - written) });
+			const record = tracker.context.compaction && compactionRecordOf(tracker.context.compaction);
+			if (record && !record.revision)
+				summaries.push({ written, carried: Math.max(0, (tracker.summaryTokens ?? 0) - written) });
 			isCompacted = true;
 		} else if (message?.role === "assistant" && message === tracker.lastReply && promptTokens(message.usage) > 0) {
 			const { usage, timestamp } = message;
@@ -103,7 +104,7 @@ export function workOn(branch: readonly SessionEntry[], modelOf: (reply: Assista
 		bill: {
 			dollars: sum(usages, (usage) => usage.cost?.total ?? 0),
 			tokens: sum(usages, (usage) => promptTokens(usage) + usage.output),
-			compactions: sum(branch, (entry) => Number(entry.type === "compaction")),
+			compactions: sum(branch, (entry) => Number(entry.type === "compaction" && !revisionOf(entry))),
 		},
 		turns,
 		fixedTokens: tracker.fixedTokens,

@@ -16,6 +16,7 @@ import {
 	compactionRecordOf,
 	imageRefsIn,
 	NAME,
+	revisionOf,
 } from "../stored.ts";
 import type { Bulk } from "./bulk.ts";
 import type { Thought } from "./reasoning.ts";
@@ -55,6 +56,10 @@ export class ContextWindow {
 	carried: (CarriedSections & { timestamp: number }) | undefined;
 	/** The message that requests put behind its summary. Its size counts as the summary's. */
 	images: AgentMessage | undefined;
+	/** Another extension has written a summary on this branch. */
+	hasRival = false;
+	/** Where Pi's own view starts. */
+	private savedCutId: string | undefined;
 	private readonly lookup: EntryLookup;
 
 	constructor(lookup: EntryLookup) {
@@ -70,8 +75,20 @@ export class ContextWindow {
 		return this.saved ? undefined : this.compaction;
 	}
 
+	/** What an undo has brought back, while Pi has not stored that and so does not send it. */
+	get restored(): Item[] {
+		if (revisionOf(this.unsaved) === undefined) return [];
+		const cut = this.entries.findIndex((entry) => entry.id === this.savedCutId);
+		const ids = new Set(this.entries.slice(0, Math.max(0, cut)).map((entry) => entry.id));
+		return this.items.filter((item) => ids.has(item.id));
+	}
+
 	/** Returns the items that the entry adds at the end, or "reshaped" if it changed earlier ones. */
 	add(entry: SessionEntry): Item[] | "reshaped" {
+		if (entry.type === "compaction") {
+			this.savedCutId = this.lookup(entry.firstKeptEntryId) ? entry.firstKeptEntryId : entry.id;
+			this.hasRival ||= entry.fromHook === true && !compactionRecordOf(entry);
+		}
 		if (entry.type === "compaction" && this.isInUse(entry)) {
 			this.saved = entry;
 			// The context has been cut already, so this entry only keeps the chain of parents whole.

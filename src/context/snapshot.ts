@@ -2,11 +2,12 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { Host } from "../pi/host.ts";
 import type { LiveRequests } from "../pi/live-requests.ts";
-import { isSubscription, nameOf, physicalModel } from "../pi/models.ts";
-import { type PiSettings, readPiSettings } from "../pi/settings.ts";
-import { commandLayer, FLAG, flagLayer } from "../settings/overrides.ts";
+import { isSubscription, nameOf, namesInUse, physicalModel } from "../pi/models.ts";
+import { type PiSettings, type RawSettings, readPiSettings } from "../pi/settings.ts";
+import { sameKey } from "../settings/names.ts";
+import { type Choices, commandLayer, FLAG, flagLayer } from "../settings/overrides.ts";
 import { type ParsedSettings, parseSettings } from "../settings/parse.ts";
-import type { Settings } from "../settings/schema.ts";
+import { SETTINGS_KEY } from "../settings/schema.ts";
 import { type CacheState, cacheState } from "./cache.ts";
 import { BranchFollower } from "./follow.ts";
 import { type ContextSize, measureSize } from "./size.ts";
@@ -29,11 +30,21 @@ export interface Snapshot extends ParsedSettings {
 
 type Configuration = ParsedSettings & { piSettings: PiSettings };
 
+function withBlockOf(source: RawSettings, settings: RawSettings): RawSettings {
+	const isOurs = ([key]: [string, unknown]): boolean => sameKey(key, SETTINGS_KEY);
+	return Object.fromEntries([
+		...Object.entries(settings).filter((each) => !isOurs(each)),
+		...Object.entries(source).filter(isOurs),
+	]);
+}
+
 /** Remembers what it has read, so that a snapshot costs only what is new. */
 export class SnapshotSource {
 	private readonly host: Host;
 	private readonly live: LiveRequests;
 	private readonly follower: BranchFollower;
+	/** The files as our last save left them. Pi reads them again only at a reload. */
+	private saved: RawSettings | undefined;
 	private known: { key: string; configuration: Configuration } | undefined;
 
 	constructor(host: Host, live: LiveRequests) {
@@ -46,8 +57,12 @@ export class SnapshotSource {
 		return this.follower.sync();
 	}
 
+	noteSaved(files: RawSettings): void {
+		this.saved = files;
+	}
+
 	/** `chosen` is what the user has set by command. */
-	take(chosen: Partial<Settings>): Snapshot {
+	take(chosen: Choices): Snapshot {
 		const { pi, ctx } = this.host;
 		const { tracker } = this;
 		const model = physicalModel(ctx, tracker.lastReply);
@@ -64,13 +79,14 @@ export class SnapshotSource {
 		};
 	}
 
-	private configure(model: Model<Api> | undefined, chosen: Partial<Settings>): Configuration {
+	private configure(model: Model<Api> | undefined, chosen: Choices): Configuration {
 		const { pi, ctx } = this.host;
-		const raw = pi.getSettings();
-		const modelNames = [ctx.model, model].flatMap((each) => (each ? nameOf(each) : []));
+		const raw = this.saved ? withBlockOf(this.saved, pi.getSettings()) : pi.getSettings();
+		const modelNames = namesInUse(ctx, model);
 		const key = JSON.stringify([raw, modelNames, chosen]);
 		if (this.known?.key !== key) {
-			const parsed = parseSettings(raw, modelNames, [flagLayer(pi.getFlag(FLAG)), commandLayer(chosen)]);
+			const overrides = [flagLayer(pi.getFlag(FLAG)), commandLayer(chosen)];
+			const parsed = parseSettings(raw, modelNames, overrides, () => ctx.modelRegistry.getAll().map(nameOf));
 			this.known = { key, configuration: { ...parsed, piSettings: readPiSettings(raw, ctx.model) } };
 		}
 		return this.known.configuration;

@@ -5,7 +5,7 @@ import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { RECALL_TOOL } from "../memory/recall/activation.ts";
 import { charsOf, isBroken, isPrivate, modelOfReply, promptTokens } from "../messages.ts";
-import { compactionRecordOf, isUnreadable, type ReadySummary, readyAfter } from "../stored.ts";
+import { compactionRecordOf, isUnreadable, type ReadySummary, readyAfter, revisionOf } from "../stored.ts";
 import { sum } from "../values.ts";
 import { type Bulk, bulkOfMessage, bulkOfText, NO_BULK, plus } from "./bulk.ts";
 import { CacheUse } from "./cache.ts";
@@ -83,6 +83,8 @@ export class ContextTracker {
 	recallRemovals = 0;
 	damage: "line" | "record" | undefined;
 	private isEmpty = true;
+	/** When the user last edited or undid a summary. */
+	private revisedAt = 0;
 	private readonly reasoning = new Reasoning();
 	private anchor: Anchor | undefined;
 	/** The items that the anchor's usage does not cover: all of them, when there is no anchor. */
@@ -191,7 +193,8 @@ export class ContextTracker {
 	private countReply(item: Item, reply: AssistantMessage): void {
 		const [input, model] = [promptTokens(reply.usage), modelOfReply(reply)];
 		this.reasoning.select(model);
-		if (input > 0) {
+		// A request that was out when the user revised the summary says nothing of the context since.
+		if (input > 0 && reply.timestamp >= this.revisedAt) {
 			const { output } = reply.usage;
 			if (!this.fixed.isMeasured) this.measureFirst(input);
 			else if (!this.anchor) this.measureCompacted(input);
@@ -277,12 +280,17 @@ export class ContextTracker {
 	}
 
 	private countCompaction(entry: CompactionEntry, before: readonly Item[]): void {
-		this.recallRemovals = 0;
-		this.overflows.countCompaction();
-		this.rereading.countCompaction(before, this.context.items);
+		const revision = revisionOf(entry);
+		if (revision !== "edit") this.rereading.countCompaction(before, this.context.items);
 		this.anchor = undefined;
 		this.reasoning.forget(thoughtsOf(before));
 		this.uncounted = [...this.context.items];
+		if (revision) {
+			this.revisedAt = Date.parse(entry.timestamp);
+			return;
+		}
+		this.recallRemovals = 0;
+		this.overflows.countCompaction();
 		this.pace.countCompaction(compactionRecordOf(entry)?.summaryMs);
 		this.baseline = {
 			fixedTokens: this.fixedTokens,

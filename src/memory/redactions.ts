@@ -13,6 +13,10 @@ import {
 	withheldOf,
 } from "../stored.ts";
 
+import { changesIn } from "./history.ts";
+
+const WITHHELD = [{ type: "text" as const, text: "[withheld]" }];
+
 type Item = { id: string; message: AgentMessage };
 type Finding = [type: string, data: Redaction | Withheld];
 
@@ -32,6 +36,23 @@ function showsAll(sent: AgentMessage, stored: AgentMessage): boolean {
 /** The time of an extension's message differs between the session and the request. */
 function keyOf(message: AgentMessage): string {
 	return message.role === "custom" ? message.customType : messageKey(message);
+}
+
+function blanked(message: AgentMessage): AgentMessage {
+	if (message.role === "bashExecution") return { ...message, command: "[withheld]", output: "" };
+	if (message.role !== "assistant") return "content" in message ? { ...message, content: WITHHELD } : message;
+	return { ...message, content: [...WITHHELD, ...toolCallsOf(message).map((call) => ({ ...call, arguments: {} }))] };
+}
+
+/** For messages that go into a request behind the back of `context` handlers: what those once took out stays out. */
+export function asOnceShown(items: readonly Item[], entries: readonly SessionEntry[]): AgentMessage[] {
+	const { withheld } = changesIn(entries);
+	const texts = new Map(entries.flatMap((entry) => redactionOf(entry) ?? []).map((each) => [each.targetId, each.text]));
+	return items.map(({ id, message }) => {
+		const text = texts.get(id);
+		if (text !== undefined && message.role === "user") return { ...message, content: text };
+		return withheld.has(id) ? blanked(message) : message;
+	});
 }
 
 export class Redactions {

@@ -14,6 +14,11 @@ export function physicalModel(ctx: ExtensionContext, lastReply: AssistantMessage
 	return ctx.modelRegistry.find(lastReply.provider, lastReply.model) ?? selected;
 }
 
+/** The selected model and, under a virtual one, the model behind it. */
+export function namesInUse(ctx: ExtensionContext, physical: Model<Api> | undefined): string[] {
+	return [ctx.model, physical].flatMap((model) => (model ? nameOf(model) : []));
+}
+
 /** As Pi's footer tells it. */
 export function isSubscription({ modelRegistry }: ExtensionContext, model: Model<Api>): boolean {
 	if (model.provider === "kimi-coding") return true;

@@ -1,30 +1,55 @@
 // What the command and the flag say: the two top layers of the settings.
 import { oneLine } from "../text.ts";
 import type { Layer } from "./parse.ts";
-import type { Settings } from "./schema.ts";
+import type { SettingName, Settings } from "./schema.ts";
 import { readChoice, readTrigger } from "./typed.ts";
 
 export const FLAG = "auto-compact";
 export const COMMAND = "auto-compact";
 
+export interface Choices {
+	typed: Partial<Settings>;
+	/** What must hold for those to have effect. It is saved only where it makes a difference. */
+	implied: Partial<Settings>;
+}
+
+export const NO_CHOICES: Choices = { typed: {}, implied: {} };
 /** Whoever asks for compaction by hand means it for the model in use, however small. */
-export const ON: Partial<Settings> = { enabled: true, minContextWindow: 0 };
-export const OFF: Partial<Settings> = { enabled: false };
+export const ON: Choices = { typed: { enabled: true }, implied: { minContextWindow: 0 } };
+export const OFF: Choices = { typed: { enabled: false }, implied: {} };
+
+export function valuesOf({ typed, implied }: Choices): Partial<Settings> {
+	return { ...implied, ...typed };
+}
+
+export function namesIn(choices: Choices): SettingName[] {
+	return Object.keys(valuesOf(choices)) as SettingName[];
+}
+
+/** `later` replaces `earlier` name by name. A name without a value drops that choice. */
+export function combined(earlier: Choices, later: Choices): Choices {
+	const names: string[] = namesIn(later);
+	const merge = (part: keyof Choices): Partial<Settings> => {
+		const kept = Object.entries(earlier[part]).filter(([name]) => !names.includes(name));
+		return Object.fromEntries([...kept, ...Object.entries(later[part])].filter(([, value]) => value !== undefined));
+	};
+	return { typed: merge("typed"), implied: merge("implied") };
+}
 
 /** Reads `on`, `off` or a trigger. A trigger replaces both `threshold` and `maxTokens`, and switches compaction on. */
-export function readOverrides(text: string): Partial<Settings> | undefined {
+export function readOverrides(text: string): Choices | undefined {
 	const position = readChoice(text, ["on", "off"]);
 	if (position) return position === "on" ? ON : OFF;
 	const threshold = readTrigger(text);
-	return threshold === undefined ? undefined : { ...ON, threshold, maxTokens: 0 };
+	return threshold === undefined ? undefined : { typed: { threshold }, implied: { ...valuesOf(ON), maxTokens: 0 } };
 }
 
 export function flagLayer(flag: string | boolean | undefined): Layer {
-	const values = flag === undefined ? {} : readOverrides(String(flag));
+	const choices = flag === undefined ? NO_CHOICES : readOverrides(String(flag));
 	const problem = `--${FLAG} is "${oneLine(String(flag), 60)}"; expected off, on, auto, 60% or 120k. Using the settings.`;
-	return { values: values ?? {}, sourceOf: () => `--${FLAG}`, problems: values ? [] : [problem] };
+	return { values: valuesOf(choices ?? NO_CHOICES), sourceOf: () => `--${FLAG}`, problems: choices ? [] : [problem] };
 }
 
-export function commandLayer(values: Partial<Settings>): Layer {
-	return { values, sourceOf: () => `/${COMMAND}` };
+export function commandLayer(choices: Choices): Layer {
+	return { values: valuesOf(choices), sourceOf: () => `/${COMMAND}` };
 }

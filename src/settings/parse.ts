@@ -2,7 +2,7 @@
 import { oneLine } from "../text.ts";
 import { isRecord } from "../values.ts";
 import { matchesModel, nearestKey, sameKey, specificity } from "./names.ts";
-import { DEFAULTS, FIELDS, SETTINGS_KEY, type SettingName, type Settings } from "./schema.ts";
+import { DEFAULTS, FIELDS, MODELS_KEY, NAMES, SETTINGS_KEY, type SettingName, type Settings } from "./schema.ts";
 
 export interface ParsedSettings {
 	settings: Settings;
@@ -17,8 +17,8 @@ export interface Layer {
 	problems?: string[];
 }
 
-const NAMES = Object.keys(FIELDS) as SettingName[];
-const MODELS_KEY = "models";
+/** Names that people give our block. */
+const LOOKALIKE = /^(pi)?[\s_-]?(auto|early)[\s_-]?compact/i;
 const PI_SWITCH: Layer = { values: { enabled: false }, sourceOf: () => "Pi's compaction.enabled" };
 
 function quote(value: unknown): string {
@@ -26,9 +26,27 @@ function quote(value: unknown): string {
 }
 
 function inForce(name: SettingName, value: unknown): string {
-	if (name === "keepRecentTokens" && value === undefined) return "Pi's own value, or else an eighth of the trigger";
-	if (name === "afterBreak" && !value) return "false";
-	return name === "summaryModel" && value === "" ? "the session's model" : quote(value);
+	return ((value === undefined || value === "") && FIELDS[name].unset) || quote(value);
+}
+
+/** Our block under another name, or it or its keys inside Pi's `compaction`. */
+function misplaced(piSettings: object): string[] {
+	const isOurs = (key: string): boolean => NAMES.some((name) => sameKey(name, key));
+	// A block with none of our keys is another extension's.
+	const isBlock = ([key, value]: [string, unknown]): boolean =>
+		LOOKALIKE.test(key) &&
+		value !== null &&
+		(!isRecord(value) || Object.keys(value).some((inner) => isOurs(inner) || inner === MODELS_KEY));
+	const { compaction } = piSettings as { compaction?: unknown };
+	const inCompaction = Object.entries(isRecord(compaction) ? compaction : {})
+		.filter((entry) => isBlock(entry) || (isOurs(entry[0]) && !["enabled", "keepRecentTokens"].includes(entry[0])))
+		.map(([key]) => `compaction.${key}`);
+	const atTop = Object.entries(piSettings).filter((entry) => isBlock(entry) && !sameKey(entry[0], SETTINGS_KEY));
+	const paths = [...atTop.map(([key]) => key), ...inCompaction].map(quote);
+	if (paths.length === 0) return [];
+	return [
+		`${paths.join(", ")} in the settings ${paths.length > 1 ? "are" : "is"} ignored. These settings go in "${SETTINGS_KEY}", at the top level.`,
+	];
 }
 
 /** The entries of an object. `null` counts as unset, so that a project can take back a global value. */
@@ -58,13 +76,17 @@ function readLayer(entries: [string, unknown][], path: string, base: Settings, p
 	return { values, sourceOf: (name) => `${path}.${name}` };
 }
 
-/** `modelNames` holds `provider/id` of the selected model and, under a virtual one, of the model behind it. */
+/**
+ * `modelNames` holds `provider/id` of the selected model and, under a virtual one, of the model behind it.
+ * `catalogue` gives those of all models.
+ */
 export function parseSettings(
 	piSettings: object,
 	modelNames: readonly string[],
 	overrides: readonly Layer[] = [],
+	catalogue?: () => string[],
 ): ParsedSettings {
-	const problems: string[] = [];
+	const problems = misplaced(piSettings);
 	const entries = Object.entries(piSettings)
 		.filter(([key]) => sameKey(key, SETTINGS_KEY))
 		.flatMap(([, raw]) => entriesOf(raw, SETTINGS_KEY, problems));
@@ -90,6 +112,9 @@ export function parseSettings(
 		const base = applies ? parsed.settings : generalSettings;
 		const layer = readLayer(entriesOf(raw, path, problems), path, base, problems);
 		if (applies) apply(layer);
+		else if (catalogue?.().every((name) => !matchesModel(pattern, name))) {
+			problems.push(`${path} matches no model that Pi knows. A key is provider/id, with * for any text.`);
+		}
 	}
 
 	const { compaction } = piSettings as { compaction?: { enabled?: unknown } };

@@ -1,6 +1,7 @@
-import { readChoice, readCount, readSwitch, readThreshold, type Threshold } from "./typed.ts";
+import { LEAST_TOKEN_TRIGGER, readChoice, readCount, readSwitch, readTrigger, type Threshold } from "./typed.ts";
 
 export const SETTINGS_KEY = "autoCompactPct";
+export const MODELS_KEY = "models";
 export const DEFAULT_THRESHOLD = 0.4;
 
 export const MOST_INSTRUCTION_CHARS = 10_000;
@@ -21,7 +22,7 @@ export interface Settings {
 	compactionInstructions: string;
 	/** Unset, it follows Pi's setting or the trigger. */
 	keepRecentTokens: number | undefined;
-	showBar: boolean;
+	showBar: boolean | "widget";
 	mode: Mode | "auto";
 	summaryModel: string;
 	recall: boolean;
@@ -49,41 +50,99 @@ export const DEFAULTS: Settings = {
 interface Field<T> {
 	read(value: unknown): T | undefined;
 	expected: string;
+	/** The value as a settings file best holds it, where that is not the value itself. */
+	write?(value: NonNullable<T>): string | number | boolean;
+	/** All its values, if they are few. */
+	choices?: readonly string[];
+	/** What holds while it has no value. */
+	unset?: string;
+	help: string;
 }
 
+type Kind<T> = Omit<Field<T>, "help">;
+
 const MAX_BAR_WIDTH = 200;
-const SWITCH: Field<boolean> = { read: readSwitch, expected: "true or false" };
-const TOKENS: Field<number> = { read: readCount, expected: 'a token count such as 80000 or "80k"' };
-const TOKENS_OR_OFF: Field<number> = {
-	...TOKENS,
-	read: (value) => (readSwitch(value) === false ? 0 : readCount(value)),
+const writeCount = (count: number): string | number => (count > 0 && count % 1000 === 0 ? `${count / 1000}k` : count);
+
+const SWITCH: Kind<boolean> = { read: readSwitch, expected: "true or false", choices: ["true", "false"] };
+const TOKENS: Kind<number> = { read: readCount, write: writeCount, expected: 'a token count such as 80000 or "80k"' };
+const SIZE_OR_OFF: Kind<number> = {
+	read(value) {
+		const count = readSwitch(value) === false ? 0 : readCount(value);
+		// 150 is a slip for 150k, and would compact all the time.
+		return count && count < LEAST_TOKEN_TRIGGER ? undefined : count;
+	},
+	write: (count) => count > 0 && writeCount(count),
+	expected: 'at least 1,000 tokens, such as "150k", or false',
 };
 
+/** In the order of the settings panel. */
 export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
-	enabled: SWITCH,
-	threshold: { read: readThreshold, expected: '0.4, "40%" or "auto" (a token count goes in maxTokens)' },
-	maxTokens: TOKENS_OR_OFF,
-	afterBreak: { ...TOKENS_OR_OFF, expected: 'a token count such as "100k", or false' },
-	minContextWindow: TOKENS,
-	minTokens: TOKENS,
-	debounceTurns: { read: readCount, expected: "a whole number of turns" },
+	enabled: { ...SWITCH, help: "Compact automatically. The bar stays when this is off." },
+	threshold: {
+		read: readTrigger,
+		write(value) {
+			if (value === "auto") return value;
+			return value > 1 ? writeCount(value) : `${Number((value * 100).toFixed(6))}%`;
+		},
+		expected: '"40%", "120k" or "auto"',
+		help: "When to compact: a share of the window, a token count, or auto for the lowest bill.",
+	},
+	maxTokens: { ...SIZE_OR_OFF, help: "A cap on the threshold, in tokens. The lower of the two wins." },
+	afterBreak: {
+		...SIZE_OR_OFF,
+		unset: "false, unless the threshold is auto",
+		help: "From this size on, write a summary before the cache expires, for a cheap return.",
+	},
+	keepRecentTokens: {
+		...TOKENS,
+		unset: "Pi's own value, or else an eighth of the trigger",
+		help: "Recent history that stays word for word.",
+	},
+	summaryModel: {
+		read: (value) => (typeof value === "string" && /^([^/]+\/.+)?$/.test(value.trim()) ? value.trim() : undefined),
+		expected: '"provider/id"',
+		unset: "the session's model",
+		help: "The model that writes summaries. Only the session's own can read the prompt cache.",
+	},
+	compactionInstructions: {
+		read: (value) => (typeof value === "string" && value.length <= MOST_INSTRUCTION_CHARS ? value : undefined),
+		expected: "text of at most 10,000 characters",
+		help: "Added to every request for a summary.",
+	},
+	mode: {
+		read: (value) => readChoice(value, MODES),
+		choices: MODES,
+		expected: '"auto", "background", "blocking" or "idle"',
+		help: "background: the agent works on. blocking: it waits. idle: Pi compacts between runs. auto: blocking on a local model.",
+	},
+	recall: { ...SWITCH, help: "Give the model a tool that searches what compaction removed." },
+	showBar: {
+		read: (value) => readChoice(value, ["widget"] as const) ?? readSwitch(value),
+		choices: ["true", "widget", "false"],
+		expected: 'true, false or "widget"',
+		help: "true: in the footer. widget: under the editor, for use with a custom footer.",
+	},
 	barWidth: {
 		read(value) {
 			const width = readCount(value);
 			return width !== undefined && width <= MAX_BAR_WIDTH ? width : undefined;
 		},
 		expected: `a whole number from 0 to ${MAX_BAR_WIDTH}`,
+		help: "Cells in the bar.",
 	},
-	compactionInstructions: {
-		read: (value) => (typeof value === "string" && value.length <= MOST_INSTRUCTION_CHARS ? value : undefined),
-		expected: "text of at most 10,000 characters",
+	debounceTurns: {
+		read: readCount,
+		expected: "a whole number of turns",
+		help: "The fewest turns between two compactions.",
 	},
-	keepRecentTokens: TOKENS,
-	showBar: SWITCH,
-	mode: { read: (value) => readChoice(value, MODES), expected: '"auto", "background", "blocking" or "idle"' },
-	summaryModel: {
-		read: (value) => (typeof value === "string" && /^([^/]+\/.+)?$/.test(value.trim()) ? value.trim() : undefined),
-		expected: '"provider/id"',
-	},
-	recall: SWITCH,
+	minTokens: { ...TOKENS, help: "Never compact a smaller context than this." },
+	minContextWindow: { ...TOKENS, help: "Stay off on a model with a smaller window than this." },
 };
+
+export const NAMES = Object.keys(FIELDS) as SettingName[];
+
+/** As a settings file holds it. */
+export function written<Name extends SettingName>(name: Name, value: Settings[Name]): unknown {
+	return value === undefined ? undefined : (FIELDS[name].write?.(value) ?? value);
+}

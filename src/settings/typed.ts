@@ -3,7 +3,7 @@
 /** A share of the window up to 1, or a token count. */
 export type Threshold = number | "auto";
 
-const LEAST_TOKEN_TRIGGER = 1000;
+export const LEAST_TOKEN_TRIGGER = 1000;
 /** No value is longer, and the patterns below need not cope with more. */
 const LONGEST = 40;
 
@@ -17,7 +17,7 @@ function decimal(text: string): number | undefined {
 	return /^(\d+([.,]\d+)?|[.,]\d+)$/.test(text) ? Number(text.replace(",", ".")) : undefined;
 }
 
-export function readThreshold(value: unknown): Threshold | undefined {
+function readShare(value: unknown): Threshold | undefined {
 	const text = typed(value);
 	if (text === "auto") return "auto";
 	const number = decimal(text.replace(/\s*%$/, ""));
@@ -51,9 +51,8 @@ export function readChoice<T extends string>(value: unknown, choices: readonly T
 	return choices.find((choice) => choice === typed(value));
 }
 
-export function readTrigger(text: string): Threshold | undefined {
-	const threshold = readThreshold(text);
-	if (threshold !== undefined) return threshold;
-	const tokens = readCount(text);
-	return tokens !== undefined && tokens >= LEAST_TOKEN_TRIGGER ? tokens : undefined;
+/** A count comes first, because 80,000 also reads as 80.000%. Only 1.000 is more likely the whole window. */
+export function readTrigger(value: unknown): Threshold | undefined {
+	const tokens = typed(value) === "1.000" ? undefined : readCount(value);
+	return tokens !== undefined && tokens >= LEAST_TOKEN_TRIGGER ? tokens : readShare(value);
 }

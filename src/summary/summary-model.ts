@@ -26,5 +26,5 @@ export function summaryWriter(registry: Registry, setting: string, tokens: numbe
 	if (!registry.hasConfiguredAuth(writer.model)) return { problem: "has no credentials" };
 	if (fits(tokens, writer.model)) return writer;
 	const window = formatTokens(writer.model.contextWindow);
-	return { problem: `has too small a window (${window}) for a ${formatTokens(tokens)} transcript` };
+	return { problem: `has too small a window (${window}) for ${formatTokens(tokens)} of history` };
 }

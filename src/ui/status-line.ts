@@ -1,6 +1,6 @@
 import type { Status } from "../compaction/status.ts";
 import type { Host } from "../pi/host.ts";
-import { PLAIN, renderBar } from "./bar.ts";
+import { barFor, type Paint, PLAIN } from "./bar.ts";
 
 const STATUS_KEY = "auto-compact";
 const STREAM_REPAINT_MS = 200;
@@ -8,14 +8,14 @@ const STREAM_REPAINT_MS = 200;
 const HEARTBEAT_MS = 500;
 const SHELL_POLL_MS = 50;
 
-/** Puts the bar into Pi's status line. It only reads. */
+/** Puts the bar into Pi's status line, or into a widget under the editor. It only reads. */
 export class StatusLine {
 	private readonly host: Host;
 	private readonly read: () => Status;
 	private readonly onResize = (): void => void this.host.lifetime.guard(() => this.paint());
 	private cancelRefresh: (() => void) | undefined;
 	private status: Status | undefined;
-	private shown: string | undefined;
+	private readonly shown: { status?: string; widget?: string } = {};
 	private paintedAt = 0;
 	/** Of the reply now streaming, which the session does not hold yet. */
 	private streamedChars = 0;
@@ -57,7 +57,7 @@ export class StatusLine {
 
 	clear(): void {
 		process.stdout.off("resize", this.onResize);
-		this.set(undefined);
+		this.set();
 	}
 
 	private beat(): void {
@@ -69,27 +69,22 @@ export class StatusLine {
 
 	private paint(): void {
 		this.paintedAt = Date.now();
-		this.set(this.status?.settings.showBar ? this.text(this.status) : undefined);
+		const { status, host } = this;
+		const { ctx } = host;
+		const isWidget = status?.settings.showBar === "widget";
+		const isTui = ctx.mode === "tui";
+		// Pi pads a widget on both sides.
+		const columns = (isTui && process.stdout.columns - (isWidget ? 2 : 0)) || Infinity;
+		const paint: Paint = isTui ? (color, text) => ctx.ui.theme.fg(color, text) : PLAIN;
+		const text = status?.settings.showBar ? barFor(status, columns, paint, this.streamedChars) : undefined;
+		this.set(isWidget ? undefined : text, isWidget ? text : undefined);
 	}
 
-	private text({ size, tracker, limits, settings, word, job, cache }: Status): string {
-		const { ctx } = this.host;
-		const state = {
-			...size,
-			tokens: size.tokens + this.streamedChars * tracker.rate.tokensPerChar,
-			trigger: limits.trigger,
-			word,
-			isCold: cache.cold !== undefined,
-			seconds: job.kind === "writing" ? Math.floor((Date.now() - job.startedAt) / 1000) : 0,
-		};
-		if (ctx.mode !== "tui") return renderBar(state, settings.barWidth, Infinity, PLAIN);
-		const columns = process.stdout.columns || Infinity;
-		return renderBar(state, settings.barWidth, columns, (color, text) => ctx.ui.theme.fg(color, text));
-	}
-
-	private set(text: string | undefined): void {
-		if (text === this.shown) return;
-		this.shown = text;
-		this.host.ctx.ui.setStatus(STATUS_KEY, text);
+	private set(status?: string, widget?: string): void {
+		const before = { ...this.shown };
+		Object.assign(this.shown, { status, widget });
+		if (status !== before.status) this.host.ctx.ui.setStatus(STATUS_KEY, status);
+		if (widget === before.widget) return;
+		this.host.ctx.ui.setWidget(STATUS_KEY, widget === undefined ? undefined : [widget], { placement: "belowEditor" });
 	}
 }

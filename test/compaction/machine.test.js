@@ -73,7 +73,7 @@ const TRANSITIONS = [
 	["none", 72, request, "none", "", backoff({ wasted: 2 })],
 	["none", 72, request, "none", "", backoff({ isLastChance: true })],
 	["none", 72, request, "none", "", { state: { oneAtATime: ["p/m"] } }],
-	["none", 186, request, "none", "", { state: { raise: { trigger: 190_000 } } }],
+	["none", 186, request, "none", "", { state: { raise: { trigger: 190_000, why: "loop" } } }],
 	["none", 40, { type: "settling" }, "none", "retry", { state: { retry: { after: "rateLimit", isSpent: false } } }],
 	["none", 40, { type: "settling" }, "none", "", { state: { retry: { after: "rateLimit", isSpent: true } } }],
 	["none", 40, { type: "settling" }, "none", "", { state: { retry: { after: "overflow", isSpent: false } } }],
@@ -111,7 +111,7 @@ const TRANSITIONS = [
 	["none", 79, message(81), "none", "listen"],
 	["none", 79, message(81, false), "none", ""],
 	["queued", 40, { type: "idle" }, "writing", "askPi", { ...idleMode, ...overRpc }],
-	["queued", 40, { type: "switched" }, "none", "", { settings: { enabled: false } }],
+	["queued", 40, { type: "switched", names: ["enabled"] }, "none", "", { settings: { enabled: false } }],
 
 	["writing", 90, turnEnd, "writing", ""],
 	["writing", 101, turnEnd, "writing", "wait"],
@@ -130,7 +130,7 @@ const TRANSITIONS = [
 	["writing", 75, { type: "closed" }, "none", "discard"],
 	["writing", 185, piCompacting, "writing", "wait"],
 	["writing", 185, piCompacting, "none", "discard", backoff({ hasHung: true })],
-	["writing by Pi", 82, { type: "switched" }, "writing", "", { settings: { enabled: false } }],
+	["writing by Pi", 82, { type: "switched", names: ["enabled"] }, "writing", "", { settings: { enabled: false } }],
 	["writing by Pi", 82, failed("outage"), "none", ""],
 
 	["ready", 75, turnEnd, "ready", ""],
@@ -167,7 +167,7 @@ const TRANSITIONS = [
 	["ready for a break", 65, request, "none", "discard"],
 	["ready for a break", 55, request, "ready", "use setRecall", { cold: "expired" }],
 	["ready", 75, request, "ready", "use setRecall", { cold: "otherModel", settings: { threshold: 0.75 } }],
-	["ready", 75, { type: "switched" }, "none", "discard", { cold: "expired", settings: { threshold: 0.75 } }],
+	["ready", 75, { type: "switched", names: ["threshold"] }, "none", "discard", { cold: "expired", settings: { threshold: 0.75 } }],
 	["ready, offered", 82, failed("rejection"), "ready", "use setRecall"],
 ];
 

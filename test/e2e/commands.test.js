@@ -23,7 +23,7 @@ test("the command toggles and sets, in memory only, and /reload resets it", asyn
 	await pi.command("/auto-compact off");
 	await pi.command("/restart");
 	assert.match(pi.bar, /trigger$/);
-	assert.match(await pi.command("/auto-compact sideways"), /"sideways" is not an argument\.\nUsage:/);
+	assert.match(await pi.command("/auto-compact sideways"), /"sideways" is not an argument\. Did you mean/);
 	assert.equal(settingsFile(), before);
 });
 
@@ -32,7 +32,7 @@ test("the project's settings win key by key, and mistakes are named once", async
 	sandbox.write("project/.pi/settings.json", { autoCompactPct: { Threshold: "0,3", minTokens: "few", maxTokns: 1 } });
 	const pi = open(["--approve"]);
 	await pi.prompt(work(3));
-	assert.match(pi.bar, /^\[█░░│░{6} 4%\] .* 5\dk left$/);
+	assert.match(pi.bar, /^\[█░░│░{6} 4%\] .* 5\dk to compaction$/);
 	assert.equal(pi.warnings.length, 2);
 	assert.match(pi.warnings.join("\n"), /minTokens is "few".*Using 8000\.\n.*"maxTokns".*"maxTokens"/);
 });
@@ -172,9 +172,9 @@ test("status is one plain notification that stays out of the session", async (t)
 		/System prompt[\s\S]*Tool declarations[\s\S]*Summary[\s\S]*User messages[\s\S]*Replies[\s\S]*read results/,
 		/Largest\n.*6\.1k read big\.txt/,
 		/Trigger 30k, by autoCompactPct\.maxTokens/,
-		/k left, about \d+ turns/,
+		/k to compaction, about \d+ turns/,
 		/Session [▁-█]+ .*\n +\^/,
-		/Past +3\dk → [\d.]+k +cached +waited [\d.]+s +\$0\.0/,
+		/Past +3\dk → [\d.]+k +waited [\d.]+s +\$0\.0/,
 	]) {
 		assert.match(status, part);
 	}

@@ -9,7 +9,7 @@ import { ROOT } from "../../dev/sandbox.ts";
 import { hasSummary, runCli, stage, WORK_TOOL, work } from "./support.js";
 
 function copyOfPackage(to) {
-	for (const name of ["package.json", "package-lock.json", "src"])
+	for (const name of ["package.json", "package-lock.json", "extensions", "src"])
 		cpSync(join(ROOT, name), join(to, name), { recursive: true });
 	return to;
 }

@@ -9,11 +9,11 @@ import { gate, stage, work } from "./support.js";
 const skip = spawnSync("tmux", ["-V"]).status !== 0 && "needs tmux";
 const neighbour = `(pi) => pi.on("session_start", (_event, ctx) => ctx.ui.setStatus("git", "main +2"))`;
 
-async function openTerminal(t, options = {}) {
+async function openTerminal(t, options = {}, columns = 100) {
 	let terminal;
 	t.after(() => terminal.close());
 	const staged = await stage(t, { after: [neighbour], ...options });
-	terminal = new TerminalPi(staged.sandbox, staged.args, 100, 40);
+	terminal = new TerminalPi(staged.sandbox, staged.args, columns, 40);
 	await terminal.shows(/~[\d.]+k\/200k/);
 	return terminal;
 }
@@ -24,15 +24,15 @@ test("TUI: a run compacts; the bar shares its line and follows a resize; the rep
 	const terminal = await openTerminal(t, { settings: { threshold: "lots" } });
 	await terminal.shows(/threshold is "lots"/);
 	terminal.submit(work(20, 6400));
-	await terminal.shows(/done[\s\S]*\[[█│░]{20} \d+%\] [\d.]+k\/200k [\d.]+k left main \+2/);
+	await terminal.shows(/done[\s\S]*\[[█│░]{20} \d+%\] [\d.]+k\/200k [\d.]+k to compaction main \+2/);
 	terminal.resize(40, 40);
-	await terminal.shows(/^\[[█│░]{4,9} \d+%\] \d+k\/200k [\d.]+k left main \+2$/m);
+	await terminal.shows(/^\[\d+%\] \d+k\/200k [\d.]+k to compaction main/m);
 
 	terminal.type("/auto-compact sta");
 	await terminal.shows(/→ status/);
 	terminal.press("Tab");
 	terminal.press("Enter");
-	await terminal.shows(/System prompt[\s\S]*Past +3\dk→[\d.]+k cached[\s\S]*Esc closes/);
+	await terminal.shows(/System prompt[\s\S]*Past +3\dk→[\d.]+k [\d.]+s[\s\S]*Esc closes/);
 	terminal.press("Escape");
 	await terminal.shows(/^(?![\s\S]*Esc closes)/);
 });
@@ -78,3 +78,57 @@ test("without a terminal the demo prints the bar's progress through a compaction
 	assert.equal(status, 0);
 	assert.match(stdout, /^\[█░+│░+ <?1%\] ~[\s\S]*preparing[\s\S]*Compacted \d+k → ~\d+k/);
 });
+
+for (const [columns, theme] of [
+	[40, "light"],
+	[120, "dark"],
+]) {
+	test(`TUI: at ${columns} columns a summary is read and corrected, a hit opened, and a setting changed`, {
+		skip,
+	}, async (t) => {
+		const piSettings = { theme };
+		const summary = () => ({
+			text: `## Goal\n**Bold** aim\n## Next Steps\n${Array.from({ length: 40 }, (_, at) => `- step ${at}`).join("\n")}`,
+		});
+		const terminal = await openTerminal(t, { piSettings, summary, models: [{ id: "main" }, { id: "tiny" }] }, columns);
+		await terminal.shows(/\[Extensions\][^─]*pi-early-compact/);
+		const leave = async () => {
+			terminal.press("Escape");
+			await terminal.shows(/^(?![\s\S]*Esc (closes|goes))/);
+		};
+		terminal.submit(work(18));
+		await terminal.shows(/done/);
+		terminal.submit("/auto-compact summary");
+		await terminal.shows(/in force\nGoal\s+Bold aim/);
+		terminal.press("PageDown");
+		await terminal.shows(/Removed: 1\d messages/);
+		await leave();
+
+		terminal.submit("/auto-compact edit");
+		await terminal.shows(/Correct the summary/);
+		terminal.submit(" and port 7001");
+		await terminal.shows(/corrected summary is in force/);
+
+		terminal.submit("/auto-compact recall call_3_0");
+		await terminal.shows(/→ 1\. work result[\s\S]*Enter opens/);
+		terminal.press("Enter");
+		await terminal.shows(/PgDn/);
+		terminal.press("Escape");
+		await terminal.shows(/Enter opens/);
+		await leave();
+
+		terminal.submit("/auto-compact settings");
+		await terminal.shows(/Compacts at 30k[\s\S]*maxTokens +30k/);
+		for (const key of ["Down", "Down", "Enter"]) terminal.press(key);
+		terminal.type("60k");
+		await terminal.shows(/Compacts at 60k[\s\S]*> 60k/);
+		for (const key of ["Enter", "Down", "Down", "Down", "Enter"]) terminal.press(key);
+		terminal.submit("tiny");
+		await terminal.shows(/summaryModel +scripted\/tin/);
+		for (const key of ["Down", "Down", "Enter", "Enter"]) terminal.press(key);
+		await terminal.shows(/mode +blocking/);
+		await leave();
+		terminal.submit("/auto-compact save");
+		await terminal.shows(/Saved maxTokens 60k,\s+summaryModel\s+scripted\/tiny,\s+mode\s+blocking/);
+	});
+}

@@ -1,20 +1,20 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { readCount, readSwitch, readThreshold, readTrigger } from "../../src/settings/typed.ts";
+import { readCount, readSwitch, readTrigger } from "../../src/settings/typed.ts";
 
 function assertReads(read, expected, ...values) {
 	for (const value of values) assert.deepEqual(read(value), expected, JSON.stringify(value));
 }
 
 test("a threshold is a fraction or a percentage, in either decimal style", () => {
-	assertReads(readThreshold, 0.4, 0.4, 40, "40", "40%", " 40 % ", "0.4", "0,4", ".4", "４０％");
-	assertReads(readThreshold, 0.025, "2,5%");
-	assertReads(readThreshold, 1, 1, 100, "100%");
-	assertReads(readThreshold, "auto", "AUTO");
+	assertReads(readTrigger, 0.4, 0.4, 40, "40", "40%", " 40 % ", "0.4", "0,4", ".4", "４０％");
+	assertReads(readTrigger, 0.025, "2,5%");
+	assertReads(readTrigger, 1, 1, 100, "100%");
+	assertReads(readTrigger, "auto", "AUTO");
 });
 
 test("a threshold that could mean two things is refused", () => {
-	assertReads(readThreshold, undefined, 0, -1, 2, 4, 40.5, 101, "150%", "80k", "", true, [0.4], {}, Number.NaN);
+	assertReads(readTrigger, undefined, 0, -1, 2, 4, 40.5, 101, "150%", "", true, [0.4], {}, Number.NaN);
 });
 
 test("a count takes suffixes and thousands separators", () => {
@@ -31,6 +31,9 @@ test("a switch takes words as well as booleans", () => {
 
 test("a trigger is a share or a token count, and nothing in between", () => {
 	assertReads(readTrigger, 0.6, "60%", "60", "0.6");
-	assertReads(readTrigger, 120_000, "120k", "120,000");
+	assertReads(readTrigger, 120_000, "120k", "120,000", 120_000);
+	assertReads(readTrigger, 80_000, "80,000", "80.000", "80 000");
+	assertReads(readTrigger, 100_000, "100,000");
+	assertReads(readTrigger, 1, "1.000", "100,000%");
 	assertReads(readTrigger, undefined, "120", "0", "soon");
 });

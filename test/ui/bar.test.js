@@ -7,18 +7,18 @@ const state = { tokens: 27_000, window: 200_000, estimated: false, trigger: 80_0
 const bar = (changes, columns = 200, paint = PLAIN) => renderBar({ ...state, ...changes }, 10, columns, paint);
 
 test("shows share, figure, what is left and the state", () => {
-	assert.equal(bar({}), "[█░░░│░░░░░ 14%] 27k/200k 53k left");
+	assert.equal(bar({}), "[█░░░│░░░░░ 14%] 27k/200k 53k to compaction");
 	assert.equal(bar({ tokens: 120_000, word: "compacting" }), "[████│█░░░░ 60%] 120k/200k compacting 3s");
 	assert.equal(bar({ word: "off", estimated: true }), "[█░░░░░░░░░ 14%] ~27k/200k off");
-	assert.equal(bar({ tokens: 900, window: 1_048_576, trigger: 400_000 }), "[█░░░│░░░░░ <1%] 900/1M 399k left");
+	assert.equal(bar({ tokens: 900, window: 1_048_576, trigger: 400_000 }), "[█░░░│░░░░░ <1%] 900/1M 399k to compaction");
 });
 
 test("in a narrow terminal the cells go first, and numbers and state last", () => {
 	assert.deepEqual(
 		[50, 36, 24, 16, 5].map((columns) => bar({ word: "ready" }, columns)),
 		[
-			"[█░░│░░░ 14%] 27k/200k 53k left ready",
-			"[14%] 27k/200k 53k left ready",
+			"[█░░│░░░ 14%] 27k/200k 53k to compaction ready",
+			"[14%] 27k/200k 53k to compaction ready",
 			"[14%] 27k/200k ready",
 			"27k/200k ready",
 			"27k/200k ready",

@@ -2,11 +2,11 @@
 import { contentText, type ImageContent } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { imagesOf, toolCallsOf } from "../../messages.ts";
-import { compactionOf } from "../../stored.ts";
 import { plural } from "../../text.ts";
 import { pathsOf } from "../carried/file-trail.ts";
 import { callsIn, changesIn, cutIndex, type PastMessage, pastMessages, plainText } from "../history.ts";
 import { withoutSections } from "../sections.ts";
+import { standingSummaries } from "../standing.ts";
 import { RECALL_TOOL } from "./activation.ts";
 
 export interface Document {
@@ -48,7 +48,7 @@ function describe({ message, isFromExtension }: PastMessage): Pick<Document, "so
 
 /** Oldest first. */
 export function compactedDocuments(branch: SessionEntry[]): Document[] {
-	const compactions = branch.flatMap((entry) => compactionOf(entry) ?? []);
+	const compactions = standingSummaries(branch);
 	const inForce = compactions.at(-1);
 	if (!inForce) return [];
 	const past = pastMessages(branch.slice(0, cutIndex(branch, inForce.firstKeptEntryId)), changesIn(branch));

@@ -65,8 +65,3 @@ export function recalledForModel({ headline, excerpts }: Recalled): string {
 	});
 	return [headline, ...blocks].join("\n\n");
 }
-
-export function recalledForUser({ headline, excerpts }: Recalled): string {
-	const blocks = excerpts.map(({ id, source, offset, text }) => `${source} (${id}, offset ${offset})\n${text.trim()}`);
-	return [headline, ...blocks].join("\n\n");
-}

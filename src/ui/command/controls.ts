@@ -1,16 +1,23 @@
+import type { Event } from "../../compaction/state.ts";
 import type { Status } from "../../compaction/status.ts";
 import type { Pinboard } from "../../memory/pinboard.ts";
 import type { Host } from "../../pi/host.ts";
-import type { Settings } from "../../settings/schema.ts";
+import type { RawSettings } from "../../pi/settings.ts";
+import type { Choices } from "../../settings/overrides.ts";
 
 /** What the command may see of a session, and do to it. */
 export interface Controls {
 	host: Host;
 	pinboard: Pinboard;
-	status(): Status;
+	readonly chosen: Choices;
+	/** With `trial`, as it would be after that choice. */
+	status(trial?: Choices): Status;
 	/** Repaints the bar. */
 	show(): void;
 	/** Sets these for the session. */
-	choose(values: Partial<Settings>): Promise<void>;
+	choose(choices: Choices): Promise<void>;
+	noteSaved(files: RawSettings): void;
 	compactNow(instructions: string): Promise<void>;
+	/** Takes an edit or an undo. */
+	revise(event: Event): Promise<void>;
 }

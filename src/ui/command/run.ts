@@ -1,32 +1,17 @@
-import { recall, recalledForUser } from "../../memory/recall/recall.ts";
-import { COMMAND, OFF, ON, readOverrides } from "../../settings/overrides.ts";
-import { MOST_INSTRUCTION_CHARS, type Settings } from "../../settings/schema.ts";
-import { errorText, formatTokens, oneLine, plural } from "../../text.ts";
+import { nearestKey } from "../../settings/names.ts";
+import { COMMAND, readOverrides } from "../../settings/overrides.ts";
+import { MOST_INSTRUCTION_CHARS } from "../../settings/schema.ts";
+import { oneLine, plural } from "../../text.ts";
 import { showStatus } from "../report/show.ts";
+import { saveChoices } from "../settings/save.ts";
 import type { Controls } from "./controls.ts";
 import { listPins, pin, unpin } from "./pins.ts";
-import { USAGE } from "./usage.ts";
+import { recallForUser } from "./recall.ts";
+import { choose, openSettings, reset, toggle } from "./settings.ts";
+import { editSummary, showSummary, undoCompaction } from "./summary.ts";
+import { takesOperand, USAGE, WORDS } from "./usage.ts";
 
-const SOURCE = `/${COMMAND}`;
-
-async function choose(controls: Controls, values: Partial<Settings>): Promise<void> {
-	await controls.choose(values);
-	const { limits, whyOff, size } = controls.status();
-	const at = size.window > 0 ? `, at ${formatTokens(limits.trigger)}` : "";
-	const moved = size.window > 0 && limits.decidedBy !== SOURCE ? `: ${limits.decidedBy}` : "";
-	controls.host.notices.answer(
-		whyOff ? "Auto-compact is off for this session." : `Auto-compact is on for this session${at}${moved}.`,
-	);
-}
-
-function recallForUser({ host: { ctx, notices } }: Controls, query: string): void {
-	try {
-		if (!query) throw new Error(`Say what to look for: ${SOURCE} recall <words>`);
-		notices.answer(recalledForUser(recall(ctx.sessionManager.getBranch(), { query })));
-	} catch (error) {
-		notices.warn(errorText(error));
-	}
-}
+type Action = (controls: Controls, rest: string) => void | Promise<void>;
 
 async function compactNow(controls: Controls, instructions: string): Promise<void> {
 	if (instructions.length <= MOST_INSTRUCTION_CHARS) return controls.compactNow(instructions);
@@ -34,20 +19,34 @@ async function compactNow(controls: Controls, instructions: string): Promise<voi
 	controls.host.notices.warn(`Nothing was compacted. ${limit}`);
 }
 
+const ACTIONS = new Map<string, Action>([
+	["", toggle],
+	["status", showStatus],
+	["summary", showSummary],
+	["edit", editSummary],
+	["undo", undoCompaction],
+	["now", compactNow],
+	["settings", openSettings],
+	["save", saveChoices],
+	["reset", reset],
+	["pin", (controls, text) => (text.toLowerCase() === "list" ? listPins(controls) : pin(controls, text))],
+	["pins", listPins],
+	["unpin", unpin],
+	["recall", recallForUser],
+	["help", ({ host }) => host.notices.answer(USAGE)],
+]);
+
+function adviceOn(word: string): string {
+	if (/^[-+.,]?\d/.test(word)) return "A trigger is a share such as 60%, or at least 1,000 tokens such as 120k.";
+	return `Did you mean /${COMMAND} ${nearestKey(word, WORDS)}? /${COMMAND} help lists them all.`;
+}
+
 export async function runCommand(controls: Controls, args: string): Promise<void> {
 	const line = args.trim();
 	const [typed = ""] = line.split(/\s/, 1);
 	const [word, rest] = [typed.toLowerCase(), line.slice(typed.length).trim()];
-	const overrides = readOverrides(line);
-
-	if (line === "") await choose(controls, controls.status().whyOff ? ON : OFF);
-	else if (overrides) await choose(controls, overrides);
-	else if (word === "now") await compactNow(controls, rest);
-	else if (word === "pin") pin(controls, rest);
-	else if (word === "unpin") unpin(controls, rest);
-	else if (word === "recall") recallForUser(controls, rest);
-	else if (word === "pins" && !rest) listPins(controls);
-	else if (word === "status" && !rest) await showStatus(controls);
-	else if (word === "help") controls.host.notices.answer(USAGE);
-	else controls.host.notices.warn(`"${oneLine(line, 60)}" is not an argument.\n${USAGE}`);
+	const [choices, action] = [readOverrides(line), ACTIONS.get(word)];
+	if (choices) await choose(controls, choices);
+	else if (action && (!rest || takesOperand(word))) await action(controls, rest);
+	else controls.host.notices.warn(`"${oneLine(line, 60)}" is not an argument. ${adviceOn(word)}`);
 }

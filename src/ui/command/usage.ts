@@ -3,6 +3,12 @@ import { COMMAND } from "../../settings/overrides.ts";
 
 const FORMS: readonly [word: string, operand: string, meaning: string][] = [
 	["status", "", "Show what fills the context and what happens next"],
+	["summary", "", "Read the summary, and what it replaced"],
+	["edit", "", "Correct the summary"],
+	["undo", "", "Bring back what the last compaction removed"],
+	["settings", "[name value]", "See and change every setting"],
+	["save", "[project|model]", "Keep this session's choices"],
+	["reset", "", "Drop this session's choices"],
 	["on", "", "Turn automatic compaction on, and end a pause"],
 	["off", "", "Turn it off for this session"],
 	["now", "[instructions]", "Compact without interrupting the task"],
@@ -13,17 +19,28 @@ const FORMS: readonly [word: string, operand: string, meaning: string][] = [
 	["pins", "", "List the pins"],
 	["unpin", "<n>", "Remove a pin"],
 	["recall", "<words>", "Search what compaction removed"],
+	["help", "", "List these"],
 ];
+const SAVE_PLACES: typeof FORMS = [
+	["save project", "", "Keep them for this project"],
+	["save model", "", "Keep them for this model"],
+];
+
+export const WORDS = FORMS.map(([word]) => word).filter((word) => !/^\d/.test(word));
+
+export function takesOperand(word: string): boolean {
+	return word === "help" || FORMS.some(([known, operand]) => known === word && operand);
+}
 
 export const USAGE = [
 	`Usage: /${COMMAND} [argument]. With none, it toggles.`,
-	...FORMS.map(([word, operand, meaning]) => `  ${`${word} ${operand}`.padEnd(19)} ${meaning}`),
+	...FORMS.map(([word, operand, meaning]) => `  ${`${word} ${operand}`.padEnd(21)} ${meaning}`),
 ].join("\n");
 
 /** A word that is typed in full gets no list, so that Enter runs the command instead of picking from it. */
 export function completeArguments(prefix: string): AutocompleteItem[] | null {
 	const typed = prefix.trimStart().toLowerCase();
-	const matches = FORMS.filter(([word]) => word.startsWith(typed));
+	const matches = (/^save ./.test(typed) ? SAVE_PLACES : FORMS).filter(([word]) => word.startsWith(typed));
 	// The numbers are examples: "12" must not become "120k".
 	if (matches.length === 0 || /^\d/.test(typed) || matches.some(([word]) => word === typed)) return null;
 	return matches.map(([word, operand, description]) => ({

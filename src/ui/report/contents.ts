@@ -110,6 +110,16 @@ function describe(message: AgentMessage, calls: ReadonlyMap<string, ToolCall>): 
 	}
 }
 
+export function largestOf(items: readonly Weighed[]): Share[] {
+	const calls = items.flatMap(({ message }) => toolCallsOf(message));
+	const callsById = new Map(calls.map((call) => [call.id, call]));
+	return items
+		.filter((item) => item.tokens > 0)
+		.sort((a, b) => b.tokens - a.tokens)
+		.slice(0, MOST_LARGEST)
+		.map(({ message, tokens }) => ({ label: oneLine(describe(message, callsById), 200), tokens }));
+}
+
 export function contentsOf(items: readonly Weighed[], size: ContextSize): Contents {
 	const estimated = merged([
 		{ kind: "prompt", label: "System prompt", tokens: size.promptTokens },
@@ -122,12 +132,6 @@ export function contentsOf(items: readonly Weighed[], size: ContextSize): Conten
 			1,
 			sum(estimated, (part) => part.tokens),
 		);
-	const calls = items.flatMap(({ message }) => toolCallsOf(message));
-	const callsById = new Map(calls.map((call) => [call.id, call]));
-	const largest = items
-		.filter((item) => item.tokens > 0)
-		.sort((a, b) => b.tokens - a.tokens)
-		.slice(0, MOST_LARGEST)
-		.map(({ message, tokens }) => ({ label: oneLine(describe(message, callsById), 200), tokens: tokens * scale }));
+	const largest = largestOf(items).map(({ label, tokens }) => ({ label, tokens: tokens * scale }));
 	return { parts: scaledTo(withFewTools(estimated), scale), largest };
 }

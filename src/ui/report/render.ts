@@ -98,11 +98,11 @@ function sparkline({ sizes, compactions }: Report, width: number, paint: Paint):
 	return [sparks + (hasCaption ? paint("dim", caption) : ""), ...(marks ? [paint("warning", marks)] : [])];
 }
 
-function pastCompaction({ before, after, route, waitedMs, cost }: PastCompaction, isNarrow: boolean): string {
+function pastCompaction({ before, after, origin, waitedMs, cost }: PastCompaction, isNarrow: boolean): string {
 	const sizes = [formatTokens(before), formatTokens(after)].join(isNarrow ? "→" : " → ");
 	const seconds = waitedMs === undefined ? undefined : `${Number((waitedMs / 1000).toFixed(waitedMs < 9950 ? 1 : 0))}s`;
 	const waited = seconds && (isNarrow ? seconds : `waited ${seconds}`);
-	const fields = [sizes, oneLine(route, 12), waited, cost === undefined ? undefined : formatDollars(cost)];
+	const fields = [sizes, origin && oneLine(origin, 12), waited, cost === undefined ? undefined : formatDollars(cost)];
 	return fields.filter(Boolean).join(isNarrow ? " " : "  ");
 }
 

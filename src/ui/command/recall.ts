@@ -1,0 +1,92 @@
+// The user's search of compacted history: a line or two for each hit, and the whole entry on request.
+import { getSelectListTheme } from "@earendil-works/pi-coding-agent";
+import { type Component, SelectList } from "@earendil-works/pi-tui";
+import { compactedDocuments } from "../../memory/recall/documents.ts";
+import { type Recalled, recall } from "../../memory/recall/recall.ts";
+import type { Host } from "../../pi/host.ts";
+import { errorText, oneLine, slice } from "../../text.ts";
+import { framed, type Page, ScrollPanel, showPage, wrapped } from "../panel.ts";
+import type { Controls } from "./controls.ts";
+
+interface Hit {
+	label: string;
+	/** The text from just before the match on. */
+	glimpse: string;
+	page: Page;
+	lineAt(width: number): number;
+}
+
+const [LEAD_CHARS, GLIMPSE_CHARS] = [30, 150];
+const lastHits = new WeakMap<Controls, Hit[]>();
+
+function hitsOf({ ctx }: Host, { excerpts }: Recalled, query: string): Hit[] {
+	const documents = new Map(compactedDocuments(ctx.sessionManager.getBranch()).map((each) => [each.id, each]));
+	const words = query
+		.toLowerCase()
+		.split(/\s+/)
+		.sort((a, b) => b.length - a.length);
+	return excerpts.map(({ id, source, offset, text }, at) => {
+		const { text: whole = text, file } = documents.get(id) ?? {};
+		const match = words.map((word) => text.toLowerCase().indexOf(word)).find((found) => found >= 0) ?? 0;
+		const lead = text.slice(Math.max(0, match - LEAD_CHARS), match);
+		const wordStart = match - lead.length + (match > LEAD_CHARS ? lead.indexOf(" ") + 1 : 0);
+		const start = Math.max(text.lastIndexOf("\n", match) + 1, wordStart);
+		const label = `${at + 1}. ${source}${file ? `, ${oneLine(file, 60)}` : ""}`;
+		return {
+			label,
+			glimpse: oneLine(slice(text, start), GLIMPSE_CHARS),
+			page: (width, paint) => [paint("accent", label), ...wrapped(whole, width)],
+			lineAt: (width) => wrapped(slice(whole, 0, offset + start), width).length - 2,
+		};
+	});
+}
+
+function browse({ ctx }: Host, headline: string, hits: readonly Hit[]): Promise<void> {
+	return ctx.ui.custom<void>((tui, theme, _keys, done): Component => {
+		const items = hits.map(({ label }, at) => ({ value: String(at), label }));
+		const list = new SelectList(items, hits.length, getSelectListTheme());
+		let opened: ScrollPanel | undefined;
+		const back = (): void => {
+			opened = undefined;
+		};
+		list.onCancel = done;
+		list.onSelect = ({ value }) => {
+			const hit = hits[Number(value)] as Hit;
+			opened = new ScrollPanel(hit.page, tui, theme, back, hit.lineAt);
+		};
+		const rows = (width: number): string[] =>
+			list
+				.render(width)
+				.flatMap((row, at) => [row, theme.fg("muted", `     ${oneLine(hits[at]?.glimpse ?? "", width - 5)}`)]);
+		return {
+			capturesViewportInput: true,
+			render: (width) =>
+				opened?.render(width) ?? framed([headline, ...rows(width)], "Enter opens, Esc closes", width, theme),
+			handleInput(key) {
+				(opened ?? list).handleInput(key);
+				tui.requestRender();
+			},
+			handleMouse: (event) => opened?.handleMouse(event),
+			invalidate: () => opened?.invalidate(),
+		};
+	});
+}
+
+export async function recallForUser(controls: Controls, query: string): Promise<void> {
+	const { host } = controls;
+	const numbered = /^#\d+$/.test(query) && lastHits.get(controls)?.[Number(query.slice(1)) - 1];
+	if (numbered) return showPage(host, numbered.page);
+	if (!query) return host.notices.warn("Say what to look for: /auto-compact recall <words>");
+	let recalled: Recalled;
+	try {
+		recalled = recall(host.ctx.sessionManager.getBranch(), { query });
+	} catch (error) {
+		return host.notices.warn(errorText(error));
+	}
+	const hits = hitsOf(host, recalled, query);
+	lastHits.set(controls, hits);
+	if (hits.length === 0) return host.notices.answer(recalled.headline);
+	if (host.ctx.mode === "tui") return browse(host, recalled.headline, hits);
+	const lines = hits.map(({ label, glimpse }) => `${label}: ${glimpse}`);
+	host.notices.answer([recalled.headline, ...lines, "/auto-compact recall #1 opens the first."].join("\n"));
+}

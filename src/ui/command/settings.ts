@@ -1,0 +1,69 @@
+// The switch, the trigger and every other setting, for this session.
+import { nearestKey, sameKey } from "../../settings/names.ts";
+import { type Choices, COMMAND, namesIn, OFF, ON } from "../../settings/overrides.ts";
+import { FIELDS, NAMES } from "../../settings/schema.ts";
+import { formatTokens, oneLine } from "../../text.ts";
+import { SettingsPanel } from "../settings/panel.ts";
+import { choiceOf, onFile, rowsOf, shownValue } from "../settings/rows.ts";
+import type { Controls } from "./controls.ts";
+
+const SOURCE = `/${COMMAND}`;
+
+function stateOf(controls: Controls): string {
+	const { limits, whyOff, size } = controls.status();
+	const at = size.window > 0 ? `, at ${formatTokens(limits.trigger)}` : "";
+	const moved = size.window > 0 && limits.decidedBy !== SOURCE ? `: ${limits.decidedBy}` : "";
+	return whyOff ? "Auto-compact is off for this session." : `Auto-compact is on for this session${at}${moved}.`;
+}
+
+export async function choose(controls: Controls, choices: Choices): Promise<void> {
+	await controls.choose(choices);
+	controls.host.notices.answer(
+		`${stateOf(controls)}${"threshold" in choices.typed ? ` ${SOURCE} save keeps it.` : ""}`,
+	);
+}
+
+export async function toggle(controls: Controls): Promise<void> {
+	const isOff = Boolean(controls.status().whyOff);
+	await controls.choose(isOff ? ON : OFF);
+	const back = `${SOURCE} ${isOff ? "off turns it off" : "on turns it on"} again`;
+	controls.host.notices.answer(`${stateOf(controls)} ${back}. See also ${SOURCE} status, settings and help.`);
+}
+
+export async function reset(controls: Controls): Promise<void> {
+	// Naming the threshold also takes back a trigger that an undo or a loop has raised.
+	const names = [...namesIn(controls.chosen), "threshold"];
+	await controls.choose({ typed: Object.fromEntries(names.map((name) => [name, undefined])), implied: {} });
+	controls.host.notices.answer(`This session's choices are dropped. ${stateOf(controls)}`);
+}
+
+async function setOne(controls: Controls, key: string, text: string): Promise<void> {
+	const { notices } = controls.host;
+	const name = NAMES.find((known) => sameKey(known, key));
+	if (!name) return notices.warn(`There is no setting "${oneLine(key, 40)}". Did you mean ${nearestKey(key, NAMES)}?`);
+	const choice = choiceOf(name, text);
+	if (!choice)
+		return notices.warn(`${name} is unchanged: expected ${FIELDS[name].expected}, not "${oneLine(text, 40)}".`);
+	if (text) await controls.choose(choice);
+	for (const row of rowsOf(controls, onFile(controls)).filter((each) => each.name === name)) {
+		notices.answer(
+			`${name}: ${shownValue(row)} (${row.origin}). ${text ? `${SOURCE} save keeps it.` : FIELDS[name].help}`,
+		);
+	}
+}
+
+export async function openSettings(controls: Controls, typed: string): Promise<void> {
+	const { ctx, notices } = controls.host;
+	const [key = ""] = typed.split(/[\s=:]/, 1);
+	if (typed) return setOne(controls, key, typed.slice(key.length).trim().replace(/^[=:]/, "").trim());
+	if (ctx.mode === "tui")
+		return ctx.ui.custom<void>((tui, theme, _keys, done) => new SettingsPanel(controls, tui, theme, done));
+	const rows = rowsOf(controls, onFile(controls)).map(
+		(row) => `${row.name}: ${shownValue(row)} (${row.origin})\n  ${FIELDS[row.name].help}`,
+	);
+	notices.answer(
+		[...rows, `${SOURCE} settings <name> <value> changes one for this session, and ${SOURCE} save keeps it.`].join(
+			"\n",
+		),
+	);
+}

@@ -1,0 +1,72 @@
+// Reading, correcting and undoing a summary.
+import { editEvent, newestText, undoEvent } from "../../compaction/revision.ts";
+import { withoutSections } from "../../memory/sections.ts";
+import { errorText, formatTokens, printable } from "../../text.ts";
+import { showPage } from "../panel.ts";
+import { summaryPage } from "../summary-page.ts";
+import type { Controls } from "./controls.ts";
+
+const NO_SUMMARY_YET = "No summary is in force or ready. /auto-compact now writes one.";
+
+export async function showSummary(controls: Controls): Promise<void> {
+	const { host } = controls;
+	const page = summaryPage(host.ctx.sessionManager.getBranch(), controls.status());
+	if (page) await showPage(host, page);
+	else host.notices.answer(NO_SUMMARY_YET);
+}
+
+/** The newer summary, with the lines that the user added to the older. */
+function carriedOver(newer: string, older: string, typed: string): string {
+	const known = new Set(older.split("\n"));
+	const added = typed.split("\n").filter((line) => !known.has(line));
+	return added.length > 0 ? `${newer}\n\n## Corrections\n${added.join("\n")}` : newer;
+}
+
+/** The run goes on behind the dialog. Whatever stands in the way then opens it again, so that no typing is lost. */
+export async function editSummary(controls: Controls): Promise<void> {
+	const { host } = controls;
+	const { notices, lifetime } = host;
+	let original = newestText(host, controls.status());
+	if (original === undefined) return notices.answer(NO_SUMMARY_YET);
+	if (!host.ctx.hasUI) return notices.warn("Editing needs Pi's editor dialog, which this mode lacks.");
+	const isReady = controls.status().job.kind === "ready";
+	let [title, draft] = [isReady ? "Correct the new summary. It then takes effect" : "Correct the summary", original];
+	for (;;) {
+		const typed = await host.ctx.ui.editor(title, printable(draft));
+		if (lifetime.isOver) return;
+		const text = withoutSections(printable(typed ?? original));
+		if (text === withoutSections(printable(original))) return notices.answer("The summary is unchanged.");
+		if (!text) return notices.warn("The summary is unchanged: it cannot be empty. /auto-compact undo takes it back.");
+		const newest = newestText(host, controls.status());
+		if (newest === undefined) return notices.warn(`That summary has been dropped. Your text was:\n${text}`);
+		if (newest !== original) {
+			title = "A newer summary came meanwhile. Your new lines are at its end";
+			[draft, original] = [carriedOver(newest, original, text), newest];
+			continue;
+		}
+		try {
+			await controls.revise(editEvent(host, controls.status(), text));
+			return notices.answer("The corrected summary is in force from the next request.");
+		} catch (error) {
+			const cause = errorText(error);
+			if (title === cause && text === draft) return notices.warn(`The summary is unchanged. ${cause}`);
+			[title, draft] = [cause, text];
+		}
+	}
+}
+
+export async function undoCompaction(controls: Controls): Promise<void> {
+	const { notices } = controls.host;
+	const before = controls.status();
+	try {
+		await controls.revise(undoEvent(controls.host, before));
+	} catch (error) {
+		return notices.warn(`Nothing was undone. ${errorText(error)}`);
+	}
+	const { size, limits, whyOff } = controls.status();
+	const move = limits.trigger === before.limits.trigger ? "stays at" : "moves to";
+	const trigger = whyOff ? "" : ` The trigger ${move} ${formatTokens(limits.trigger)} for this session.`;
+	notices.answer(
+		`Undone: the context goes from ${formatTokens(before.size.tokens)} to ~${formatTokens(size.tokens)}.${trigger}`,
+	);
+}

@@ -1,0 +1,100 @@
+// What the panels share: their frame, and scrolling.
+import type { Theme } from "@earendil-works/pi-coding-agent";
+import {
+	type Component,
+	matchesKey,
+	ScrollView,
+	type TUI,
+	type TuiMouseEvent,
+	type TuiMouseEventResult,
+	truncateToWidth,
+	wrapTextWithAnsi,
+} from "@earendil-works/pi-tui";
+import type { Host } from "../pi/host.ts";
+import { printable } from "../text.ts";
+import { type Paint, PLAIN } from "./bar.ts";
+
+/** Lines for a width. Without a theme they are plain text. */
+export type Page = (width: number, paint: Paint, theme?: Theme) => readonly string[];
+
+/** Two borders, Pi's footer below, and a glimpse of the run above. */
+const ROWS_AROUND = 9;
+const PLAIN_COLUMNS = 80;
+const CLOSING_KEYS = ["escape", "enter", "q", "ctrl+c"] as const;
+
+export function paintWith(theme: Theme): Paint {
+	return (color, text) => theme.fg(color, text);
+}
+
+export function rowsIn(tui: TUI): number {
+	return Math.max(3, tui.terminal.rows - ROWS_AROUND);
+}
+
+/** Pi ends with an error on a line that is too wide. */
+export function framed(lines: readonly string[], keys: string, width: number, theme: Theme): string[] {
+	const border = (text: string): string => theme.fg("dim", text.padEnd(width, "─"));
+	return [border(""), ...lines, border(keys && `─ ${keys} `)].map((line) => truncateToWidth(line, width, ""));
+}
+
+/** A page in place of the editor. Pi lays a `ScrollView` out only in its own layout, so here it is told its size. */
+export class ScrollPanel implements Component {
+	/** Without this, the page keys would scroll the chat. */
+	readonly capturesViewportInput = true;
+	private readonly view: ScrollView;
+	private readonly tui: TUI;
+	private readonly theme: Theme;
+	private readonly close: () => void;
+	private laidOut: { width: number; lines: readonly string[] } | undefined;
+	private startAt: ((width: number) => number) | undefined;
+
+	/** `startAt` gives the first line to show. */
+	constructor(page: Page, tui: TUI, theme: Theme, close: () => void, startAt?: (width: number) => number) {
+		[this.tui, this.theme, this.close, this.startAt] = [tui, theme, close, startAt];
+		const render = (width: number): readonly string[] => {
+			if (this.laidOut?.width !== width) this.laidOut = { width, lines: page(width, paintWith(theme), theme) };
+			return this.laidOut.lines;
+		};
+		this.view = new ScrollView({ render, invalidate: () => this.invalidate() });
+	}
+
+	render(width: number): string[] {
+		const { view } = this;
+		const [lines, rows] = [view.render(width), rowsIn(this.tui)];
+		view.updateLayout(lines.length, rows, () => this.tui.requestRender());
+		if (this.startAt) view.scrollTo(this.startAt(width));
+		this.startAt = undefined;
+		const end = view.scrollTop + rows;
+		const keys = lines.length > rows ? `${end}/${lines.length} ↑↓ PgUp PgDn, Esc closes` : "Esc closes";
+		return framed(lines.slice(view.scrollTop, end), keys, width, this.theme);
+	}
+
+	handleInput(key: string): void {
+		const page = this.view.viewportHeight - 1;
+		const moves = { up: -1, down: 1, pageUp: -page, pageDown: page, space: page, home: -1e9, end: 1e9 };
+		for (const name of Object.keys(moves) as (keyof typeof moves)[]) {
+			if (matchesKey(key, name)) this.view.scrollBy(moves[name]);
+		}
+		if (CLOSING_KEYS.some((name) => matchesKey(key, name))) this.close();
+	}
+
+	handleMouse({ wheelDelta }: TuiMouseEvent): TuiMouseEventResult | undefined {
+		if (!wheelDelta) return undefined;
+		this.view.scrollBy(wheelDelta);
+		return { handled: true };
+	}
+
+	invalidate(): void {
+		this.laidOut = undefined;
+	}
+}
+
+/** In a panel in the TUI, and as one plain notice elsewhere. Neither reaches the session or the model. */
+export async function showPage({ ctx, notices }: Host, page: Page): Promise<void> {
+	if (ctx.mode !== "tui") notices.answer(page(PLAIN_COLUMNS, PLAIN).join("\n"));
+	else await ctx.ui.custom<void>((tui, theme, _keys, done) => new ScrollPanel(page, tui, theme, done));
+}
+
+/** Tabs have no fixed width on a terminal. */
+export function wrapped(text: string, width: number): string[] {
+	return wrapTextWithAnsi(printable(text).replaceAll("\t", "   "), Math.max(1, width));
+}

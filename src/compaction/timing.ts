@@ -5,14 +5,14 @@ import type { Mode, Settings } from "../settings/schema.ts";
 
 /** Turns are often faster or larger than the mean. More would cost: what grows after the start is kept and paid for. */
 const SAFETY_FACTOR = 1.5;
-/** As a share of the trigger. */
-export const MOST_HEAD_START = 1 / 4;
+/** As shares of the trigger. */
+export const [USUAL_HEAD_START, MOST_HEAD_START] = [1 / 8, 1 / 4];
 const MOST_BACK_OFF_TURNS = 16;
 
 /** How far ahead of the trigger a summary starts. */
 export function headStart(trigger: number, pace: Pace): number {
 	const { summaryMs } = pace;
-	if (summaryMs === undefined) return trigger / 8;
+	if (summaryMs === undefined) return trigger * USUAL_HEAD_START;
 	// One turn more, because a summary starts only at a boundary.
 	const turns = 1 + summaryMs / (pace.msPerTurn.value ?? summaryMs);
 	return Math.min(trigger * MOST_HEAD_START, SAFETY_FACTOR * turns * (pace.tokensPerTurn.value ?? 0));

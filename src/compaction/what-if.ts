@@ -7,6 +7,7 @@ import { charsOf, promptTokens } from "../messages.ts";
 import { cacheLifeMs } from "../providers/cache-life.ts";
 import { compactionRecordOf, revisionOf } from "../stored.ts";
 import { sum } from "../values.ts";
+import { USUAL_HEAD_START } from "./timing.ts";
 
 export interface Bill {
 	dollars: number;
@@ -59,7 +60,7 @@ export function workOn(branch: readonly SessionEntry[], modelOf: (reply: Assista
 	const { rereading, cacheUse } = tracker;
 	const turns: Turn[] = [];
 	const summaries: Work["summary"][] = [];
-	let [growth, transcript, lastPrompt, isCompacted] = [0, 0, 0, false];
+	let [growth, transcript, lastPrompt, sentAt, isCompacted] = [0, 0, 0, 0, false];
 	for (const entry of branch) {
 		const [before, reread, { compaction }, { readAt }] = [
 			tracker.tokens,
@@ -71,6 +72,7 @@ export function workOn(branch: readonly SessionEntry[], modelOf: (reply: Assista
 		const [message, last] = [entry.type === "message" ? entry.message : undefined, turns.at(-1)];
 		if (last && entry.type === "usage" && entry.kind === "cache_warm") {
 			turns.push({ ...last, growth: 0, transcript: 0, usage: entry.usage, isCold: false });
+			sentAt = Date.parse(entry.timestamp);
 		}
 		if (tracker.context.compaction !== compaction) {
 			const written = tracker.context.compaction?.usage?.output || TYPICAL.written;
@@ -81,9 +83,9 @@ export function workOn(branch: readonly SessionEntry[], modelOf: (reply: Assista
 		} else if (message?.role === "assistant" && message === tracker.lastReply && promptTokens(message.usage) > 0) {
 			const { usage, timestamp } = message;
 			const [model, prompt] = [modelOf(message), promptTokens(usage)];
-			const isLate = timestamp - readAt > cacheLifeMs(model, cacheUse.isLong ? "long" : "short");
-			// A compaction misses the cache anyway, so there the clock has to tell.
-			const isCold = isCompacted ? isLate || !cacheUse.isUsed : usage.cacheRead < lastPrompt / 2;
+			const isLate = timestamp - sentAt > cacheLifeMs(model, cacheUse.isLong ? "long" : "short");
+			// A compaction misses the cache anyway, and a summary request renews it, so there the clock has to tell.
+			const isCold = isCompacted || readAt > sentAt ? isLate || !cacheUse.isUsed : usage.cacheRead < lastPrompt / 2;
 			if (!isCompacted) growth += prompt - before;
 			if (rereading.total.turns === reread.turns || isCold) {
 				turns.push({ model, growth, transcript, usage, isCold });
@@ -91,7 +93,7 @@ export function workOn(branch: readonly SessionEntry[], modelOf: (reply: Assista
 			}
 			growth += tracker.tokens - prompt;
 			transcript += usage.output;
-			[lastPrompt, isCompacted] = [prompt, false];
+			[lastPrompt, sentAt, isCompacted] = [prompt, timestamp, false];
 		} else if (rereading.total.tokens === reread.tokens) {
 			const share = message?.role === "toolResult" ? Math.min(1, TRANSCRIPT_RESULT_CHARS / charsOf(message)) : 1;
 			growth += tracker.tokens - before;
@@ -126,14 +128,18 @@ export function billWith({ turns, fixedTokens, reread, summary }: Work, policy: 
 		bill.dollars += calculateCost(model, { ...whole, cost: { ...usage.cost } }).total;
 		bill.tokens += promptTokens(whole) + whole.output;
 	};
-	let [size, cached, transcript] = [0, 0, 0];
+	// What is carried has a budget that goes by the trigger, and seldom fills half of it.
+	const carried = policy.isPi ? 0 : Math.min(summary.carried, policy.trigger / 8);
+	let [size, cached, transcript, unseen] = [0, 0, 0, 0];
 	for (const turn of turns) {
 		const { usage, isCold } = turn;
 		size = Math.max(0, size + turn.growth);
 		transcript += turn.transcript;
-		const left =
-			fixedTokens + summary.written + (policy.isPi ? 0 : summary.carried) + Math.max(policy.keepTokens, turn.growth);
-		const isDue = size >= policy.trigger || (isCold && size >= policy.afterBreak);
+		// What a background summary has not seen stays, and once it is written a cold cache brings it in.
+		const isWritten = !policy.isPi && size - turn.growth >= policy.trigger * (1 - USUAL_HEAD_START);
+		unseen = turn.growth + (isWritten ? unseen : 0);
+		const left = fixedTokens + summary.written + carried + Math.max(policy.keepTokens, unseen);
+		const isDue = size >= policy.trigger || (isCold && (isWritten || size >= policy.afterBreak));
 		const hasCache = usage.cacheRead + usage.cacheWrite > 0;
 		if (isDue && left < size) {
 			const request = policy.isPi || !hasCache ? { input: transcript * (1 - left / size) } : { cacheRead: cached };

@@ -367,3 +367,10 @@ test("behind a damaged line, what a summary carried is inherited, once, through 
 		exchange(branch, `Round ${round}.`, "");
 	}
 });
+
+test("a word that ends a sentence is no exact term", () => {
+	const branch = new Branch();
+	branch.user("Go.");
+	branch.tool("bash", { command: "make" }, "Starting services... see build_7.log instead. Warning: late");
+	assert.deepEqual(carriedInRun(branch, 80_000).texts("exact-terms"), ["build_7.log"]);
+});

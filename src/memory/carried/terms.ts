@@ -23,16 +23,21 @@ export function termsOf(text: string): string[] {
 	return runs.filter((run) => run.length >= SHORTEST && run.length <= LONGEST && IS_EXACT.test(run));
 }
 
+/** In prose a word with a full stop or a colon is only a word. */
+function termsInProse(text: string): string[] {
+	return termsOf(text).filter((term) => !/^[A-Za-z][a-z]*[.:]+$/.test(term));
+}
+
 /** The terms of a message, with what a mention of each counts. */
 function mentionsIn({ message }: PastMessage): [terms: string[], weight: number][] {
 	if (message.role === "toolResult") {
 		// Output is full of timings and sizes that nobody asks for again.
-		const names = termsOf(contentText(message.content)).filter((term) => /[a-z]{3}/i.test(term));
+		const names = termsInProse(contentText(message.content)).filter((term) => /[a-z]{3}/i.test(term));
 		return message.toolName === RECALL_TOOL ? [] : [[names, WEIGHTS.seen]];
 	}
-	if (message.role !== "assistant") return [[termsOf(textsOf(message).join("\n")), WEIGHTS.said]];
+	if (message.role !== "assistant") return [[termsInProse(textsOf(message).join("\n")), WEIGHTS.said]];
 	const used = toolCallsOf(message).map((call) => termsOf(plainText(Object.values(call.arguments ?? {}))));
-	const said = termsOf(contentText(message.content));
+	const said = termsInProse(contentText(message.content));
 	return [[said, WEIGHTS.said], ...used.map((terms): [string[], number] => [terms, WEIGHTS.used])];
 }
 

@@ -10,8 +10,8 @@ import { openSdkSession } from "../dev/sdk.ts";
 import workTool from "../dev/work-tool.ts";
 import { recall } from "../src/memory/recall/recall.ts";
 import { longSession } from "./long-session.ts";
-import { Probe } from "./probe.ts";
 import { median, table } from "./stats.ts";
+import { Stopwatch } from "./stopwatch.ts";
 
 let nextCalls: () => Call[] = () => [];
 const model = await ScriptedModel.start(
@@ -35,14 +35,14 @@ async function work(session: AgentSession, prompt: string, turns: number, calls:
 	await session.prompt(prompt);
 }
 
-async function turnTimes(entries: number, probe?: Probe): Promise<{ whole: number; handlers: number }> {
+async function turnTimes(entries: number, stopwatch?: Stopwatch): Promise<{ whole: number; handlers: number }> {
 	const session = await open(
-		probe ? [probe.factory] : [],
+		stopwatch ? [stopwatch.factory] : [],
 		longSession(sandbox.cwd, entries, (turn) => filler(400, turn)),
 	);
 	const marks: { whole: number; handlers: number }[] = [];
 	await work(session, "go", 60, () => {
-		marks.push({ whole: performance.now(), handlers: probe?.handlerMs ?? 0 });
+		marks.push({ whole: performance.now(), handlers: stopwatch?.handlerMs ?? 0 });
 		return [{ name: "work", args: { chars: 400 } }];
 	});
 	session.dispose();
@@ -52,13 +52,13 @@ async function turnTimes(entries: number, probe?: Probe): Promise<{ whole: numbe
 }
 
 async function turns(): Promise<string[][]> {
-	await turnTimes(1000, new Probe());
+	await turnTimes(1000, new Stopwatch());
 	const rows = [["Entries", "In our handlers", "Whole turn, plain Pi", "Whole turn, with us", "Ratio"]];
 	for (const entries of [1000, 10_000, 100_000]) {
 		// Alternating, so that the machine's moods hit both sides alike.
 		const rounds: { plain: number; whole: number; handlers: number }[] = [];
 		for (let round = 0; round < 5; round++) {
-			rounds.push({ plain: (await turnTimes(entries)).whole, ...(await turnTimes(entries, new Probe())) });
+			rounds.push({ plain: (await turnTimes(entries)).whole, ...(await turnTimes(entries, new Stopwatch())) });
 		}
 		const of = (clock: "plain" | "whole" | "handlers"): number => median(rounds.map((round) => round[clock]));
 		const ratio = (of("whole") / of("plain")).toFixed(2);
@@ -120,8 +120,8 @@ async function heapBytes(): Promise<number> {
 
 /** Every prompt and every path is new, so the carried sections have every reason to grow. */
 async function soakFor(length: number): Promise<string[]> {
-	const probe = new Probe();
-	const session = await open([probe.factory]);
+	const stopwatch = new Stopwatch();
+	const session = await open([stopwatch.factory]);
 	let files = 0;
 	for (let done = 0; done < length; done += 5) {
 		await work(session, filler(400, done), 5, () => [
@@ -130,7 +130,7 @@ async function soakFor(length: number): Promise<string[]> {
 		]);
 	}
 	const before = await heapBytes();
-	probe.shutDown?.();
+	stopwatch.shutDown?.();
 	const held = before - (await heapBytes());
 	const compactions = session.sessionManager.getBranch().filter((entry) => entry.type === "compaction");
 	session.dispose();

@@ -4,7 +4,7 @@ import earlyCompact from "../src/index.ts";
 type Handler = (...args: unknown[]) => unknown;
 
 /** The extension, with a stopwatch on every handler. */
-export class Probe {
+export class Stopwatch {
 	handlerMs = 0;
 	/** Ends the extension's session while Pi's lives on, which frees exactly what the extension held. */
 	shutDown: Handler | undefined;

@@ -1,6 +1,6 @@
 // Runs Node with the given arguments, after installing what a fresh clone lacks.
 // Plain JavaScript, because it has to start on a Node too old for Pi.
-import { spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { existsSync, lstatSync, statSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -52,4 +52,7 @@ function installPackages(env) {
 const node = suitableNode();
 const env = { ...process.env, PATH: `${dirname(node)}${delimiter}${process.env.PATH}` };
 installPackages(env);
-process.exit(spawnSync(node, process.argv.slice(2), { cwd: root, env, stdio: "inherit" }).status ?? 1);
+const child = spawn(node, process.argv.slice(2), { cwd: root, env, stdio: "inherit" });
+// The program decides how an interruption ends, and may have something to print first.
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => child.kill(signal));
+child.on("exit", (code) => process.exit(code ?? 1));

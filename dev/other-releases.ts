@@ -6,8 +6,8 @@ import { OLDEST_PI } from "../src/pi/version.ts";
 import { piCli, ROOT } from "./sandbox.ts";
 
 const TOO_OLD_PI = "0.85.1";
-/** It runs Pi in its own process, which is always the release in `devDependencies`. */
-const IN_PROCESS = "interleavings.test.js";
+/** These run Pi in their own process, which is always the release in `devDependencies`. */
+const IN_PROCESS = ["interleavings.test.js", "probe.test.js"];
 
 function install(version: string): string {
 	const prefix = join(ROOT, ".cache", `pi-${version}`);
@@ -28,7 +28,7 @@ const env = {
 	TOO_OLD_PI_CLI: install(TOO_OLD_PI),
 };
 const files = readdirSync(join(ROOT, "test/e2e"))
-	.filter((name) => name.endsWith(".test.js") && name !== IN_PROCESS)
+	.filter((name) => name.endsWith(".test.js") && !IN_PROCESS.includes(name))
 	.map((name) => join("test/e2e", name));
 const args = ["--test", "--test-concurrency=2", "--test-timeout=300000", ...files];
 process.exit(spawnSync(process.execPath, args, { cwd: ROOT, env, stdio: "inherit" }).status ?? 1);

@@ -11,7 +11,7 @@ import { PI_CLI, ROOT, Sandbox } from "./sandbox.ts";
 const FILES = 26;
 const PROMPT = "Read every module, and never change the public API.";
 const CLOSING =
-	"All modules read. Try `/auto-compact status` or `/auto-compact recall module_3`, or send any prompt for another round. Ctrl+D quits.";
+	"All modules read. Try `/auto-compact status`, `summary`, `undo` or `settings`, or send any prompt for another round. Ctrl+D quits.";
 const isTerminal = Boolean(process.stdin.isTTY && process.stdout.isTTY);
 const turnMs = isTerminal ? 550 : 120;
 

@@ -83,7 +83,7 @@ export class ContextTracker {
 	recallRemovals = 0;
 	damage: "line" | "record" | undefined;
 	private isEmpty = true;
-	/** When the user last edited or undid a summary. */
+	/** When the user edited or undid a summary, if no reply has come since. */
 	private revisedAt = 0;
 	private readonly reasoning = new Reasoning();
 	private anchor: Anchor | undefined;
@@ -194,7 +194,9 @@ export class ContextTracker {
 		const [input, model] = [promptTokens(reply.usage), modelOfReply(reply)];
 		this.reasoning.select(model);
 		// A request that was out when the user revised the summary says nothing of the context since.
-		if (input > 0 && reply.timestamp >= this.revisedAt) {
+		const isOutdated = reply.timestamp < this.revisedAt;
+		this.revisedAt = 0;
+		if (input > 0 && !isOutdated) {
 			const { output } = reply.usage;
 			if (!this.fixed.isMeasured) this.measureFirst(input);
 			else if (!this.anchor) this.measureCompacted(input);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { count, stage, work } from "./support.js";
 
-/** One real session per format version, holding every kind of stored data. Never edit one; add the next. */
+/** Real sessions of each format version, which between them hold every kind of data. Never edit one; add the next. */
 for (const version of [1, 2]) {
 	test(`a session in format ${version} opens whole, and compacts on`, async (t) => {
 		const { open, model, sandbox } = await stage(t, { settings: { mode: "blocking" } });
@@ -34,3 +34,24 @@ for (const version of [1, 2]) {
 		);
 	});
 }
+
+test("a session in format 2 with a dialog, a lesson, an undo, an edit and a summary that is ready opens whole", async (t) => {
+	const { open, model, sandbox } = await stage(t, { settings: { mode: "blocking", maxTokens: 8000 } });
+	const stored = readFileSync(join(import.meta.dirname, "../fixtures/format-2-revised.jsonl"), "utf8");
+	const pi = open([
+		"--session",
+		sandbox.write("session.jsonl", stored.replace('"/project"', JSON.stringify(sandbox.cwd))),
+	]);
+	assert.match(
+		await pi.command("/auto-compact summary"),
+		/not in force yet[\s\S]*The summary in force[\s\S]*The port is 7001/,
+	);
+	assert.match(await pi.command("/auto-compact status"), /by \/auto-compact undo/);
+	assert.match(await pi.command("/auto-compact now"), /already in hand/);
+	await pi.prompt("say hi");
+	assert.deepEqual([model.requests.length, count(model.requests[0].text, "Scripted summary 6")], [1, 1]);
+	await pi.prompt(work(22));
+	const { text } = model.agentRequests.at(-1);
+	assert.deepEqual([count(text, "never SQLite"), count(text, "hunter2"), pi.warnings], [1, 0, []]);
+	assert.deepEqual([...new Set(model.summaryRequests.map(({ kind }) => kind))], ["transcript"]);
+});

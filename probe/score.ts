@@ -37,12 +37,12 @@ function saidIn(reply: AssistantMessage | undefined, withCalls: boolean): string
 	return [contentText(reply.content), ...calls].join("\n").trim();
 }
 
-/** Pi takes any text that is complete. */
-function whyRejected({ reply, isRepeat }: Exchange, setUp: SetUp): string | undefined {
+/** Pi takes any text that is complete. The extension follows a repeat that it rejects with a transcript. */
+function whyRejected({ reply, isRepeat }: Exchange, next: Exchange | undefined, setUp: SetUp): string | undefined {
 	try {
 		const text = textOf(reply);
 		if (setUp === "extension") checkedSummary(text, !isRepeat);
-		return undefined;
+		return isRepeat && next?.purpose === "summary" ? "the model copied the last summary" : undefined;
 	} catch (error) {
 		return errorText(error);
 	}
@@ -66,7 +66,10 @@ export function score(setUp: SetUp, { exchanges, entries, answers: replies }: Pl
 		routes: entries.flatMap((entry) => (entry.type === "compaction" ? (compactionRecordOf(entry)?.route ?? "pi") : [])),
 		summaries: exchanges
 			.filter(({ purpose, reply }) => purpose === "summary" && !isBroken(reply))
-			.map((exchange) => ({ text: saidIn(exchange.reply, true), rejected: whyRejected(exchange, setUp) })),
+			.map((exchange) => ({
+				text: saidIn(exchange.reply, true),
+				rejected: whyRejected(exchange, exchanges[exchanges.indexOf(exchange) + 1], setUp),
+			})),
 		recalls: total((reply) => toolCallsOf(reply).filter(({ name }) => name === RECALL_TOOL).length),
 		failedRequests: total((reply) => Number(reply.stopReason === "error")),
 		tokens: {

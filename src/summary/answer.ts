@@ -111,3 +111,11 @@ export function checkedSummary(answer: string, allowProse: boolean): string {
 	const isAccount = body.length >= LEAST_PROSE_CHARS && NARRATION.test(body) && !NEXT_STEP.test(body);
 	return body && (asked >= 2 || isTranslated || (allowProse && isAccount)) ? text : fail("the answer is no summary");
 }
+
+/** A small model may read out the message that holds the last summary, sections and all. Nothing since would be in it. */
+export function rejectCopy(answer: string, previous = ""): void {
+	const lines = answer.split("\n").map((line) => line.trim());
+	const known = new Set(["", ...previous.split("\n").map((line) => line.trim())]);
+	const hasSections = withoutSections(answer) !== answer.trim();
+	if (hasSections && lines.every((line) => known.has(line))) throw new Error("the model copied the last summary");
+}

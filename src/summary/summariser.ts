@@ -7,7 +7,7 @@ import { faultOf } from "../providers/errors.ts";
 import { ruleInvokedBy } from "../providers/rules.ts";
 import { FORMAT_VERSION, LESSON_ENTRY, type Lesson, type Route } from "../stored.ts";
 import { oneLine } from "../text.ts";
-import { checkedSummary, textOf } from "./answer.ts";
+import { checkedSummary, rejectCopy, textOf } from "./answer.ts";
 import { askFromCache, lessonOfUsage, planRepeat, type Repeatable } from "./cached-route.ts";
 import type { SummaryClient } from "./client.ts";
 import { summaryWriter } from "./summary-model.ts";
@@ -73,6 +73,7 @@ const fromCache: Strategy = async (work) => {
 	if (!repeat) return undefined;
 	try {
 		const reply = await askFromCache(client, repeat, model, host.ctx.sessionManager.getSessionId(), focus);
+		rejectCopy(textOf(reply), transcript.previousSummary);
 		const text = checkedSummary(textOf(reply), false);
 		learn(work, lessonOfUsage(repeat, reply));
 		return { text, route: "cached", model: nameOf(model) };

@@ -170,3 +170,17 @@ for (const [summaryModel, problem] of [
 		assert.match(pi.warnings[0], problem);
 	});
 }
+
+test("an answer that reads out the last summary is not taken for a new one", async (t) => {
+	const summary = ({ kind, text }) => kind === "cached" && /<summary>\n([\s\S]*<\/compaction-note>)/.exec(text)?.[1];
+	const { pi, model } = await start(t, {
+		settings: { mode: "blocking" },
+		summary: (request) => (summary(request) ? { text: summary(request) } : undefined),
+	});
+	await pi.prompt(work(30));
+	assert.deepEqual(
+		model.summaryRequests.map(({ kind }) => kind),
+		["cached", "cached", "transcript"],
+	);
+	assert.match(model.agentRequests.at(-1).text, /Scripted summary 3/);
+});

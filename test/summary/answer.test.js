@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { checkedSummary } from "../../src/summary/answer.ts";
+import { checkedSummary, rejectCopy } from "../../src/summary/answer.ts";
 
 test("takes Pi's format, other heading styles, and a summary that mentions a refusal", () => {
 	for (const text of [
@@ -74,4 +74,26 @@ test("strips reasoning and a fence from around a summary, and nothing from withi
 		assert.equal(checkedSummary(`${GOOD}\n${more}`, false), `${GOOD}\n${more}`);
 	}
 	assert.ok(checkedSummary("## 目标\n修复解析器。\n## 进展\n词法分析已完成。", false));
+});
+
+/** Shortened answers of SmolLM2-1.7B-Instruct. */
+const REAL = {
+	headingsFirst:
+		"## Goal\n## Constraints & Preferences\n## Progress\n\n## Goal\nThe goal is to resolve the checkout test flakiness.\n\n## Constraints & Preferences\nThe checkout test is flaky because the dudotun worker starts too late.",
+	placeholders:
+		"# Context Needed to Continue\n- [Key decisions and work completed in these messages]\n\n# Original Request\n[What did the user ask for?]",
+	echo: "## Goal\nThe user wants to fix the checkout test.\n\n## Critical Context\n- None\n</previous-summary>\n\nThe messages above are NEW conversation messages to incorporate into the existing summary provided in <previous-summary> tags.",
+	loop: `## Goal\nThe user wants to fix the checkout test.\n${"## Critical Context\nThe user is working on fixing the checkout test.\n".repeat(14)}`,
+	sections: "\n\n<earlier-user-messages>\n<said>Option 3.</said>\n</earlier-user-messages>",
+};
+
+test("a small model's summary passes, and its placeholders, echoes, loops and copies do not", () => {
+	assert.equal(checkedSummary(REAL.headingsFirst, false), REAL.headingsFirst);
+	assert.throws(() => checkedSummary(REAL.placeholders, true), /empty/);
+	assert.throws(() => checkedSummary(REAL.echo, true), /repeated the request/);
+	assert.throws(() => checkedSummary(REAL.loop, true), /repeating itself/);
+
+	const previous = REAL.headingsFirst + REAL.sections;
+	assert.throws(() => rejectCopy(previous, previous), /copied the last summary/);
+	assert.doesNotThrow(() => rejectCopy(`${REAL.headingsFirst}\nThe payout test passes.${REAL.sections}`, previous));
 });

@@ -1,6 +1,6 @@
 // A fork loads the extension anew, and may start from before the user's choices were made. So they wait in the process.
 import { NAME } from "../stored.ts";
-import { type Choices, NO_CHOICES } from "./overrides.ts";
+import type { Choices } from "./overrides.ts";
 
 const SHELF = Symbol.for(`${NAME}:forks`);
 
@@ -15,8 +15,8 @@ export function leaveForFork(sessionFile: string | undefined, choices: Choices):
 	shelf().set(sessionFile, choices);
 }
 
-export function takeOverInFork(sessionFile: string | undefined): Choices {
-	const choices = shelf().get(sessionFile) ?? NO_CHOICES;
+export function takeOverInFork(sessionFile: string | undefined): Choices | undefined {
+	const choices = shelf().get(sessionFile);
 	shelf().delete(sessionFile);
 	return choices;
 }

@@ -34,7 +34,7 @@ const IN_TIME = { input: 1, cacheRead: 0 };
 /** The headings are Pi's, so that Pi can carry on from our summary and we from Pi's. */
 const INSTRUCTION = `Pause the task. This conversation is about to be shortened, and what you write now will stand in for it. Call no tool, and answer no earlier message.
 
-Write a summary from which you could carry on with nothing else. Whatever you leave out is lost, so copy every name, path, id, number and error message that may matter again, exactly, and say what each one is. Cover all the messages, and the latest most of all. From an earlier summary, bring forward what still holds and correct what has changed; leave out its tagged sections, which are kept separately.
+Write a summary from which you could carry on with nothing else. If the conversation opens with an earlier summary, bring forward all of it that still holds. Give paths, names, commands, numbers and error messages exactly. Be brief. Leave out the tagged sections that follow an earlier summary: they are kept separately.
 
 Use these headings, and write nothing before the first:
 

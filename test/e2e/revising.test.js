@@ -297,3 +297,18 @@ for (const [where, extensions] of Object.entries({
 		assert.ok(hasSummary(model.requests.at(-1)) && model.requests.at(-1).text.includes("Scripted summary 2"));
 	});
 }
+
+test("while Pi is writing a summary, an undo says to wait", async (t) => {
+	const second = gate();
+	const summary = (request) => (request.text.includes("<previous-summary>") ? second() : undefined);
+	const { pi } = await start(t, {
+		settings: { mode: "idle" },
+		piSettings: { compaction: { keepRecentTokens: 3000 } },
+		summary,
+	});
+	await pi.prompt(work(18));
+	await pi.prompt(work(6));
+	await pi.command("/auto-compact now");
+	assert.match(await pi.command("/auto-compact undo"), /Nothing was undone\. Pi is compacting/);
+	second.open();
+});

@@ -48,7 +48,7 @@ function estimates({ entries, job: { window, trigger } }: Played): Measures["est
 	const ours = { trigger, keepTokens: keepAt({ settings: DEFAULTS }, trigger) };
 	return {
 		plain: billWith(work, { ...plain, afterBreak: Infinity, isPi: true }).dollars,
-		atTrigger: billWith(work, { ...ours, afterBreak: Infinity, isPi: false }).dollars,
+		atTrigger: billWith(work, { ...ours, afterBreak: Infinity, isPi: false, isInBackground: true }).dollars,
 	};
 }
 

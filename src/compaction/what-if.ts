@@ -41,6 +41,7 @@ export interface Policy {
 	afterBreak: number;
 	/** Pi writes from a transcript, and carries nothing. */
 	isPi: boolean;
+	isInBackground?: boolean;
 }
 
 const TYPICAL = { rereadTurns: 3, written: 1250, carried: 4000 };
@@ -136,7 +137,7 @@ export function billWith({ turns, fixedTokens, reread, summary }: Work, policy: 
 		size = Math.max(0, size + turn.growth);
 		transcript += turn.transcript;
 		// What a background summary has not seen stays, and once it is written a cold cache brings it in.
-		const isWritten = !policy.isPi && size - turn.growth >= policy.trigger * (1 - USUAL_HEAD_START);
+		const isWritten = policy.isInBackground && size - turn.growth >= policy.trigger * (1 - USUAL_HEAD_START);
 		unseen = turn.growth + (isWritten ? unseen : 0);
 		const left = fixedTokens + summary.written + carried + Math.max(policy.keepTokens, unseen);
 		const isDue = size >= policy.trigger || (isCold && (isWritten || size >= policy.afterBreak));

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cacheLife } from "../../dev/model/dialects.ts";
+import { blankSummary } from "../../dev/model/text.ts";
 import {
 	assertNear,
 	compactions,
@@ -170,7 +171,7 @@ test("the report's estimates for plain Pi and another trigger match what those r
 });
 
 test("the report shows a loss, and speaks in tokens for a free model", async (t) => {
-	const { pi } = await start(t, { settings: { mode: "blocking" } });
+	const { pi } = await start(t, { settings: { mode: "blocking" }, summary: () => ({ text: blankSummary(8000) }) });
 	await pi.prompt(work(15));
 	assert.match(await pi.command("/auto-compact status"), /About \$[\d.]+ more than plain Pi/);
 	const free = await start(t, { models: [{ id: "main", cost: FREE }] });

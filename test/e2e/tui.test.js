@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
 import { TerminalPi } from "../../dev/terminal.ts";
-import { gate, stage, work } from "./support.js";
+import { gate, IS_OLDEST_PI, stage, work } from "./support.js";
 
 const skip = spawnSync("tmux", ["-V"]).status !== 0 && "needs tmux";
 const neighbour = `(pi) => pi.on("session_start", (_event, ctx) => ctx.ui.setStatus("git", "main +2"))`;
@@ -100,7 +100,8 @@ for (const [columns, theme] of [
 		await terminal.shows(/done/);
 		terminal.submit("/auto-compact summary");
 		await terminal.shows(/in force\nGoal\s+Bold aim/);
-		terminal.press("PageDown");
+		// Pi 1.0.3 keeps the page keys for the chat.
+		terminal.press(IS_OLDEST_PI ? "Space" : "PageDown");
 		await terminal.shows(/Removed: 1\d messages/);
 		await leave();
 

@@ -92,7 +92,7 @@ test("at 16k it stays off, says in time how to turn it on, and then finishes 80 
 	assert.match(pi.warnings.join(), /16k window is under minContextWindow.*\/auto-compact on/);
 	assert.match(await pi.command("/auto-compact on"), /is on for this session, at 8k/);
 	await pi.prompt(work(80));
-	assert.deepEqual([await lastAnswer(pi), refused(model), pi.warnings.length], ["done", [], 1]);
+	assert.deepEqual([await lastAnswer(pi), refused(model), pi.warnings.slice(1)], ["done", [], []]);
 	assert.ok(model.requests.every(({ body }) => body.max_completion_tokens >= 1000));
 });
 

@@ -29,7 +29,7 @@ function hitsOf({ ctx }: Host, { excerpts }: Recalled, query: string): Hit[] {
 		const { text: whole = text, file } = documents.get(id) ?? {};
 		const match = words.map((word) => text.toLowerCase().indexOf(word)).find((found) => found >= 0) ?? 0;
 		const lead = text.slice(Math.max(0, match - LEAD_CHARS), match);
-		const wordStart = match - lead.length + (match > LEAD_CHARS ? lead.indexOf(" ") + 1 : 0);
+		const wordStart = match - lead.length + (match > LEAD_CHARS ? lead.search(/\s/) + 1 : 0);
 		const start = Math.max(text.lastIndexOf("\n", match) + 1, wordStart);
 		const label = `${at + 1}. ${source}${file ? `, ${oneLine(file, 60)}` : ""}`;
 		return {

@@ -38,7 +38,13 @@ export function billsOf(branch: readonly SessionEntry[], status: Status, { ctx }
 	const plain = billWith(work, { trigger: piTrigger, keepTokens: keptByPi(status), afterBreak: Infinity, isPi: true });
 	const at = (trigger: number): Bill => {
 		const keepTokens = keepAt({ settings, userPiKeep: piSettings.userKeepRecentTokens }, trigger);
-		return billWith(work, { trigger, keepTokens, afterBreak: limits.afterBreak, isPi: false });
+		return billWith(work, {
+			trigger,
+			keepTokens,
+			afterBreak: limits.afterBreak,
+			isPi: false,
+			isInBackground: status.mode === "background",
+		});
 	};
 
 	const inTokens = isSubscription || work.bill.dollars === 0;

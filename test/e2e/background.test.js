@@ -21,7 +21,7 @@ test("prepares ahead and commits at the trigger, which no request passes", async
 	assert.ok(model.agentRequests.every((request) => request.tokens < 30_000));
 	assert.ok(stored.every(({ details: { earlyCompact } }) => earlyCompact.waitedMs === 0));
 	assert.ok(stored.every(({ details: { earlyCompact } }) => earlyCompact.tokensBefore >= 30_000));
-	assert.match(pi.bars.join("\n"), /preparing\n(.*\n)*.*left ready\n/);
+	assert.match(pi.bars.join("\n"), /preparing\n(.*\n)*.*to compaction ready\n/);
 	assert.match(stored[0].summary, /messages after this summary are newer and take precedence/);
 
 	const events = pi.notices.filter((notice) => notice.startsWith("event ")).map((line) => JSON.parse(line.slice(6)));

@@ -154,7 +154,7 @@ test("compactions that come back to back are spaced out", async (t) => {
 test("debounceTurns, minTokens and minContextWindow each hold a compaction back", async (t) => {
 	for (const [settings, bar] of [
 		[{ debounceTurns: 40 }, /trigger$/],
-		[{ minTokens: "60k" }, /left$/],
+		[{ minTokens: "60k" }, /to compaction$/],
 		[{ minContextWindow: "1M" }, /off$/],
 	]) {
 		const { pi, model } = await start(t, { settings: blocking(settings) });

@@ -61,7 +61,7 @@ test("after an outage it tries again by itself, at growing gaps of at most 16 tu
 		[2, 4, 8, 16, 16],
 	);
 	assert.deepEqual([(await compactions(pi)).length, pi.warnings.length], [1, 1]);
-	assert.ok(pi.bars.some((bar) => /retrying$/.test(bar)) && /left$/.test(pi.bar));
+	assert.ok(pi.bars.some((bar) => /retrying$/.test(bar)) && /to compaction$/.test(pi.bar));
 });
 
 test("with Pi's compaction off, -p outlives an outage of the summariser", async (t) => {

@@ -45,7 +45,7 @@ test("a pause ends, with no compaction, once a larger window puts the context be
 	await pi.prompt(work(18));
 	assert.match(pi.bar, /paused$/);
 	await pi.send("set_model", { provider: "scripted", modelId: "vast" });
-	assert.match(pi.bar, /left$/);
+	assert.match(pi.bar, /to compaction$/);
 	await pi.prompt(work(14));
 	assert.equal((await compactions(pi)).length, 1);
 });

@@ -15,7 +15,7 @@ test("shows share, figure, what is left and the state", () => {
 
 test("in a narrow terminal the cells go first, and numbers and state last", () => {
 	assert.deepEqual(
-		[50, 36, 24, 16, 5].map((columns) => bar({ word: "ready" }, columns)),
+		[62, 45, 24, 16, 5].map((columns) => bar({ word: "ready" }, columns)),
 		[
 			"[█░░│░░░ 14%] 27k/200k 53k to compaction ready",
 			"[14%] 27k/200k 53k to compaction ready",
@@ -35,6 +35,6 @@ test("arguments complete, except one that is typed in full", () => {
 	const values = (prefix) => completeArguments(prefix)?.map((item) => item.value);
 	assert.deepEqual(
 		[values("o"), values("un"), values("now"), values("12")],
-		[["on", "off"], ["unpin "], undefined, undefined],
+		[["on", "off"], ["undo", "unpin "], undefined, undefined],
 	);
 });

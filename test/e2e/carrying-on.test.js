@@ -37,7 +37,9 @@ test("Pi's plan mode: the approved plan and the typed refinement survive", async
 		if (said.includes("Execute the plan")) turnsLeft = 16;
 		if (turnsLeft-- > 0) return { calls: [{ name: "work", args: { chars: 6400 } }] };
 		if (turnsLeft === -1 && said.startsWith("[call")) return { text: "done" };
-		return /PLAN MODE|Also cover/.test(said) ? { text: `Plan:\n1. ${step}\n2. Write the tests for it\n` } : undefined;
+		return /PLAN MODE|Plan the split|Also cover/.test(said)
+			? { text: `Plan:\n1. ${step}\n2. Write the tests for it\n` }
+			: undefined;
 	};
 	const { pi, model } = await start(t, {
 		settings,

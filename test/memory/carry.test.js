@@ -374,3 +374,10 @@ test("a word that ends a sentence is no exact term", () => {
 	branch.tool("bash", { command: "make" }, "Starting services... see build_7.log instead. Warning: late");
 	assert.deepEqual(carriedInRun(branch, 80_000).texts("exact-terms"), ["build_7.log"]);
 });
+
+test("a failure of which requests showed less is not carried", () => {
+	const branch = new Branch();
+	fail(branch, "bash", { command: "deploy" }, "bad key sk-live_123");
+	branch.session.appendCustomEntry("pi-early-compact:withheld", { version: 2, targetId: branch.entries.at(-1).id });
+	assert.doesNotMatch(carriedInRun(branch).sections, /sk-live_123/);
+});

@@ -130,7 +130,7 @@ async function soakFor(length: number): Promise<string[]> {
 		]);
 	}
 	const before = await heapBytes();
-	stopwatch.shutDown?.();
+	stopwatch.shutDown?.({ reason: "quit" });
 	const held = before - (await heapBytes());
 	const compactions = session.sessionManager.getBranch().filter((entry) => entry.type === "compaction");
 	session.dispose();

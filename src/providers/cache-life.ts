@@ -36,11 +36,14 @@ const LONG_RETENTIONS: Record<string, readonly string[]> = {
 };
 /** The markers lie no deeper than a block of a message. */
 const DEEPEST_MARKER = 6;
+/** They mark the system prompt, the last tool and the last message, so a list's middle need not be read on every turn. */
+const LIST_END = 3;
 
 /** The payload shows the retention, whether the environment, the provider's settings or a hook chose it. */
 function asksForLong(value: unknown, depth = 0): boolean {
 	if (depth > DEEPEST_MARKER || ArrayBuffer.isView(value) || !(isRecord(value) || Array.isArray(value))) return false;
-	return Object.entries(value).some(([key, inner]) =>
+	const ends = Array.isArray(value) ? value.toSpliced(LIST_END, value.length - 2 * LIST_END) : value;
+	return Object.entries(ends).some(([key, inner]) =>
 		typeof inner === "string"
 			? Object.hasOwn(LONG_RETENTIONS, key) && LONG_RETENTIONS[key]?.includes(inner)
 			: asksForLong(inner, depth + 1),

@@ -6,7 +6,7 @@ import { basename, join } from "node:path";
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { keepAt } from "../src/compaction/limits.ts";
 import { PI_CHARS_PER_TOKEN } from "../src/messages.ts";
-import { DEFAULTS } from "../src/settings/schema.ts";
+import { DEFAULT_THRESHOLD, DEFAULTS } from "../src/settings/schema.ts";
 import { errorText, formatDollars, formatPercent, formatTokens, plural } from "../src/text.ts";
 import { sum } from "../src/values.ts";
 import { chart } from "./chart.ts";
@@ -85,7 +85,7 @@ async function benchmark(workloads: Workload[], options: Options): Promise<void>
 		settings: { autoCompactPct },
 	});
 	const pi = (name: string, compaction: object): SetUp => ({ name, hasExtension: false, settings: { compaction } });
-	const usual = options.trigger === "auto" ? 0.4 * window : options.trigger;
+	const usual = options.trigger === "auto" ? DEFAULT_THRESHOLD * window : options.trigger;
 	const shared = { window, rereadTokens, trigger: usual };
 	const [auto] = (await playAll([ours("Extension, auto", { threshold: "auto" })], workloads, shared)) as [Row];
 	const atAuto = Math.round(

@@ -73,8 +73,9 @@ const fromCache: Strategy = async (work) => {
 	if (!repeat) return undefined;
 	try {
 		const reply = await askFromCache(client, repeat, model, host.ctx.sessionManager.getSessionId(), focus);
-		rejectCopy(textOf(reply), transcript.previousSummary);
-		const text = checkedSummary(textOf(reply), false);
+		const answer = textOf(reply);
+		rejectCopy(answer, transcript.previousSummary);
+		const text = checkedSummary(answer, false);
 		learn(work, lessonOfUsage(repeat, reply));
 		return { text, route: "cached", model: nameOf(model) };
 	} catch (error) {

@@ -4,7 +4,7 @@ import { type Choices, COMMAND, namesIn, OFF, ON } from "../../settings/override
 import { FIELDS, NAMES } from "../../settings/schema.ts";
 import { formatTokens, oneLine } from "../../text.ts";
 import { SettingsPanel } from "../settings/panel.ts";
-import { choiceOf, onFile, rowsOf, shownValue } from "../settings/rows.ts";
+import { choiceOf, onFile, type Row, rowsOf, shownValue } from "../settings/rows.ts";
 import type { Controls } from "./controls.ts";
 
 const SOURCE = `/${COMMAND}`;
@@ -37,6 +37,10 @@ export async function reset(controls: Controls): Promise<void> {
 	controls.host.notices.answer(`This session's choices are dropped. ${stateOf(controls)}`);
 }
 
+function describe(row: Row): string {
+	return `${row.name}: ${shownValue(row)} (${row.origin})`;
+}
+
 async function setOne(controls: Controls, key: string, text: string): Promise<void> {
 	const { notices } = controls.host;
 	const name = NAMES.find((known) => sameKey(known, key));
@@ -46,9 +50,7 @@ async function setOne(controls: Controls, key: string, text: string): Promise<vo
 		return notices.warn(`${name} is unchanged: expected ${FIELDS[name].expected}, not "${oneLine(text, 40)}".`);
 	if (text) await controls.choose(choice);
 	for (const row of rowsOf(controls, onFile(controls)).filter((each) => each.name === name)) {
-		notices.answer(
-			`${name}: ${shownValue(row)} (${row.origin}). ${text ? `${SOURCE} save keeps it.` : FIELDS[name].help}`,
-		);
+		notices.answer(`${describe(row)}. ${text ? `${SOURCE} save keeps it.` : FIELDS[name].help}`);
 	}
 }
 
@@ -58,9 +60,7 @@ export async function openSettings(controls: Controls, typed: string): Promise<v
 	if (typed) return setOne(controls, key, typed.slice(key.length).trim().replace(/^[=:]/, "").trim());
 	if (ctx.mode === "tui")
 		return ctx.ui.custom<void>((tui, theme, _keys, done) => new SettingsPanel(controls, tui, theme, done));
-	const rows = rowsOf(controls, onFile(controls)).map(
-		(row) => `${row.name}: ${shownValue(row)} (${row.origin})\n  ${FIELDS[row.name].help}`,
-	);
+	const rows = rowsOf(controls, onFile(controls)).map((row) => `${describe(row)}\n  ${FIELDS[row.name].help}`);
 	notices.answer(
 		[...rows, `${SOURCE} settings <name> <value> changes one for this session, and ${SOURCE} save keeps it.`].join(
 			"\n",

@@ -3,8 +3,8 @@ import type { Api, Model } from "@earendil-works/pi-ai";
 import { DEFAULT_COMPACTION_SETTINGS, type SessionEntry } from "@earendil-works/pi-coding-agent";
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { PRICES } from "../dev/sandbox.ts";
-import { keepAt } from "../src/compaction/limits.ts";
-import { billWith, workOn } from "../src/compaction/what-if.ts";
+import { keepTokensAt } from "../src/compaction/limits.ts";
+import { billWith, workloadOf } from "../src/compaction/what-if.ts";
 import { PI_CHARS_PER_TOKEN, toolCallsOf } from "../src/messages.ts";
 import { DEFAULTS } from "../src/settings/schema.ts";
 import { sum } from "../src/values.ts";
@@ -36,7 +36,7 @@ function bill({ requests }: Played): number {
 }
 
 function estimates({ entries, job: { window, trigger } }: Played): Measures["estimates"] {
-	const work = workOn(
+	const work = workloadOf(
 		entries,
 		() => ({ id: "main", api: "openai-completions", baseUrl: "", cost: PRICES }) as Model<Api>,
 	);
@@ -45,7 +45,7 @@ function estimates({ entries, job: { window, trigger } }: Played): Measures["est
 		trigger: window - reserveTokens,
 		keepTokens: (keepRecentTokens * PI_CHARS_PER_TOKEN) / CHARS_PER_TOKEN,
 	};
-	const ours = { trigger, keepTokens: keepAt({ settings: DEFAULTS }, trigger) };
+	const ours = { trigger, keepTokens: keepTokensAt({ settings: DEFAULTS }, trigger) };
 	return {
 		plain: billWith(work, { ...plain, afterBreak: Infinity, isPi: true }).dollars,
 		atTrigger: billWith(work, { ...ours, afterBreak: Infinity, isPi: false, isInBackground: true }).dollars,

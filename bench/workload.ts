@@ -5,7 +5,7 @@ import { convertToLlm, parseSessionEntries, SessionManager } from "@earendil-wor
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { seededRandom } from "../dev/model/text.ts";
 import type { Reply } from "../dev/model/types.ts";
-import { isBroken, promptTokens, toolCallsOf } from "../src/messages.ts";
+import { isFailedReply, promptTokens, toolCallsOf } from "../src/messages.ts";
 import { isRecord, sum } from "../src/values.ts";
 import { median } from "./stats.ts";
 
@@ -81,7 +81,7 @@ function fromSession(text: string): Step[] {
 	);
 	if (damaged) throw new Error(`the session is damaged at or just before entry ${damaged.id}`);
 	const messages = branch.flatMap((entry) =>
-		entry.type === "message" && !isBroken(entry.message)
+		entry.type === "message" && !isFailedReply(entry.message)
 			? convertToLlm([entry.message]).map((message) => ({ message, at: Date.parse(entry.timestamp) }))
 			: [],
 	);

@@ -2,7 +2,7 @@
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import { table } from "../bench/stats.ts";
 import { RECALL_TOOL } from "../src/memory/recall/activation.ts";
-import { isBroken, promptTokens, toolCallsOf } from "../src/messages.ts";
+import { isFailedReply, promptTokens, toolCallsOf } from "../src/messages.ts";
 import { compactionRecordOf } from "../src/stored.ts";
 import { checkedSummary, textOf } from "../src/summary/answer.ts";
 import { errorText, formatDollars, formatPercent, formatTokens } from "../src/text.ts";
@@ -65,7 +65,7 @@ export function score(setUp: SetUp, { exchanges, entries, answers: replies }: Pl
 		),
 		routes: entries.flatMap((entry) => (entry.type === "compaction" ? (compactionRecordOf(entry)?.route ?? "pi") : [])),
 		summaries: exchanges
-			.filter(({ purpose, reply }) => purpose === "summary" && !isBroken(reply))
+			.filter(({ purpose, reply }) => purpose === "summary" && !isFailedReply(reply))
 			.map((exchange) => ({
 				text: saidIn(exchange.reply, true),
 				rejected: whyRejected(exchange, exchanges[exchanges.indexOf(exchange) + 1], setUp),

@@ -6,17 +6,17 @@ import { convertToLlm, estimateTokens, serializeConversation } from "@earendil-w
 export const PI_CHARS_PER_TOKEN = 4;
 
 /** Providers are never sent a reply that failed or was aborted. */
-export function isBroken(message: AgentMessage): boolean {
+export function isFailedReply(message: AgentMessage): boolean {
 	return message.role === "assistant" && (message.stopReason === "error" || message.stopReason === "aborted");
 }
 
 /** A reply that the model brought to its end. */
-export function isComplete(message: AgentMessage): boolean {
+export function isCompleteReply(message: AgentMessage): boolean {
 	return message.role === "assistant" && (message.stopReason === "stop" || message.stopReason === "toolUse");
 }
 
 /** The output of a `!!` command, which the model must never see. */
-export function isPrivate(message: AgentMessage): boolean {
+export function isExcludedFromContext(message: AgentMessage): boolean {
 	return message.role === "bashExecution" && Boolean(message.excludeFromContext);
 }
 
@@ -32,7 +32,7 @@ export function imagesOf(message: AgentMessage): ImageContent[] {
 /** How many characters the message adds to a request. */
 export function charsOf(message: AgentMessage): number {
 	// Pi 1.0.3 counts `!!` output, which is never sent.
-	return isPrivate(message) || isBroken(message) ? 0 : estimateTokens(message) * PI_CHARS_PER_TOKEN;
+	return isExcludedFromContext(message) || isFailedReply(message) ? 0 : estimateTokens(message) * PI_CHARS_PER_TOKEN;
 }
 
 /** The texts that `charsOf` counts, which is all but images. */

@@ -9,7 +9,7 @@ function tagPattern(names: readonly string[]): RegExp {
 }
 
 /** An ending for our tags that makes them differ from every tag in the texts. It is empty where they hold none. */
-export function freeEnding(texts: readonly string[], names: readonly string[]): string {
+export function unusedTagSuffix(texts: readonly string[], names: readonly string[]): string {
 	const pattern = tagPattern(names);
 	const taken = new Set(texts.flatMap((text) => Array.from(text.matchAll(pattern), (match) => match[3])));
 	let number = 1;
@@ -18,7 +18,7 @@ export function freeEnding(texts: readonly string[], names: readonly string[]): 
 }
 
 /** For Pi's tags, which we cannot choose: a closing one that the text itself has not opened gets a backslash. */
-export function unableToClose(text: string, names: readonly string[]): string {
+export function escapeClosingTags(text: string, names: readonly string[]): string {
 	const open = new Map<string, number>();
 	return text.replace(tagPattern(names), (tag: string, slash: string, name: string, ending?: string) => {
 		if (ending || (!slash && (tag.endsWith("/>") || !tag.startsWith(`<${name}`)))) return tag;

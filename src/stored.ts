@@ -18,7 +18,8 @@ export const DIALOG_ENTRY = `${NAME}:dialog`;
 export const READY_ENTRY = `${NAME}:ready`;
 export const DROPPED_ENTRY = `${NAME}:dropped`;
 /** Kinds of Pi's usage entries, for a summary that no compaction accounts for. */
-export const [DISCARDED_USAGE, KEPT_USAGE] = [`${NAME}:discarded`, `${NAME}:kept`];
+export const DISCARDED_USAGE = `${NAME}:discarded`;
+export const KEPT_USAGE = `${NAME}:kept`;
 
 export type Route = "cached" | "transcript";
 

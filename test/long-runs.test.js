@@ -1,11 +1,11 @@
 // A pattern that is not linear would take minutes over any one of these.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { carry } from "../src/memory/carry.ts";
+import { buildSections } from "../src/memory/carry.ts";
 import { pinMessageText, pinRefusal } from "../src/memory/pins.ts";
 import { recall, recalledForModel } from "../src/memory/recall/recall.ts";
 import { readSections, withSections } from "../src/memory/sections.ts";
-import { faultKindOf, windowNamedIn } from "../src/providers/errors.ts";
+import { failureKindOf, windowNamedIn } from "../src/providers/errors.ts";
 import { readOverrides } from "../src/settings/overrides.ts";
 import { parseSettings } from "../src/settings/parse.ts";
 import { checkedSummary } from "../src/summary/answer.ts";
@@ -37,7 +37,7 @@ for (const unit of UNITS) {
 			};
 			const { problems } = parseSettings({ autoCompactPct: { ...block, models: { [text]: { mode: 1 } } } }, ["p/m"]);
 			assert.ok(problems.length >= 6);
-			assert.equal(faultKindOf(`400 ${text}`), "rejection");
+			assert.equal(failureKindOf(`400 ${text}`), "rejection");
 			assert.equal(windowNamedIn(text), undefined);
 			assert.throws(() => checkedSummary(text, true));
 
@@ -48,7 +48,7 @@ for (const unit of UNITS) {
 			for (const name of ["bash", "read", "apply_patch", "update_plan"])
 				branch.tool(name, name === "read" ? { path: text } : { command: text, plan: text }, `needle ${text}`);
 			const sources = { firstKeptEntryId: branch.compact(), branch: branch.entries, cwd: "/project", systemPrompt: "" };
-			const { sections } = carry(sources, text, 80_000);
+			const { sections } = buildSections(sources, text, 80_000);
 			assert.ok(readSections(withSections(text, sections))["earlier-user-messages"]);
 			assert.match(
 				recalledForModel(recall(branch.entries, { query: `needle ${run.slice(0, 60)}` })),

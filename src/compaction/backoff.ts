@@ -1,53 +1,58 @@
 // What went wrong since the last compaction, and how that holds the next attempt back.
-import { type Fault, isPassing } from "../providers/errors.ts";
+import { type Failure, isTransient } from "../providers/errors.ts";
 
 export interface Backoff {
 	/** Summaries that were paid for and not used. */
 	wasted: number;
 	/** Passing faults in a row. */
-	faults: number;
+	transientFailures: number;
 	/** No attempt before this turn. Without a `cause`, the user pressed Esc. */
 	gap?: { untilTurn: number; cause?: string };
 	/** A summary timed out, so the agent does not wait for the next. */
-	hasHung?: boolean;
+	hasTimedOut?: boolean;
 	/** One was bad ahead of the trigger, so the next starts only there. */
-	isLastChance?: boolean;
+	startsAtTriggerOnly?: boolean;
 	pausedBy?: string;
 	/** The turn at which a full window got an attempt in spite of all the above. */
-	lastResortAt?: number;
+	fullWindowAttemptTurn?: number;
 }
 
-export const NO_BACKOFF: Backoff = { wasted: 0, faults: 0 };
+export const NO_BACKOFF: Backoff = { wasted: 0, transientFailures: 0 };
 
-const MOST_WASTED = 2;
-const LONGEST_GAP = 16;
-const LEAST_TURNS_AFTER_ESC = 3;
+const MAX_WASTED_SUMMARIES = 2;
+const MAX_GAP_TURNS = 16;
+const MIN_TURNS_AFTER_CANCEL = 3;
 
 /** A summary that the agent waits for cannot be outdated before it is used. */
 export function mustBlock({ wasted }: Backoff): boolean {
-	return wasted >= MOST_WASTED;
+	return wasted >= MAX_WASTED_SUMMARIES;
 }
 
 /** One attempt a run, and one more in each turn whose request is sure to fail. */
-export function hasLastResort({ lastResortAt }: Backoff, turn: number, isHopeless: boolean): boolean {
-	return lastResortAt === undefined || (isHopeless && turn > lastResortAt);
+export function mayAttemptAtFullWindow({ fullWindowAttemptTurn }: Backoff, turn: number, isHopeless: boolean): boolean {
+	return fullWindowAttemptTurn === undefined || (isHopeless && turn > fullWindowAttemptTurn);
 }
 
-export function afterFault(backoff: Backoff, { kind, cause }: Fault, turn: number, isEarly: boolean): Backoff {
-	if (isPassing(kind)) {
-		const faults = backoff.faults + 1;
-		const gap = { untilTurn: turn + Math.min(2 ** faults, LONGEST_GAP), cause };
-		return { ...backoff, faults, gap, hasHung: backoff.hasHung || kind === "timeout" };
+export function backoffAfterFailure(
+	backoff: Backoff,
+	{ kind, cause }: Failure,
+	turn: number,
+	isEarly: boolean,
+): Backoff {
+	if (isTransient(kind)) {
+		const transientFailures = backoff.transientFailures + 1;
+		const gap = { untilTurn: turn + Math.min(2 ** transientFailures, MAX_GAP_TURNS), cause };
+		return { ...backoff, transientFailures, gap, hasTimedOut: backoff.hasTimedOut || kind === "timeout" };
 	}
-	const hasChanceLeft = isEarly && !backoff.isLastChance;
-	return { ...backoff, isLastChance: true, pausedBy: hasChanceLeft ? undefined : cause };
+	const hasChanceLeft = isEarly && !backoff.startsAtTriggerOnly;
+	return { ...backoff, startsAtTriggerOnly: true, pausedBy: hasChanceLeft ? undefined : cause };
 }
 
-export function afterEsc(backoff: Backoff, turn: number, debounceTurns: number): Backoff {
-	return { ...backoff, gap: { untilTurn: turn + Math.max(debounceTurns, LEAST_TURNS_AFTER_ESC) } };
+export function backoffAfterCancel(backoff: Backoff, turn: number, debounceTurns: number): Backoff {
+	return { ...backoff, gap: { untilTurn: turn + Math.max(debounceTurns, MIN_TURNS_AFTER_CANCEL) } };
 }
 
 /** A fresh start, except that what was wasted stays wasted. */
-export function released({ wasted }: Backoff): Backoff {
+export function clearedBackoff({ wasted }: Backoff): Backoff {
 	return { ...NO_BACKOFF, wasted };
 }

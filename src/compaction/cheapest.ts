@@ -31,10 +31,10 @@ export interface CheapestPoint {
 }
 
 /** Fits Pi's largest tool result (50 KB, about 17k tokens) with work around it. */
-export const WORKING_ROOM = 20_000;
+export const WORKING_ROOM_TOKENS = 20_000;
 /** Below this the bill hardly falls, and models solve fewer tasks (arXiv 2609.20804). */
-export const LEAST_AUTO_TRIGGER = 60_000;
-const LEAST_BREAK_SHARE = 2 / 3;
+export const MIN_AUTO_TRIGGER_TOKENS = 60_000;
+const MIN_BREAK_SHARE = 2 / 3;
 export const TYPICAL_SUMMARY_TOKENS = 1500;
 const TYPICAL_TOKENS_PER_TURN = 1500;
 
@@ -62,14 +62,14 @@ export function cheapestPoint(
 		const compaction = writing + floor * read + rewritten * rewrite + rereadTokens * (rewrite + read);
 		const cheapestRoom = Math.sqrt((2 * tokensPerTurn * compaction) / read);
 		// A large last turn leaves a longer tail than usual, which must not eat the working room.
-		const withRoom = baseline.fixedTokens + summary + (baseline.keptTokens ?? keepAt(trigger)) + WORKING_ROOM;
+		const withRoom = baseline.fixedTokens + summary + (baseline.keptTokens ?? keepAt(trigger)) + WORKING_ROOM_TOKENS;
 		const cheapest = floor + rereadTokens + cheapestRoom;
-		const chosen = Math.ceil(Math.max(cheapest, withRoom, LEAST_AUTO_TRIGGER) / 1000) * 1000;
+		const chosen = Math.ceil(Math.max(cheapest, withRoom, MIN_AUTO_TRIGGER_TOKENS) / 1000) * 1000;
 		return {
 			trigger: chosen,
-			isRaised: Math.max(withRoom, LEAST_AUTO_TRIGGER) > cheapest,
+			isRaised: Math.max(withRoom, MIN_AUTO_TRIGGER_TOKENS) > cheapest,
 			// A cold return writes the whole context; after a compaction, the floor and what is fetched again.
-			afterBreak: Math.round(Math.max(floor + rereadTokens + WORKING_ROOM / 2, chosen * LEAST_BREAK_SHARE)),
+			afterBreak: Math.round(Math.max(floor + rereadTokens + WORKING_ROOM_TOKENS / 2, chosen * MIN_BREAK_SHARE)),
 			rereadTokens,
 			isRereadMeasured: baseline.rereadTokens !== undefined,
 			floor,
@@ -80,5 +80,5 @@ export function cheapestPoint(
 		};
 	};
 	// The kept tail depends on the trigger and the trigger on the tail; three rounds settle both.
-	return pointAt(pointAt(pointAt(WORKING_ROOM).trigger).trigger);
+	return pointAt(pointAt(pointAt(WORKING_ROOM_TOKENS).trigger).trigger);
 }

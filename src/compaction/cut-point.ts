@@ -1,6 +1,6 @@
 // Where to cut the context: what a summary replaces, and what stays word for word.
-import type { Item } from "../context/context-window.ts";
-import { isBroken } from "../messages.ts";
+import type { ContextItem } from "../context/context-window.ts";
+import { isFailedReply } from "../messages.ts";
 
 /**
  * The index of the first item to keep, or `undefined` when nothing is old enough.
@@ -9,9 +9,9 @@ import { isBroken } from "../messages.ts";
  * the limit holds for those too, and the tail may be empty.
  */
 export function findCutPoint(
-	items: readonly Item[],
+	items: readonly ContextItem[],
 	keepTokens: number,
-	tokensOf: (item: Item) => number,
+	tokensOf: (item: ContextItem) => number,
 	mayTakeUnseen = false,
 ): number | undefined {
 	const oldest = items[0]?.message.role === "compactionSummary" ? 1 : 0;
@@ -20,12 +20,12 @@ export function findCutPoint(
 	let hasReply = mayTakeUnseen;
 	let hasResultsWithoutCall = false;
 	for (let at = items.length - 1; at >= oldest; at--) {
-		const item = items[at] as Item;
+		const item = items[at] as ContextItem;
 		tail += tokensOf(item);
 		if (tail > keepTokens && cut !== undefined) return cut;
 		// Providers reject a tool result whose call is missing.
 		if (item.message.role === "toolResult") hasResultsWithoutCall = true;
-		if (item.message.role === "assistant" && !isBroken(item.message)) {
+		if (item.message.role === "assistant" && !isFailedReply(item.message)) {
 			hasReply = true;
 			hasResultsWithoutCall = false;
 		}

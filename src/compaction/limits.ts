@@ -4,7 +4,7 @@ import type { Snapshot } from "../context/snapshot.ts";
 import type { Baseline } from "../context/tracker.ts";
 import { PI_CHARS_PER_TOKEN } from "../messages.ts";
 import { pricesAt } from "../providers/cache-life.ts";
-import { type Room, roomIn } from "../providers/window.ts";
+import { type RequestLimits, requestLimitsFor } from "../providers/window.ts";
 import type { ParsedSettings } from "../settings/parse.ts";
 import { DEFAULT_THRESHOLD, type Mode } from "../settings/schema.ts";
 import type { Threshold } from "../settings/typed.ts";
@@ -12,25 +12,25 @@ import { formatTokens } from "../text.ts";
 import {
 	type CheapestPoint,
 	cheapestPoint,
-	LEAST_AUTO_TRIGGER,
+	MIN_AUTO_TRIGGER_TOKENS,
 	type Prices,
 	TYPICAL_SUMMARY_TOKENS,
 } from "./cheapest.ts";
 
 /** The least trigger at which the agent does not loop, or which leaves alone what an undo brought back. */
-export interface Raise {
+export interface RaisedTrigger {
 	trigger: number;
 	why: keyof typeof RAISED_BY;
 }
 
 const RAISED_BY = { loop: "the agent's reading again what compaction removed", undo: "/auto-compact undo" };
-export const NO_RAISE: Raise = { trigger: 0, why: "loop" };
+export const NO_RAISE: RaisedTrigger = { trigger: 0, why: "loop" };
 
 export interface LimitInputs extends Pick<ParsedSettings, "settings" | "sources"> {
 	window: number;
 	/** What Pi takes the window to be, where a server has shown it to be less. */
 	declaredWindow?: number;
-	raise?: Raise;
+	raise?: RaisedTrigger;
 	prices?: Prices;
 	/** Where Pi itself compacts, unless that is switched off. */
 	piLimit?: number;
@@ -41,7 +41,7 @@ export interface LimitInputs extends Pick<ParsedSettings, "settings" | "sources"
 	baseline?: Baseline;
 }
 
-export interface Limits extends Room {
+export interface Limits extends RequestLimits {
 	trigger: number;
 	/** Which setting or limit decided the trigger, in words. */
 	decidedBy: string;
@@ -59,7 +59,7 @@ export interface Limits extends Room {
 	/** The size that a compaction is expected to leave. */
 	floor: number;
 	/** The floor is too close to the chosen trigger, so the trigger was moved up. */
-	isCramped: boolean;
+	isRaisedForFloor: boolean;
 	/** The size above which the model charges more. */
 	tier?: number;
 	cheapest?: CheapestPoint;
@@ -71,14 +71,14 @@ type Choice = Pick<Limits, "trigger" | "decidedBy" | "cheapest">;
 
 const CEILING_FACTOR = 1.25;
 /** Room for our estimate's error under a hard limit. */
-const MARGIN = 0.98;
-const MOST_KEPT_BY_DEFAULT = 20_000;
+const SAFE_SHARE_OF_LIMIT = 0.98;
+const MAX_DEFAULT_KEEP_TOKENS = 20_000;
 /** A lower limit never takes effect, since Pi keeps far more than that. */
-const LEAST_PI_LIMIT = 8000;
-const CRAMPED_SHARE = 0.75;
+const MIN_PI_LIMIT_TOKENS = 8000;
+const MAX_FLOOR_SHARE = 0.75;
 
-export function keepAt(inputs: Pick<LimitInputs, "settings" | "userPiKeep">, trigger: number): number {
-	const byDefault = Math.min(Math.round(trigger / 8), MOST_KEPT_BY_DEFAULT);
+export function keepTokensAt(inputs: Pick<LimitInputs, "settings" | "userPiKeep">, trigger: number): number {
+	const byDefault = Math.min(Math.round(trigger / 8), MAX_DEFAULT_KEEP_TOKENS);
 	return inputs.settings.keepRecentTokens ?? inputs.userPiKeep ?? byDefault;
 }
 
@@ -93,7 +93,7 @@ function byThreshold(inputs: LimitInputs, threshold: Threshold, source: string):
 		return { trigger: threshold * inputs.window, decidedBy: `${percent}% of the window (${source})` };
 	}
 	const { prices, fixedTokens, baseline = { fixedTokens } } = inputs;
-	const cheapest = prices && cheapestPoint(prices, baseline, (trigger) => keepAt(inputs, trigger));
+	const cheapest = prices && cheapestPoint(prices, baseline, (trigger) => keepTokensAt(inputs, trigger));
 	const why = cheapest ? "the most that auto allows" : "auto, but the model has no prices";
 	const usual = byThreshold(inputs, DEFAULT_THRESHOLD, `${source}: ${why}`);
 	return cheapest ? lower({ ...usual, cheapest }, cheapest.trigger, `the cheapest point (${source}: auto)`) : usual;
@@ -112,14 +112,15 @@ function choose(inputs: LimitInputs): Choice & { isFree: boolean } {
 export function computeLimits(inputs: LimitInputs): Limits {
 	const { settings, sources, window } = inputs;
 	// Staying under a lower tier would take a trigger at which the model forgets too much.
-	const lowestTier = (Math.min(LEAST_AUTO_TRIGGER, window * DEFAULT_THRESHOLD) * CEILING_FACTOR) / MARGIN;
+	const lowestTier =
+		(Math.min(MIN_AUTO_TRIGGER_TOKENS, window * DEFAULT_THRESHOLD) * CEILING_FACTOR) / SAFE_SHARE_OF_LIMIT;
 	const tiers =
 		inputs.prices?.tiers?.map((tier) => tier.inputTokensAbove).filter((tokens) => tokens > lowestTier) ?? [];
 	const tier = tiers.length > 0 ? Math.min(...tiers) : undefined;
 	const { isFree, ...wish } = choose(inputs);
 	let choice: Choice = wish;
 
-	const tierCeiling = isFree && tier ? tier * MARGIN : Infinity;
+	const tierCeiling = isFree && tier ? tier * SAFE_SHARE_OF_LIMIT : Infinity;
 	choice = lower(choice, tierCeiling / CEILING_FACTOR, `the price tier at ${formatTokens(tier ?? 0)}`);
 	if (choice.trigger < settings.minTokens) {
 		choice = { ...choice, trigger: settings.minTokens, decidedBy: sources.minTokens ?? "minTokens (the default)" };
@@ -129,22 +130,24 @@ export function computeLimits(inputs: LimitInputs): Limits {
 	const { raise = NO_RAISE } = inputs;
 	if (choice.trigger < raise.trigger) choice = { ...choice, trigger: raise.trigger, decidedBy: RAISED_BY[raise.why] };
 
-	const room = roomIn(window, inputs.declaredWindow ?? window);
-	const piLimit = (inputs.piLimit ?? 0) >= LEAST_PI_LIMIT ? inputs.piLimit : undefined;
-	const hardLimit = Math.min(piLimit ?? Infinity, room.roomy);
+	const room = requestLimitsFor(window, inputs.declaredWindow ?? window);
+	const piLimit = (inputs.piLimit ?? 0) >= MIN_PI_LIMIT_TOKENS ? inputs.piLimit : undefined;
+	const hardLimit = Math.min(piLimit ?? Infinity, room.comfortableRequestTokens);
 	const reachable = Math.min(choice.trigger, hardLimit);
-	const keepTokens = keepAt(inputs, reachable);
+	const keepTokens = keepTokensAt(inputs, reachable);
 	const floor =
 		inputs.fixedTokens + keepTokens + (inputs.summaryTokens ?? Math.min(TYPICAL_SUMMARY_TOKENS, reachable / 10));
-	const isCramped = floor > reachable * CRAMPED_SHARE;
-	if (isCramped) {
+	const isRaisedForFloor = floor > reachable * MAX_FLOOR_SHARE;
+	if (isRaisedForFloor) {
 		const decidedBy = `the ${formatTokens(floor)} that a compaction leaves, too close to ${formatTokens(chosen)}`;
 		choice = { ...choice, trigger: floor + Math.max(reachable, floor) / 2, decidedBy };
 	}
 	choice = lower(choice, hardLimit, hardLimit === piLimit ? "Pi's own limit (compaction.reserveTokens)" : "the window");
 
 	const trigger = Math.round(choice.trigger);
-	const ceiling = Math.round(Math.max(trigger, Math.min(trigger * CEILING_FACTOR, hardLimit * MARGIN, tierCeiling)));
+	const ceiling = Math.round(
+		Math.max(trigger, Math.min(trigger * CEILING_FACTOR, hardLimit * SAFE_SHARE_OF_LIMIT, tierCeiling)),
+	);
 	const isLeftToPi = hardLimit === piLimit && raise.why === "loop" && raise.trigger >= hardLimit;
 	return {
 		...choice,
@@ -157,7 +160,7 @@ export function computeLimits(inputs: LimitInputs): Limits {
 		isLeftToPi,
 		keepTokens,
 		floor,
-		isCramped,
+		isRaisedForFloor,
 		tier,
 		afterBreak: (settings.afterBreak ?? wish.cheapest?.afterBreak) || Infinity,
 	};
@@ -168,7 +171,7 @@ export function keptByPi({ piSettings, tracker }: Pick<Snapshot, "piSettings" | 
 	return Math.round(piSettings.keepRecentTokens * PI_CHARS_PER_TOKEN * tracker.rate.tokensPerChar);
 }
 
-export function limitsFor(snapshot: Snapshot, mode: Mode, raise: Raise): Limits {
+export function limitsFor(snapshot: Snapshot, mode: Mode, raise: RaisedTrigger): Limits {
 	const { settings, sources, piSettings, tracker, size, model, cache } = snapshot;
 	const declaredWindow = model?.contextWindow ?? 0;
 	return computeLimits({

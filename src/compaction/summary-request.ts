@@ -1,13 +1,13 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
-import type { Item } from "../context/context-window.ts";
+import type { ContextItem } from "../context/context-window.ts";
 import type { Snapshot } from "../context/snapshot.ts";
-import { asOnceShown } from "../memory/redactions.ts";
-import { NO_SUMMARY } from "../memory/standing.ts";
+import { withRedactions } from "../memory/redactions.ts";
+import { NO_SUMMARY } from "../memory/undone.ts";
 import { asSent, modelOfReply } from "../messages.ts";
 import type { LiveRequest, LiveRequests } from "../pi/live-requests.ts";
 import { nameOf } from "../pi/models.ts";
-import type { Repeatable } from "../summary/cached-route.ts";
+import type { CachedRequest } from "../summary/cached-route.ts";
 import type { SummaryRequest } from "../summary/summariser.ts";
 import { type Cut, keptItems } from "./cut.ts";
 
@@ -28,18 +28,18 @@ function replacedMessages({ replaced, tracker }: Cut, boundary: Boundary | undef
 	const previewed = new Map(
 		boundary?.context.contextEntries.map(({ sourceEntry, messages }) => [sourceEntry.id, messages]),
 	);
-	for (const [at, message] of asOnceShown(restored, entries).entries())
+	for (const [at, message] of withRedactions(restored, entries).entries())
 		previewed.set(restored[at]?.id ?? "", [message]);
 	return replaced.flatMap(({ id, message }) => (message.role !== "compactionSummary" && previewed.get(id)) || message);
 }
 
-function repeatableOf(live: LiveRequest, { tracker, cache }: Snapshot): Repeatable {
+function repeatableOf(live: LiveRequest, { tracker, cache }: Snapshot): CachedRequest {
 	const { items } = tracker.context;
 	const sent = items.slice(
 		0,
 		items.findIndex((item) => item.message === live.reply),
 	);
-	const isOfTurn = ({ message: { role }, chars }: Item): boolean =>
+	const isOfTurn = ({ message: { role }, chars }: ContextItem): boolean =>
 		role === "assistant" || role === "toolResult" || chars === 0;
 	const turn = sent.slice(sent.findLastIndex((item) => !isOfTurn(item)) + 1);
 	return {
@@ -84,7 +84,7 @@ export function summaryRequestFor(
 		model: { ...model, contextWindow: size.window },
 		summaryModel: settings.summaryModel,
 		focus: focusOf(snapshot, instructions),
-		repeatable:
+		cachedRequest:
 			live && holdsAllReplaced && isSameModel && tracker.readsCache ? repeatableOf(live, snapshot) : undefined,
 		lessons: tracker.lessons,
 	};

@@ -7,7 +7,7 @@ import { charsOf, promptTokens } from "../messages.ts";
 import { cacheLifeMs } from "../providers/cache-life.ts";
 import { compactionRecordOf, revisionOf } from "../stored.ts";
 import { sum } from "../values.ts";
-import { USUAL_HEAD_START } from "./timing.ts";
+import { DEFAULT_HEAD_START_SHARE } from "./timing.ts";
 
 export interface Bill {
 	dollars: number;
@@ -26,7 +26,7 @@ interface Turn {
 	isCold: boolean;
 }
 
-export interface Work {
+export interface Workload {
 	bill: Bill;
 	turns: Turn[];
 	fixedTokens: number;
@@ -56,11 +56,14 @@ function mean(values: readonly number[]): number | undefined {
 	return values.length > 0 ? sum(values, (value) => value) / values.length : undefined;
 }
 
-export function workOn(branch: readonly SessionEntry[], modelOf: (reply: AssistantMessage) => Model<Api>): Work {
+export function workloadOf(
+	branch: readonly SessionEntry[],
+	modelOf: (reply: AssistantMessage) => Model<Api>,
+): Workload {
 	const tracker = ContextTracker.forEntries(branch);
 	const { rereading, cacheUse } = tracker;
 	const turns: Turn[] = [];
-	const summaries: Work["summary"][] = [];
+	const summaries: Workload["summary"][] = [];
 	let [growth, transcript, lastPrompt, sentAt, isCompacted] = [0, 0, 0, 0, false];
 	for (const entry of branch) {
 		const [before, reread, { compaction }, { readAt }] = [
@@ -122,7 +125,7 @@ export function workOn(branch: readonly SessionEntry[], modelOf: (reply: Assista
 	};
 }
 
-export function billWith({ turns, fixedTokens, reread, summary }: Work, policy: Policy): Bill {
+export function billWith({ turns, fixedTokens, reread, summary }: Workload, policy: Policy): Bill {
 	const bill: Bill = { dollars: 0, tokens: 0, compactions: 0 };
 	const pay = ({ model, usage }: Turn, counts: Partial<Usage>): void => {
 		const whole = { ...usage, input: 0, output: 0, cacheRead: 0, cacheWrite: 0, cacheWrite1h: 0, ...counts };
@@ -137,7 +140,7 @@ export function billWith({ turns, fixedTokens, reread, summary }: Work, policy: 
 		size = Math.max(0, size + turn.growth);
 		transcript += turn.transcript;
 		// What a background summary has not seen stays, and once it is written a cold cache brings it in.
-		const isWritten = policy.isInBackground && size - turn.growth >= policy.trigger * (1 - USUAL_HEAD_START);
+		const isWritten = policy.isInBackground && size - turn.growth >= policy.trigger * (1 - DEFAULT_HEAD_START_SHARE);
 		unseen = turn.growth + (isWritten ? unseen : 0);
 		const left = fixedTokens + summary.written + carried + Math.max(policy.keepTokens, unseen);
 		const isDue = size >= policy.trigger || (isCold && (isWritten || size >= policy.afterBreak));

@@ -10,17 +10,17 @@ import { readySummaryOf } from "../stored.ts";
 export interface CacheState {
 	retention: Retention;
 	lifeMs: number;
-	/** Never, where the provider has shown no cache. */
+	/** Infinite if the provider has reported no use of a cache. */
 	expiresAt: number;
 	/** Why the next request will find nothing there. */
 	cold?: "expired" | "otherModel";
 }
 
-/** What the branch shows of the cache's use. */
+/** When and how the branch's requests used the prompt cache. */
 export class CacheUse {
 	/** The model that replied last. */
 	model: string | undefined;
-	/** By a request, by one of Pi's refreshes, or by a summary on the cached route. */
+	/** When the cache was last read: by a request, by one of Pi's refreshes, or by a summary on the cached route. */
 	readAt = 0;
 	isUsed = false;
 	isLong = false;

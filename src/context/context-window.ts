@@ -18,11 +18,11 @@ import {
 	NAME,
 	revisionOf,
 } from "../stored.ts";
-import type { Bulk } from "./bulk.ts";
-import type { Thought } from "./reasoning.ts";
+import type { ReplyReasoning } from "./reasoning.ts";
+import type { TokenEstimate } from "./token-estimate.ts";
 
 /** One message of the context. */
-export interface Item {
+export interface ContextItem {
 	/** The session entry that it comes from. */
 	id: string;
 	message: AgentMessage;
@@ -30,14 +30,14 @@ export interface Item {
 	/** Its share of what the provider counted, once a reply has shown that. */
 	measured?: number;
 	/** Worked out when first needed. */
-	bulk?: Bulk;
+	estimate?: TokenEstimate;
 	/** The part of a reply that later requests may lack. */
-	thought?: Thought;
+	reasoning?: ReplyReasoning;
 }
 
 export type EntryLookup = (id: string) => SessionEntry | undefined;
 
-function toItems(id: string, messages: AgentMessage[]): Item[] {
+function toItems(id: string, messages: AgentMessage[]): ContextItem[] {
 	return messages.filter(({ role }) => role !== "system").map((message) => ({ id, message, chars: charsOf(message) }));
 }
 
@@ -47,19 +47,19 @@ function toItems(id: string, messages: AgentMessage[]): Item[] {
  */
 export class ContextWindow {
 	entries: SessionEntry[] = [];
-	items: Item[] = [];
+	items: ContextItem[] = [];
 	/** The compaction in force. */
 	compaction: CompactionEntry | undefined;
 	/** The same as Pi stored it, unless it is only in use so far. */
-	saved: CompactionEntry | undefined;
+	storedCompaction: CompactionEntry | undefined;
 	/** The sections that requests put into its summary. */
 	carried: (CarriedSections & { timestamp: number }) | undefined;
 	/** The message that requests put behind its summary. Its size counts as the summary's. */
 	images: AgentMessage | undefined;
 	/** Another extension has written a summary on this branch. */
-	hasRival = false;
+	hasOtherSummariser = false;
 	/** Where Pi's own view starts. */
-	private savedCutId: string | undefined;
+	private storedFirstKeptId: string | undefined;
 	private readonly lookup: EntryLookup;
 
 	constructor(lookup: EntryLookup) {
@@ -71,26 +71,26 @@ export class ContextWindow {
 		return this.compaction && !compactionRecordOf(this.compaction) ? this.compaction : undefined;
 	}
 
-	get unsaved(): CompactionEntry | undefined {
-		return this.saved ? undefined : this.compaction;
+	get pendingCompaction(): CompactionEntry | undefined {
+		return this.storedCompaction ? undefined : this.compaction;
 	}
 
 	/** What an undo has brought back, while Pi has not stored that and so does not send it. */
-	get restored(): Item[] {
-		if (revisionOf(this.unsaved) === undefined) return [];
-		const cut = this.entries.findIndex((entry) => entry.id === this.savedCutId);
+	get restored(): ContextItem[] {
+		if (revisionOf(this.pendingCompaction) === undefined) return [];
+		const cut = this.entries.findIndex((entry) => entry.id === this.storedFirstKeptId);
 		const ids = new Set(this.entries.slice(0, Math.max(0, cut)).map((entry) => entry.id));
 		return this.items.filter((item) => ids.has(item.id));
 	}
 
 	/** Returns the items that the entry adds at the end, or "reshaped" if it changed earlier ones. */
-	add(entry: SessionEntry): Item[] | "reshaped" {
+	add(entry: SessionEntry): ContextItem[] | "reshaped" {
 		if (entry.type === "compaction") {
-			this.savedCutId = this.lookup(entry.firstKeptEntryId) ? entry.firstKeptEntryId : entry.id;
-			this.hasRival ||= entry.fromHook === true && !compactionRecordOf(entry);
+			this.storedFirstKeptId = this.lookup(entry.firstKeptEntryId) ? entry.firstKeptEntryId : entry.id;
+			this.hasOtherSummariser ||= entry.fromHook === true && !compactionRecordOf(entry);
 		}
 		if (entry.type === "compaction" && this.isInUse(entry)) {
-			this.saved = entry;
+			this.storedCompaction = entry;
 			// The context has been cut already, so this entry only keeps the chain of parents whole.
 			this.entries.push({ ...entry, type: "custom", customType: NAME });
 			return [];
@@ -99,7 +99,7 @@ export class ContextWindow {
 		const [compaction, carried] = [compactionOf(entry), carriedSectionsOf(entry)];
 		if (compaction) {
 			this.cutAt(compaction);
-			this.saved = entry.type === "compaction" ? entry : undefined;
+			this.storedCompaction = entry.type === "compaction" ? entry : undefined;
 		} else if (carried && carried.compactionId === this.compaction?.id) {
 			this.carried = { ...carried, timestamp: Date.parse(entry.timestamp) };
 		} else if (entry.type !== "context_edit") {
@@ -112,7 +112,7 @@ export class ContextWindow {
 	}
 
 	private isInUse(entry: CompactionEntry): boolean {
-		const id = this.unsaved && compactionRecordOf(this.unsaved)?.summaryId;
+		const id = this.pendingCompaction && compactionRecordOf(this.pendingCompaction)?.summaryId;
 		return id !== undefined && id === compactionRecordOf(entry)?.summaryId;
 	}
 
@@ -146,7 +146,7 @@ export class ContextWindow {
 			);
 			return toItems(id, shown).map((item) => {
 				if (id === compaction?.id) item.chars += imageChars;
-				return old?.chars === item.chars ? Object.assign(old, item, { bulk: undefined }) : item;
+				return old?.chars === item.chars ? Object.assign(old, item, { estimate: undefined }) : item;
 			});
 		});
 	}

@@ -1,22 +1,22 @@
 import { getCurrentSystemMessage, getSystemMessageText, type SystemMessage, type Tool } from "@earendil-works/pi-ai";
-import { type Bulk, bulkOfText, NO_BULK, plus } from "./bulk.ts";
 import type { TokenRate } from "./rate.ts";
+import { addEstimates, EMPTY_ESTIMATE, estimateText, type TokenEstimate } from "./token-estimate.ts";
 
-export function bulkOfTools(tools: readonly Tool[]): Bulk {
-	return bulkOfText(
+export function estimateTools(tools: readonly Tool[]): TokenEstimate {
+	return estimateText(
 		tools.map(({ name, description, parameters }) => JSON.stringify({ name, description, parameters })).join(""),
 	);
 }
 
 /** The part of every request that compaction cannot shrink: the system prompt and the tool declarations. */
 export class FixedPrompt {
-	prompt: Bulk = NO_BULK;
-	tools: Bulk = NO_BULK;
+	prompt: TokenEstimate = EMPTY_ESTIMATE;
+	tools: TokenEstimate = EMPTY_ESTIMATE;
 	/** Both together. It is a new object after every change. */
-	bulk: Bulk = NO_BULK;
+	estimate: TokenEstimate = EMPTY_ESTIMATE;
 	toolNames = new Set<string>();
 	private current: SystemMessage | undefined;
-	private measured = { bulk: NO_BULK, tokens: 0 };
+	private measured = { estimate: EMPTY_ESTIMATE, tokens: 0 };
 
 	get isMeasured(): boolean {
 		return this.measured.tokens > 0;
@@ -26,22 +26,22 @@ export class FixedPrompt {
 	update(message: SystemMessage): void {
 		this.current = getCurrentSystemMessage(this.current ? [this.current, message] : [message]);
 		const tools = this.current?.toolsAdded ?? [];
-		this.prompt = bulkOfText(this.current ? getSystemMessageText(this.current) : "");
-		this.tools = bulkOfTools(tools);
-		this.bulk = plus(this.prompt, this.tools);
+		this.prompt = estimateText(this.current ? getSystemMessageText(this.current) : "");
+		this.tools = estimateTools(tools);
+		this.estimate = addEstimates(this.prompt, this.tools);
 		this.toolNames = new Set(tools.map((tool) => tool.name));
 	}
 
 	/** Usage also covers what the session does not record: the provider's framing, a prompt forced by an extension. */
 	measure(tokens: number): void {
-		this.measured = { bulk: this.bulk, tokens };
+		this.measured = { estimate: this.estimate, tokens };
 	}
 
-	tokensSince(earlier: Bulk, rate: TokenRate): number {
-		return earlier === this.bulk ? 0 : rate.tokens(plus(this.bulk, earlier, -1));
+	tokensSince(earlier: TokenEstimate, rate: TokenRate): number {
+		return earlier === this.estimate ? 0 : rate.tokens(addEstimates(this.estimate, earlier, -1));
 	}
 
 	tokens(rate: TokenRate): number {
-		return Math.max(0, this.measured.tokens + this.tokensSince(this.measured.bulk, rate));
+		return Math.max(0, this.measured.tokens + this.tokensSince(this.measured.estimate, rate));
 	}
 }

@@ -5,7 +5,7 @@ import { RECALL_TOOL } from "../memory/recall/activation.ts";
 import { modelOfReply } from "../messages.ts";
 import { nameOf } from "../pi/models.ts";
 import { withAlternatingRoles, withoutThinkingBefore } from "../providers/repair.ts";
-import { isKnownToApply, type RuleName, ruleInvokedBy } from "../providers/rules.ts";
+import { isKnownToApply, type RuleName, ruleNamedIn } from "../providers/rules.ts";
 import { carriedSectionsOf, compactionOf, lessonOf } from "../stored.ts";
 
 /** A rule, or what a summary request has shown: the model passes over an instruction in a tool result, or the route is no use. */
@@ -36,7 +36,7 @@ export class Lessons {
 		const lesson = lessonOf(entry);
 		if (lesson) this.learned.add(`${lesson.lesson} ${lesson.model}`);
 		const reply = entry.type === "message" && entry.message.role === "assistant" ? entry.message : undefined;
-		const rule = reply?.errorMessage ? ruleInvokedBy(reply.errorMessage) : undefined;
+		const rule = reply?.errorMessage ? ruleNamedIn(reply.errorMessage) : undefined;
 		if (reply && rule) this.learned.add(`${rule} ${modelOfReply(reply)}`);
 		if (rule === "boundThinking" || changesPrefix(entry)) this.prefixChangedAt = Date.parse(entry.timestamp);
 	}

@@ -1,6 +1,6 @@
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { isBroken, modelOfReply, promptTokens } from "../messages.ts";
-import { faultKindOf, windowNamedIn } from "../providers/errors.ts";
+import { isFailedReply, modelOfReply, promptTokens } from "../messages.ts";
+import { failureKindOf, windowNamedIn } from "../providers/errors.ts";
 
 /** What the branch's overflow errors tell about each model's real window. */
 export class Overflows {
@@ -24,10 +24,10 @@ export class Overflows {
 		if (entry.type !== "message" || entry.message.role !== "assistant") return;
 		const { message } = entry;
 		const model = modelOfReply(message);
-		if (!isBroken(message)) {
+		if (!isFailedReply(message)) {
 			this.isPending = false;
 			if (promptTokens(message.usage) > this.windowOf(model)) this.windows.delete(model);
-		} else if (faultKindOf(message.errorMessage ?? "") === "overflow") {
+		} else if (failureKindOf(message.errorMessage ?? "") === "overflow") {
 			this.isPending = true;
 			this.windows.set(model, windowNamedIn(message.errorMessage ?? "") ?? this.windowOf(model));
 		}

@@ -21,7 +21,7 @@ export class Pace {
 	turnsSinceCompaction = 0;
 	/** Rises with each compaction that follows another at once, and falls with each that does not. */
 	backToBack = 0;
-	/** How long our latest summaries took, leaning to the slower. */
+	/** How long our summaries take. A slow one counts in full at once, a quick one only by half. */
 	summaryMs: number | undefined;
 	private runningSince: number | undefined;
 

@@ -6,33 +6,33 @@ import { isKnownToApply } from "../providers/rules.ts";
 import { sum } from "../values.ts";
 
 /** For how long a reply's reasoning stays in the prompt. */
-type Stay = "never" | "untilUser" | "always";
+type RetentionPeriod = "never" | "untilUser" | "always";
 
-/** Shared by the thoughts of one model, so that what is learned applies to them all. */
-interface Habit {
+/** How one model treats reasoning. Its replies share the object, so what is learned applies to them all. */
+interface ReasoningRetention {
 	model: string;
-	stay: Stay;
+	period: RetentionPeriod;
 	/** What the model is expected to do with reasoning that it gets back. */
-	usual: Stay;
+	usual: RetentionPeriod;
 }
 
 /** The reasoning of one reply. */
-export interface Thought {
+export interface ReplyReasoning {
 	tokens: number;
-	habit: Habit;
-	/** How many times the user had taken the word before it. */
+	retention: ReasoningRetention;
+	/** How many user messages, or messages that providers get as the user's, came before it. */
 	round: number;
 }
 
-/** Who a request goes to, and when. */
-interface Moment {
+/** The model that a request goes to, and how many user messages precede it. */
+interface RequestPosition {
 	model: string | undefined;
 	round: number;
 }
 
-/** An output this far above the estimate of the visible reply is no error of the estimate. */
-const HIDDEN_FACTOR = 2;
-const HIDDEN_TOKENS = 100;
+/** Billed output that exceeds the visible reply by this much must be hidden reasoning, not a poor estimate. */
+const HIDDEN_REASONING_FACTOR = 2;
+const HIDDEN_REASONING_TOKENS = 100;
 
 function isSentBack({ content }: AssistantMessage): boolean {
 	return content.some((block) =>
@@ -48,22 +48,22 @@ function reasoningTokens(reply: AssistantMessage, visible: number, thinking: num
 	if (output <= 0) return thinking;
 	if (reasoning > 0) return Math.min(reasoning, output);
 	if (isSentBack(reply)) return Math.max(output - visible, (output * thinking) / Math.max(1, visible + thinking));
-	return output > visible * HIDDEN_FACTOR + HIDDEN_TOKENS ? output - visible : 0;
+	return output > visible * HIDDEN_REASONING_FACTOR + HIDDEN_REASONING_TOKENS ? output - visible : 0;
 }
 
 /** Pi leaves out the thinking of other models. */
-function isInPrompt({ habit, round }: Thought, at: Moment, stay = habit.stay): boolean {
-	return habit.model === at.model && (stay === "always" || (stay === "untilUser" && round === at.round));
+function isInPrompt({ retention, round }: ReplyReasoning, at: RequestPosition, period = retention.period): boolean {
+	return retention.model === at.model && (period === "always" || (period === "untilUser" && round === at.round));
 }
 
-/** Knows which thoughts the next request will hold. */
-export class Reasoning {
-	private readonly habits = new Map<string, Habit>();
-	private now: Moment = { model: undefined, round: 0 };
-	/** The last request with usage, the thoughts of its context, and that of its reply. */
-	private asked: Moment = this.now;
-	private earlier: Thought[] = [];
-	private latest: Thought | undefined;
+/** Knows which replies' reasoning the next request will hold. */
+export class ReasoningTracker {
+	private readonly retentions = new Map<string, ReasoningRetention>();
+	private now: RequestPosition = { model: undefined, round: 0 };
+	/** The last request that reported usage. `earlier` is the reasoning in its context, `latest` that of its reply. */
+	private asked: RequestPosition = this.now;
+	private earlier: ReplyReasoning[] = [];
+	private latest: ReplyReasoning | undefined;
 
 	/** How much of the last usage, input and output, is reasoning that the next request will lack. */
 	get dropped(): number {
@@ -71,8 +71,8 @@ export class Reasoning {
 	}
 
 	/** The part of a reply's tokens that the next request will lack. */
-	unsent(thought: Thought | undefined): number {
-		return thought && !isInPrompt(thought, this.now) ? thought.tokens : 0;
+	unsent(reasoning: ReplyReasoning | undefined): number {
+		return reasoning && !isInPrompt(reasoning, this.now) ? reasoning.tokens : 0;
 	}
 
 	select(model: string): void {
@@ -80,75 +80,77 @@ export class Reasoning {
 	}
 
 	/** Providers get every other message as the user's, and after a last reply only such a message can follow. */
-	pass(message: AgentMessage): void {
-		if (!goesOn(message)) this.now = { ...this.now, round: this.now.round + 1 };
+	countMessage(message: AgentMessage): void {
+		if (!continuesTurn(message)) this.now = { ...this.now, round: this.now.round + 1 };
 	}
 
 	/** `visible` and `thinking` are the estimated tokens of the reply's two kinds of text. */
-	thoughtOf(reply: AssistantMessage, visible: number, thinking: number): Thought | undefined {
+	reasoningOf(reply: AssistantMessage, visible: number, thinking: number): ReplyReasoning | undefined {
 		const tokens = reasoningTokens(reply, visible, thinking);
-		return tokens > 0 ? { tokens, habit: this.habitOf(reply), round: this.now.round } : undefined;
+		return tokens > 0 ? { tokens, retention: this.retentionOf(reply), round: this.now.round } : undefined;
 	}
 
-	/** A reply's usage has come, and covers these thoughts too. */
-	count(earlier: readonly Thought[], latest: Thought | undefined): void {
+	/** A reply has reported usage, which covers this reasoning too. */
+	count(earlier: readonly ReplyReasoning[], latest: ReplyReasoning | undefined): void {
 		if (this.latest) this.earlier.push(this.latest);
 		this.earlier.push(...earlier);
 		this.latest = latest;
 		this.asked = this.now;
 	}
 
-	/** For thoughts that the last usage no longer stands for. */
-	forget(thoughts: readonly Thought[]): void {
-		const gone = new Set(thoughts);
-		this.earlier = this.earlier.filter((thought) => !gone.has(thought));
+	/** For reasoning that a compaction or a context edit has removed. */
+	forget(reasonings: readonly ReplyReasoning[]): void {
+		const gone = new Set(reasonings);
+		this.earlier = this.earlier.filter((reasoning) => !gone.has(reasoning));
 		if (this.latest && gone.has(this.latest)) this.latest = undefined;
 	}
 
-	/** A request lacked `missing` tokens, give or take `slack`. If only another habit explains that, it is adopted. */
+	/** A request lacked `missing` tokens, give or take `slack`. If only another retention period explains that, it is adopted. */
 	learn(missing: number, slack: number): void {
-		const habit = (this.latest ?? this.earlier.at(-1))?.habit;
-		if (!habit) return;
-		const explains = (stay: Stay): boolean => {
-			const dropped = this.droppedIf(habit, stay);
+		const retention = (this.latest ?? this.earlier.at(-1))?.retention;
+		if (!retention) return;
+		const explains = (period: RetentionPeriod): boolean => {
+			const dropped = this.droppedIf(retention, period);
 			return Math.abs(dropped - missing) <= slack + Math.abs(dropped) / 5;
 		};
-		habit.stay = ([habit.stay, habit.usual, "untilUser", "always", "never"] as const).find(explains) ?? habit.stay;
+		retention.period =
+			([retention.period, retention.usual, "untilUser", "always", "never"] as const).find(explains) ?? retention.period;
 	}
 
 	/** What `dropped` will be once this reply is the last one with usage. */
-	droppedAfter(reply: AssistantMessage, thought: Thought | undefined): number {
+	droppedAfter(reply: AssistantMessage, reasoning: ReplyReasoning | undefined): number {
 		const asked = { model: modelOfReply(reply), round: this.now.round };
-		const next = { ...asked, round: asked.round + (goesOn(reply) ? 0 : 1) };
-		const isLost = (each: Thought): boolean => (each === thought || isInPrompt(each, asked)) && !isInPrompt(each, next);
-		return sum([...this.earlier, this.latest, thought], (each) => (each && isLost(each) ? each.tokens : 0));
+		const next = { ...asked, round: asked.round + (continuesTurn(reply) ? 0 : 1) };
+		const isLost = (each: ReplyReasoning): boolean =>
+			(each === reasoning || isInPrompt(each, asked)) && !isInPrompt(each, next);
+		return sum([...this.earlier, this.latest, reasoning], (each) => (each && isLost(each) ? each.tokens : 0));
 	}
 
-	private droppedIf(habit?: Habit, stay?: Stay): number {
+	private droppedIf(retention?: ReasoningRetention, period?: RetentionPeriod): number {
 		const { now, asked, latest } = this;
-		const held = (thought: Thought, at: Moment): number =>
-			isInPrompt(thought, at, thought.habit === habit ? stay : undefined) ? thought.tokens : 0;
+		const held = (reasoning: ReplyReasoning, at: RequestPosition): number =>
+			isInPrompt(reasoning, at, reasoning.retention === retention ? period : undefined) ? reasoning.tokens : 0;
 		const ofLatest = latest ? latest.tokens - held(latest, now) : 0;
 		// The usual turn, which must not cost a walk over the context.
 		if (now.model === asked.model && now.round === asked.round) return ofLatest;
-		return ofLatest + sum(this.earlier, (thought) => held(thought, asked) - held(thought, now));
+		return ofLatest + sum(this.earlier, (reasoning) => held(reasoning, asked) - held(reasoning, now));
 	}
 
-	private habitOf(reply: AssistantMessage): Habit {
+	private retentionOf(reply: AssistantMessage): ReasoningRetention {
 		const [model, isSent] = [modelOfReply(reply), isSentBack(reply)];
 		const key = `${model} ${isSent}`;
-		let habit = this.habits.get(key);
-		if (!habit) {
+		let retention = this.retentions.get(key);
+		if (!retention) {
 			const usual = isKnownToApply("userDropsReasoning", { api: reply.api, id: reply.model }) ? "untilUser" : "always";
-			habit = { model, usual, stay: isSent ? usual : "never" };
-			this.habits.set(key, habit);
+			retention = { model, usual, period: isSent ? usual : "never" };
+			this.retentions.set(key, retention);
 		}
-		return habit;
+		return retention;
 	}
 }
 
 /** Whether the next request can do without a new user message. Pi retries after an error. */
-function goesOn(message: AgentMessage): boolean {
+function continuesTurn(message: AgentMessage): boolean {
 	if (message.role !== "assistant") return message.role === "toolResult";
 	return message.stopReason === "toolUse" || message.stopReason === "error";
 }

@@ -2,12 +2,12 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { ToolCall } from "@earendil-works/pi-ai";
 import { isRead, pathsOf } from "../memory/carried/file-trail.ts";
 import { toolCallsOf } from "../messages.ts";
-import type { Item } from "./context-window.ts";
+import type { ContextItem } from "./context-window.ts";
 
-/** Real agents read some things again after any compaction, about a fifth of what they go on to add. */
-const NOTABLE_SHARE = 0.3;
-/** Two rounds that are nearly all re-reading, or five that are a third. */
-const LOOP_SHARES = 1.5;
+/** Re-reading counts towards a loop from this share of the context's growth. About a fifth is normal. */
+const LOOP_MIN_SHARE = 0.3;
+/** It is a loop once the shares after successive compactions add up to this: two near 100%, or five of 30%. */
+const LOOP_TOTAL_SHARE = 1.5;
 /** The median after six real compactions by Pi, over this many replies. docs/benchmarks.md has the source. */
 export const TYPICAL_REREAD_TOKENS = 13_000;
 const REPLIES_WATCHED = 20;
@@ -16,7 +16,7 @@ function keyOf({ name, arguments: args }: ToolCall): string {
 	return `${name} ${JSON.stringify(Object.entries(args ?? {}).sort(([a], [b]) => (a < b ? -1 : 1)))}`;
 }
 
-function keysIn(items: readonly Item[]): Set<string> {
+function keysIn(items: readonly ContextItem[]): Set<string> {
 	return new Set(items.flatMap(({ message }) => toolCallsOf(message).map(keyOf)));
 }
 
@@ -26,7 +26,7 @@ function subjectOf(call: ToolCall): string {
 	return (isRead(past) && pathsOf(past)[0]) || keyOf(call);
 }
 
-function subjectsIn(items: readonly Item[]): Set<string> {
+function subjectsIn(items: readonly ContextItem[]): Set<string> {
 	return new Set(items.flatMap(({ message }) => toolCallsOf(message).map(subjectOf)));
 }
 
@@ -36,7 +36,7 @@ export class Rereading {
 	private readonly repeats = new Set<string>();
 	private reread = 0;
 	private grown = 0;
-	/** The shares of the earlier rounds in a row in which the share was notable. */
+	/** The sum of the shares after the preceding compactions, as far back as each reached `LOOP_MIN_SHARE`. */
 	private earlierShares = 0;
 
 	/** Over the whole branch: what was fetched again soon after a compaction, and the turns spent on nothing else. */
@@ -52,7 +52,7 @@ export class Rereading {
 	}
 
 	get isLoop(): boolean {
-		return this.sharesInARow >= LOOP_SHARES;
+		return this.sharesInARow >= LOOP_TOTAL_SHARE;
 	}
 
 	count(message: AgentMessage, tokens: number): void {
@@ -63,7 +63,7 @@ export class Rereading {
 		for (const call of toolCallsOf(message)) if (this.removed.delete(keyOf(call))) this.repeats.add(call.id);
 	}
 
-	countCompaction(before: readonly Item[], after: readonly Item[]): void {
+	countCompaction(before: readonly ContextItem[], after: readonly ContextItem[]): void {
 		this.earlierShares = this.sharesInARow;
 		this.removed = keysIn(before).difference(keysIn(after));
 		this.forgotten = subjectsIn(before).difference(subjectsIn(after));
@@ -84,6 +84,6 @@ export class Rereading {
 
 	private get sharesInARow(): number {
 		const share = this.reread / Math.max(1, this.grown);
-		return share >= NOTABLE_SHARE ? this.earlierShares + share : 0;
+		return share >= LOOP_MIN_SHARE ? this.earlierShares + share : 0;
 	}
 }

@@ -4,31 +4,31 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { RECALL_TOOL } from "../memory/recall/activation.ts";
-import { charsOf, isBroken, isPrivate, modelOfReply, promptTokens } from "../messages.ts";
+import { charsOf, isExcludedFromContext, isFailedReply, modelOfReply, promptTokens } from "../messages.ts";
 import { compactionRecordOf, isUnreadable, type ReadySummary, readyAfter, revisionOf } from "../stored.ts";
 import { sum } from "../values.ts";
-import { type Bulk, bulkOfMessage, bulkOfText, NO_BULK, plus } from "./bulk.ts";
 import { CacheUse } from "./cache.ts";
-import { ContextWindow, type EntryLookup, type Item } from "./context-window.ts";
+import { type ContextItem, ContextWindow, type EntryLookup } from "./context-window.ts";
 import { FixedPrompt } from "./fixed-prompt.ts";
 import { Lessons } from "./lessons.ts";
 import { Overflows } from "./overflows.ts";
 import { Pace } from "./pace.ts";
 import { TokenRate } from "./rate.ts";
-import { Reasoning, type Thought } from "./reasoning.ts";
+import { ReasoningTracker, type ReplyReasoning } from "./reasoning.ts";
 import { Rereading } from "./rereading.ts";
+import { addEstimates, EMPTY_ESTIMATE, estimateMessage, estimateText, type TokenEstimate } from "./token-estimate.ts";
 
 /** The last reply that came with usage. */
-interface Anchor {
+interface LastUsage {
 	model: string;
 	input: number;
 	output: number;
-	fixed: Bulk;
+	fixed: TokenEstimate;
 	/** What context edits have since removed from the counted messages. */
 	removed?: number;
 }
 
-/** Measurements that hold still from one compaction to the next. */
+/** Measured at each compaction and fixed until the next, so that `auto` does not move the trigger every turn. */
 export interface Baseline {
 	fixedTokens: number;
 	/** The following are unknown before the first compaction. */
@@ -44,22 +44,22 @@ export interface Baseline {
 /** One cache miss is common after a pause. This many in a row mean that the provider is not caching. */
 const CACHE_MISSES_TOLERATED = 3;
 
-/** An estimate of text is not off by more than this factor. What is left over has another cause. */
-const WORST_ESTIMATE = 2;
-/** Short messages are mostly framing, so between two requests more is believed. */
-const WORST_STEP = 8;
+/** A text estimate is never wrong by more than this factor. A larger gap to the usage has some other cause. */
+const MAX_ESTIMATE_ERROR_FACTOR = 2;
+/** The same for one turn's growth. It is looser, since a short message is mostly the provider's framing. */
+const MAX_STEP_ERROR_FACTOR = 8;
 
-function bulkOfItem(item: Item): Bulk {
-	item.bulk ??= bulkOfMessage(item.message, item.chars);
-	return item.bulk;
+function estimateItem(item: ContextItem): TokenEstimate {
+	item.estimate ??= estimateMessage(item.message, item.chars);
+	return item.estimate;
 }
 
-function bulkOf(items: readonly Item[]): Bulk {
-	return items.reduce((total, item) => plus(total, bulkOfItem(item)), NO_BULK);
+function estimateItems(items: readonly ContextItem[]): TokenEstimate {
+	return items.reduce((total, item) => addEstimates(total, estimateItem(item)), EMPTY_ESTIMATE);
 }
 
-function thoughtsOf(items: readonly Item[]): Thought[] {
-	return items.flatMap((item) => item.thought ?? []);
+function reasoningIn(items: readonly ContextItem[]): ReplyReasoning[] {
+	return items.flatMap((item) => item.reasoning ?? []);
 }
 
 function isWithin(factor: number, ratio: number): boolean {
@@ -85,11 +85,11 @@ export class ContextTracker {
 	private isEmpty = true;
 	/** When the user edited or undid a summary, if no reply has come since. */
 	private revisedAt = 0;
-	private readonly reasoning = new Reasoning();
-	private anchor: Anchor | undefined;
-	/** The items that the anchor's usage does not cover: all of them, when there is no anchor. */
-	private uncounted: Item[] = [];
-	private sinceLastReply: Item[] = [];
+	private readonly reasoning = new ReasoningTracker();
+	private lastUsage: LastUsage | undefined;
+	/** The items that `lastUsage` does not cover: all of them, when there is none. */
+	private uncounted: ContextItem[] = [];
+	private sinceLastReply: ContextItem[] = [];
 	private repliesWithoutUsage = 0;
 	private repliesWithoutCache = CACHE_MISSES_TOLERATED;
 
@@ -104,16 +104,16 @@ export class ContextTracker {
 	}
 
 	get tokens(): number {
-		const { anchor } = this;
-		if (!anchor) return this.fixedTokens + this.tokensOf(this.uncounted);
-		const promptChange = this.fixed.tokensSince(anchor.fixed, this.rate);
-		const counted = anchor.input + anchor.output - (anchor.removed ?? 0) - this.reasoning.dropped;
+		const { lastUsage } = this;
+		if (!lastUsage) return this.fixedTokens + this.tokensOf(this.uncounted);
+		const promptChange = this.fixed.tokensSince(lastUsage.fixed, this.rate);
+		const counted = lastUsage.input + lastUsage.output - (lastUsage.removed ?? 0) - this.reasoning.dropped;
 		return Math.max(1, counted + promptChange + this.tokensOf(this.uncounted));
 	}
 
 	/** One reply without usage is a glitch; more mean that the provider reports none. */
 	get isEstimate(): boolean {
-		return !this.anchor || this.anchor.removed !== undefined || this.repliesWithoutUsage > 1;
+		return !this.lastUsage || this.lastUsage.removed !== undefined || this.repliesWithoutUsage > 1;
 	}
 
 	get fixedTokens(): number {
@@ -133,18 +133,18 @@ export class ContextTracker {
 	/** The size once this message has been added. */
 	tokensWith(message: AgentMessage): number {
 		const item = { id: "", message, chars: charsOf(message) };
-		if (message.role !== "assistant" || isBroken(message)) return this.tokens + this.tokensOfItem(item);
+		if (message.role !== "assistant" || isFailedReply(message)) return this.tokens + this.tokensOfItem(item);
 		const input = promptTokens(message.usage);
 		const whole = input > 0 ? input + message.usage.output : this.tokens + this.tokensOfItem(item);
-		return whole - this.reasoning.droppedAfter(message, this.thoughtOf(item, message));
+		return whole - this.reasoning.droppedAfter(message, this.reasoningOf(item, message));
 	}
 
 	/** What it adds to the next request. */
-	tokensOfItem(item: Item): number {
-		return Math.max(0, (item.measured ?? this.rate.tokens(bulkOfItem(item))) - this.reasoning.unsent(item.thought));
+	tokensOfItem(item: ContextItem): number {
+		return Math.max(0, (item.measured ?? this.rate.tokens(estimateItem(item))) - this.reasoning.unsent(item.reasoning));
 	}
 
-	tokensOf(items: readonly Item[]): number {
+	tokensOf(items: readonly ContextItem[]): number {
 		return sum(items, (item) => this.tokensOfItem(item));
 	}
 
@@ -170,27 +170,27 @@ export class ContextTracker {
 		else for (const item of added) this.countItem(item);
 	}
 
-	private countItem(item: Item): void {
+	private countItem(item: ContextItem): void {
 		const { message } = item;
 		this.rereading.count(message, this.tokensOfItem(item));
 		if (message.role === "user") this.pace.interrupt();
-		if (message.role === "assistant" && !isBroken(message)) {
+		if (message.role === "assistant" && !isFailedReply(message)) {
 			this.countReply(item, message);
 		} else if (item.chars > 0) {
 			this.uncounted.push(item);
 			this.sinceLastReply.push(item);
 		}
-		if (!isPrivate(message)) this.reasoning.pass(message);
+		if (!isExcludedFromContext(message)) this.reasoning.countMessage(message);
 	}
 
-	private thoughtOf(item: Item, reply: AssistantMessage): Thought | undefined {
+	private reasoningOf(item: ContextItem, reply: AssistantMessage): ReplyReasoning | undefined {
 		const texts = reply.content.map((block) => (block.type === "thinking" ? block.thinking : ""));
-		const thinking = this.rate.tokens(bulkOfText(texts.join("")));
-		const whole = this.rate.tokens({ ...bulkOfItem(item), messages: 0 });
-		return this.reasoning.thoughtOf(reply, Math.max(0, whole - thinking), thinking);
+		const thinking = this.rate.tokens(estimateText(texts.join("")));
+		const whole = this.rate.tokens({ ...estimateItem(item), messages: 0 });
+		return this.reasoning.reasoningOf(reply, Math.max(0, whole - thinking), thinking);
 	}
 
-	private countReply(item: Item, reply: AssistantMessage): void {
+	private countReply(item: ContextItem, reply: AssistantMessage): void {
 		const [input, model] = [promptTokens(reply.usage), modelOfReply(reply)];
 		this.reasoning.select(model);
 		// A request that was out when the user revised the summary says nothing of the context since.
@@ -199,18 +199,18 @@ export class ContextTracker {
 		if (input > 0 && !isOutdated) {
 			const { output } = reply.usage;
 			if (!this.fixed.isMeasured) this.measureFirst(input);
-			else if (!this.anchor) this.measureCompacted(input);
-			else if (this.anchor.model === model) this.measureStep(this.anchor, input);
+			else if (!this.lastUsage) this.measureCompacted(input);
+			else if (this.lastUsage.model === model) this.measureStep(this.lastUsage, input);
 			else this.measureSwitch(input);
-			item.thought = this.thoughtOf(item, reply);
+			item.reasoning = this.reasoningOf(item, reply);
 			item.measured = output || undefined;
-			this.reasoning.count(thoughtsOf(this.uncounted), output > 0 ? item.thought : undefined);
-			this.anchor = { model, input, output, fixed: this.fixed.bulk };
+			this.reasoning.count(reasoningIn(this.uncounted), output > 0 ? item.reasoning : undefined);
+			this.lastUsage = { model, input, output, fixed: this.fixed.estimate };
 			this.uncounted = [];
 			this.repliesWithoutUsage = 0;
 			this.repliesWithoutCache = reply.usage.cacheRead > 0 ? 0 : this.repliesWithoutCache + 1;
 		} else {
-			item.thought = this.thoughtOf(item, reply);
+			item.reasoning = this.reasoningOf(item, reply);
 			this.uncounted.push(item);
 			this.repliesWithoutUsage++;
 		}
@@ -220,72 +220,72 @@ export class ContextTracker {
 		this.baseline ??= { fixedTokens: this.fixedTokens };
 	}
 
-	private rescale(items: readonly Item[], scale: number): void {
-		for (const item of items) item.measured = this.tokensOfItem(item) * scale + this.reasoning.unsent(item.thought);
+	private rescale(items: readonly ContextItem[], scale: number): void {
+		for (const item of items) item.measured = this.tokensOfItem(item) * scale + this.reasoning.unsent(item.reasoning);
 	}
 
-	/** The first usage is shared out by the estimates. It may also cover a prompt that the session does not record. */
+	/** Splits the first usage among prompt and messages. It may include a prompt that the session does not record. */
 	private measureFirst(input: number): void {
-		const bulk = plus(this.fixed.bulk, bulkOf(this.uncounted));
+		const estimate = addEstimates(this.fixed.estimate, estimateItems(this.uncounted));
 		const messageTokens = this.tokensOf(this.uncounted);
-		const scale = Math.min(WORST_ESTIMATE, input / Math.max(1, this.fixedTokens + messageTokens));
+		const scale = Math.min(MAX_ESTIMATE_ERROR_FACTOR, input / Math.max(1, this.fixedTokens + messageTokens));
 		this.rescale(this.uncounted, scale);
 		this.fixed.measure(Math.max(1, input - messageTokens * scale));
-		if (isWithin(WORST_ESTIMATE, scale)) this.rate.learn(bulk, input, input / 10);
+		if (isWithin(MAX_ESTIMATE_ERROR_FACTOR, scale)) this.rate.learn(estimate, input, input / 10);
 	}
 
-	/** The fixed prompt and most kept messages have been measured, so an error lies with the rest, if it can. */
+	/** The first usage after a compaction. Any error is put down to the messages never measured, such as the summary. */
 	private measureCompacted(input: number): void {
 		const guessed = this.uncounted.filter((item) => item.measured === undefined);
 		const estimate = this.tokensOf(guessed);
 		const rest = input - (this.tokens - estimate);
-		const theirs = Math.min(Math.max(rest, estimate / WORST_ESTIMATE), estimate * WORST_ESTIMATE);
-		// A tail that was sent shorter than it is stored does not make the prompt smaller than its own text.
-		const least = Math.min(this.fixedTokens, this.rate.tokens(this.fixed.bulk));
+		const theirs = Math.min(Math.max(rest, estimate / MAX_ESTIMATE_ERROR_FACTOR), estimate * MAX_ESTIMATE_ERROR_FACTOR);
+		// An extension may have shortened the kept messages. That must not shrink our figure for the system prompt.
+		const least = Math.min(this.fixedTokens, this.rate.tokens(this.fixed.estimate));
 		this.fixed.measure(Math.max(1, least, this.fixedTokens + rest - theirs));
 		this.rescale(guessed, theirs / Math.max(1, estimate));
-		if (theirs === rest) this.rate.learn(bulkOf(guessed), rest, input / 50);
+		if (theirs === rest) this.rate.learn(estimateItems(guessed), rest, input / 50);
 	}
 
 	/** Two requests in a row differ by the reply and the messages between them, which gives their true size. */
-	private measureStep(anchor: Anchor, input: number): void {
-		if (anchor.removed !== undefined || anchor.fixed.chars !== this.fixed.bulk.chars) return;
-		const growth = input - anchor.input - anchor.output;
+	private measureStep(lastUsage: LastUsage, input: number): void {
+		if (lastUsage.removed !== undefined || lastUsage.fixed.chars !== this.fixed.estimate.chars) return;
+		const growth = input - lastUsage.input - lastUsage.output;
 		const estimate = this.tokensOf(this.uncounted);
 		this.reasoning.learn(estimate - growth, estimate / 2 + 50);
 		const { dropped } = this.reasoning;
 		const added = growth + dropped;
-		if (isWithin(WORST_STEP, added / estimate)) this.rescale(this.uncounted, added / estimate);
-		this.rate.learn(bulkOf(this.uncounted), added, dropped / 10);
+		if (isWithin(MAX_STEP_ERROR_FACTOR, added / estimate)) this.rescale(this.uncounted, added / estimate);
+		this.rate.learn(estimateItems(this.uncounted), added, dropped / 10);
 	}
 
 	/** Another tokenizer counts everything anew. */
 	private measureSwitch(input: number): void {
 		const scale = input / this.tokens;
-		this.rate.reopen();
-		if (!isWithin(WORST_ESTIMATE, scale)) return;
+		this.rate.resetConfidence();
+		if (!isWithin(MAX_ESTIMATE_ERROR_FACTOR, scale)) return;
 		this.fixed.measure(this.fixedTokens * scale);
 		this.rescale(this.context.items.slice(0, -1), scale);
 	}
 
-	private countEdit(before: readonly Item[]): void {
+	private countEdit(before: readonly ContextItem[]): void {
 		const now = new Set(this.context.items);
 		const uncounted = new Set(this.uncounted);
 		const counted = new Set(before.filter((item) => !uncounted.has(item)));
 		const gone = [...counted].filter((item) => !now.has(item));
 		const { dropped } = this.reasoning;
-		this.reasoning.forget(thoughtsOf(gone));
-		// Their reasoning that was dropped already must stay off the figure.
+		this.reasoning.forget(reasoningIn(gone));
+		// Reasoning that the provider had dropped already was not in the size, and must not return to it.
 		const removed = this.tokensOf(gone) + dropped - this.reasoning.dropped;
-		if (this.anchor && removed > 0) this.anchor.removed = (this.anchor.removed ?? 0) + removed;
+		if (this.lastUsage && removed > 0) this.lastUsage.removed = (this.lastUsage.removed ?? 0) + removed;
 		this.uncounted = this.context.items.filter((item) => !counted.has(item));
 	}
 
-	private countCompaction(entry: CompactionEntry, before: readonly Item[]): void {
+	private countCompaction(entry: CompactionEntry, before: readonly ContextItem[]): void {
 		const revision = revisionOf(entry);
 		if (revision !== "edit") this.rereading.countCompaction(before, this.context.items);
-		this.anchor = undefined;
-		this.reasoning.forget(thoughtsOf(before));
+		this.lastUsage = undefined;
+		this.reasoning.forget(reasoningIn(before));
 		this.uncounted = [...this.context.items];
 		if (revision) {
 			this.revisedAt = Date.parse(entry.timestamp);

@@ -6,23 +6,23 @@ import { type FileTrail, fileList, fileTrail } from "./carried/file-trail.ts";
 import { firstThatFit } from "./carried/fit.ts";
 import { folderRulesIn } from "./carried/folder-rules.ts";
 import { IMAGE_TOKENS, imageNotes, imagesToKeep } from "./carried/images.ts";
-import { type Past, pastOf, type Sources } from "./carried/past.ts";
 import { planIn, planLines } from "./carried/plan.ts";
 import { skillLines, skillsIn } from "./carried/skills.ts";
+import { type SectionSources, type SplitHistory, splitHistory } from "./carried/split-history.ts";
 import { rankedTerms, termLines } from "./carried/terms.ts";
-import { earlierWords, runningWords } from "./carried/user-words.ts";
-import { type Words, wordsIn } from "./carried/words.ts";
+import { type UserInput, userInputsIn } from "./carried/user-inputs.ts";
+import { earlierMessageLines, runningRequestLines } from "./carried/user-messages.ts";
 import { pinsIn } from "./pins.ts";
 import { type Content, type Contents, type SectionTag, sectionTokens, textOf, writeSections } from "./sections.ts";
 
-export interface Carried {
+export interface BuiltSections {
 	sections: string;
 	files: FileTrail;
 	images: ImageRef[];
 }
 
-interface Facts extends Past {
-	words: Words[];
+interface Facts extends SplitHistory {
+	words: UserInput[];
 	trail: FileTrail;
 	images: ImageRef[];
 }
@@ -37,13 +37,13 @@ interface Section {
 	build(facts: Facts): Fill;
 }
 
-const SHARED_BUDGET = 1 / 4;
-const RUNNING_BUDGET = 1 / 6;
-const IMAGES_BUDGET = 1 / 8;
-/** Each section gets this much of its budget before any gets more. */
-const FIRST_HELPING = 1 / 4;
-const LEAST_HELPING_TOKENS = 100;
-const LEAST_TRIGGER = 8000;
+const ALL_SECTIONS_SHARE = 1 / 4;
+const RUNNING_REQUEST_SHARE = 1 / 6;
+const IMAGES_SHARE = 1 / 8;
+/** Each section gets this share of its own limit before any gets more, so that an early one cannot starve the rest. */
+const GUARANTEED_SHARE = 1 / 4;
+const MIN_SECTION_TOKENS = 100;
+const MIN_TRIGGER_TOKENS = 8000;
 const MOST_TERM_TOKENS = 1950;
 
 function from<Found>(
@@ -58,7 +58,7 @@ function from<Found>(
 
 /** They share what pins and the running request leave. The last gives way first. */
 const SECTIONS: readonly Section[] = [
-	{ tag: "earlier-user-messages", budget: 1 / 10, build: from(({ words }) => words, earlierWords) },
+	{ tag: "earlier-user-messages", budget: 1 / 10, build: from(({ words }) => words, earlierMessageLines) },
 	{ tag: "latest-plan", budget: 1 / 100, build: from(planIn, planLines) },
 	{ tag: "last-failure", budget: 1 / 200, build: from(failureIn, failureLines) },
 	{ tag: "folder-rules", budget: 1 / 200, build: from(folderRulesIn, firstThatFit) },
@@ -74,13 +74,18 @@ const SECTIONS: readonly Section[] = [
 ];
 
 /** `mostTokens` lowers the shared budget, where the history to be replaced is small. */
-export function carry(sources: Sources, summary: string, trigger: number, mostTokens = Infinity): Carried {
-	const scale = Math.min(Math.max(trigger, LEAST_TRIGGER), mostTokens / SHARED_BUDGET);
-	const past = pastOf(sources);
-	const words = wordsIn(past);
-	const running = runningWords(words, scale * RUNNING_BUDGET);
-	const spare = scale * RUNNING_BUDGET - sectionTokens("running-request", running);
-	const images = imagesToKeep(past, words, Math.min(spare, scale * IMAGES_BUDGET));
+export function buildSections(
+	sources: SectionSources,
+	summary: string,
+	trigger: number,
+	maxTokens = Infinity,
+): BuiltSections {
+	const scale = Math.min(Math.max(trigger, MIN_TRIGGER_TOKENS), maxTokens / ALL_SECTIONS_SHARE);
+	const past = splitHistory(sources);
+	const words = userInputsIn(past);
+	const running = runningRequestLines(words, scale * RUNNING_REQUEST_SHARE);
+	const spare = scale * RUNNING_REQUEST_SHARE - sectionTokens("running-request", running);
+	const images = imagesToKeep(past, words, Math.min(spare, scale * IMAGES_SHARE));
 	const facts: Facts = { ...past, words, images, trail: fileTrail(past) };
 	const pins = pinsIn(past.entries, past.inherited).map(({ text }) => ({ tag: "pin" as const, text }));
 	const contents: Contents = { "pinned-notes": { lines: pins }, "running-request": running };
@@ -88,13 +93,13 @@ export function carry(sources: Sources, summary: string, trigger: number, mostTo
 	const others = (tag: SectionTag): [SectionTag, Content][] =>
 		(Object.entries(contents) as [SectionTag, Content][]).filter(([each]) => each !== tag);
 	const fills = SECTIONS.map((section) => ({ ...section, fill: section.build(facts) }));
-	for (const helping of [FIRST_HELPING, 1]) {
+	for (const portion of [GUARANTEED_SHARE, 1]) {
 		for (const { tag, budget, fill } of fills) {
 			const used = images.length * IMAGE_TOKENS + sum(others(tag), (other) => sectionTokens(...other));
-			const room = scale * SHARED_BUDGET - used - sectionTokens(tag, { lines: [], leftOut: 1 });
-			const tokens = Math.min(room, Math.max(LEAST_HELPING_TOKENS, scale * budget * helping));
+			const room = scale * ALL_SECTIONS_SHARE - used - sectionTokens(tag, { lines: [], leftOut: 1 });
+			const tokens = Math.min(room, Math.max(MIN_SECTION_TOKENS, scale * budget * portion));
 			const shown = (): string => [summary, ...others(tag).flatMap(([, { lines }]) => lines.map(textOf))].join("\n");
-			if (tokens >= LEAST_HELPING_TOKENS) contents[tag] = fill(Math.floor(tokens), shown);
+			if (tokens >= MIN_SECTION_TOKENS) contents[tag] = fill(Math.floor(tokens), shown);
 		}
 	}
 	const listed = (tag: SectionTag): string[] => contents[tag]?.lines.map(textOf) ?? [];

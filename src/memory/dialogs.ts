@@ -7,30 +7,30 @@ import { plainText } from "./history.ts";
 
 type Opened = Pick<UIPromptStartEvent, "kind" | "title">;
 
-/** A tool that asks for leave and then does its work returns that work, which is not the user's word. */
-const LONGEST_CHOICE = 600;
-const LONGEST_TITLE = 500;
+/** A tool may ask for confirmation and then return its real output. A result longer than this is taken for that. */
+const MAX_CHOICE_RESULT_CHARS = 600;
+const MAX_TITLE_CHARS = 500;
 
 export class Dialogs {
-	/** Calls that other extensions may still be vetting, and calls that are running and could ask. */
-	private readonly vetted = new Set<string>();
+	/** Calls that a permission gate may still be asking about, and calls that are running and could open a dialog. */
+	private readonly awaitingPermission = new Set<string>();
 	private readonly running = new Map<string, unknown>();
-	/** Pi does not say whose a dialog is. Unless a call's arguments hold its title, the first to end after it has it. */
+	/** Pi does not say which call opened a dialog. We take one whose arguments hold its title, else the first to end. */
 	private unclaimed: (Opened & { calls: Set<string>; isOpen: boolean })[] = [];
 	private readonly claimed = new Map<string, Opened[]>();
 
 	callAnnounced(id: string): void {
-		this.vetted.add(id);
+		this.awaitingPermission.add(id);
 	}
 
 	callAllowed(id: string, args: unknown, mayAsk: boolean): void {
-		this.vetted.delete(id);
+		this.awaitingPermission.delete(id);
 		if (mayAsk) this.running.set(id, args);
 	}
 
-	/** One that opens while a call is being vetted is a permission gate's. */
+	/** A dialog that opens while a call awaits permission belongs to a permission gate, and is ignored. */
 	opened({ kind, title }: Opened): void {
-		if (this.vetted.size > 0 || this.running.size === 0) return;
+		if (this.awaitingPermission.size > 0 || this.running.size === 0) return;
 		const all = [...this.running.keys()];
 		const named = all.filter((id) => title && plainText(this.running.get(id)).includes(title));
 		this.unclaimed.push({ kind, title, calls: new Set(named.length > 0 ? named : all), isOpen: true });
@@ -41,7 +41,7 @@ export class Dialogs {
 	}
 
 	callEnded(id: string): void {
-		this.vetted.delete(id);
+		this.awaitingPermission.delete(id);
 		this.running.delete(id);
 		const own = this.unclaimed.filter(({ calls, isOpen }) => !isOpen && calls.has(id));
 		if (own.length > 0) this.claimed.set(id, own);
@@ -54,8 +54,8 @@ export class Dialogs {
 		this.claimed.delete(toolCallId);
 		if (!dialogs || isError) return undefined;
 		const isChoice = dialogs.every(({ kind }) => kind === "confirm" || kind === "select");
-		if (isChoice && contentText(content).length > LONGEST_CHOICE) return undefined;
-		const title = oneLine(dialogs.map((dialog) => dialog.title ?? "").join(" "), LONGEST_TITLE);
+		if (isChoice && contentText(content).length > MAX_CHOICE_RESULT_CHARS) return undefined;
+		const title = oneLine(dialogs.map((dialog) => dialog.title ?? "").join(" "), MAX_TITLE_CHARS);
 		return { version: FORMAT_VERSION, toolCallId, messageTimestamp: timestamp, title };
 	}
 }

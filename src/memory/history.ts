@@ -6,11 +6,11 @@ import {
 	type SessionEntry,
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
-import { isPrivate, toolCallsOf } from "../messages.ts";
+import { isExcludedFromContext, toolCallsOf } from "../messages.ts";
 import { type Dialog, dialogOf, extensionTextMarkOf, redactionOf, withheldOf } from "../stored.ts";
 import { isRecord } from "../values.ts";
 
-export interface PastMessage {
+export interface HistoryMessage {
 	id: string;
 	message: AgentMessage;
 	/** A user message that an extension sent. */
@@ -22,7 +22,7 @@ export interface PastMessage {
 }
 
 /** A call that has a result. */
-export interface PastCall {
+export interface HistoryCall {
 	/** The entry of the result. */
 	id: string;
 	name: string;
@@ -76,14 +76,14 @@ function edited(message: AgentMessage, replacement: ContextEditEntryDraft["repla
 }
 
 /** Leaves out what the model never saw or must not see again: `!!` output and whatever an edit removed. */
-export function pastMessages(entries: readonly SessionEntry[], changes: Changes): PastMessage[] {
-	const past: PastMessage[] = [];
+export function historyMessages(entries: readonly SessionEntry[], changes: Changes): HistoryMessage[] {
+	const past: HistoryMessage[] = [];
 	let markedTimestamp: number | undefined;
 	for (const entry of entries) {
 		const { id } = entry;
 		markedTimestamp = extensionTextMarkOf(entry)?.messageTimestamp ?? markedTimestamp;
 		const [original] = entry.type === "compaction" ? [] : sessionEntryToContextMessages(entry);
-		if (!original || original.role === "system" || isPrivate(original)) continue;
+		if (!original || original.role === "system" || isExcludedFromContext(original)) continue;
 		const isFromExtension = original.role === "user" && original.timestamp === markedTimestamp;
 		if (original.role === "user") markedTimestamp = undefined;
 		const replacement = changes.replacements.get(id);
@@ -98,10 +98,11 @@ export function pastMessages(entries: readonly SessionEntry[], changes: Changes)
 }
 
 /** Oldest first. A call that was never answered did nothing, and is left out. */
-export function callsIn(past: readonly PastMessage[]): PastCall[] {
-	const argsOf = (call: { arguments?: unknown }): PastCall["args"] => (isRecord(call.arguments) ? call.arguments : {});
-	let reply: PastMessage | undefined;
-	return past.flatMap((each): PastCall[] => {
+export function callsIn(past: readonly HistoryMessage[]): HistoryCall[] {
+	const argsOf = (call: { arguments?: unknown }): HistoryCall["args"] =>
+		isRecord(call.arguments) ? call.arguments : {};
+	let reply: HistoryMessage | undefined;
+	return past.flatMap((each): HistoryCall[] => {
 		const { id, message: result } = each;
 		if (result.role === "assistant") reply = each;
 		if (result.role !== "toolResult") return [];
@@ -125,6 +126,6 @@ export function plainText(value: unknown): string {
 }
 
 /** What a shell tool was given to run. */
-export function commandOf({ args }: Pick<PastCall, "args">): string | undefined {
+export function commandOf({ args }: Pick<HistoryCall, "args">): string | undefined {
 	return [args.command, args.cmd].find((value) => typeof value === "string");
 }

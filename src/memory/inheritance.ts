@@ -1,4 +1,4 @@
-// Where the history cannot be read, what a summary carried of it stands in.
+// Sections are normally rebuilt from the whole history. If part of that is damaged, an old summary's sections replace it.
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { carriedSectionsOf, compactionOf, isUnreadable } from "../stored.ts";
 import { type Contents, readSections } from "./sections.ts";

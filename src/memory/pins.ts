@@ -7,8 +7,8 @@ import { type Contents, textOf, writeQuote } from "./sections.ts";
 
 export type Pin = Pick<PinChange, "id" | "text">;
 
-const MOST_CHARS_PER_PIN = 2000;
-const MOST_CHARS_IN_ALL = 6000;
+const MAX_PIN_CHARS = 2000;
+const MAX_TOTAL_PIN_CHARS = 6000;
 
 /** `later` holds changes that the entries lack so far. No two pins have one text, and an inherited one has no id. */
 export function pinsIn(entries: readonly SessionEntry[], inherited: Contents, later: readonly PinChange[] = []): Pin[] {
@@ -25,12 +25,12 @@ export function pinsIn(entries: readonly SessionEntry[], inherited: Contents, la
 export function pinRefusal(text: string, pins: readonly Pin[]): string | undefined {
 	const twin = pins.findIndex((pin) => pin.text === text);
 	if (twin >= 0) return `That is already pin ${twin + 1}.`;
-	if (text.length > MOST_CHARS_PER_PIN) {
-		return `A pin holds at most ${plural(MOST_CHARS_PER_PIN, "character")}, and this has ${text.length}. Shorten it.`;
+	if (text.length > MAX_PIN_CHARS) {
+		return `A pin holds at most ${plural(MAX_PIN_CHARS, "character")}, and this has ${text.length}. Shorten it.`;
 	}
 	const total = text.length + sum(pins, (pin) => pin.text.length);
-	return total > MOST_CHARS_IN_ALL
-		? `Pins hold at most ${plural(MOST_CHARS_IN_ALL, "character")} in all, and this would make ${total}. Unpin one first.`
+	return total > MAX_TOTAL_PIN_CHARS
+		? `Pins hold at most ${plural(MAX_TOTAL_PIN_CHARS, "character")} in all, and this would make ${total}. Unpin one first.`
 		: undefined;
 }
 

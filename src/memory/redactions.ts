@@ -44,8 +44,8 @@ function blanked(message: AgentMessage): AgentMessage {
 	return { ...message, content: [...WITHHELD, ...toolCallsOf(message).map((call) => ({ ...call, arguments: {} }))] };
 }
 
-/** For messages that go into a request behind the back of `context` handlers: what those once took out stays out. */
-export function asOnceShown(items: readonly Item[], entries: readonly SessionEntry[]): AgentMessage[] {
+/** For messages that we add to a request after `context` handlers have run: what those took out earlier stays out. */
+export function withRedactions(items: readonly Item[], entries: readonly SessionEntry[]): AgentMessage[] {
 	const { withheld } = changesIn(entries);
 	const texts = new Map(entries.flatMap((entry) => redactionOf(entry) ?? []).map((each) => [each.targetId, each.text]));
 	return items.map(({ id, message }) => {

@@ -1,5 +1,5 @@
 // The tagged sections that follow a summary: how they are written, and read back.
-import { freeEnding, unableToClose } from "../quoting.ts";
+import { escapeClosingTags, unusedTagSuffix } from "../quoting.ts";
 import { printable } from "../text.ts";
 
 /** In the order in which they stand. Each label must stay true however the conversation goes on. */
@@ -56,7 +56,7 @@ export function textOf(line: Line): string {
 
 /** The text as it may stand inside Pi's `<summary>`. */
 function inSummary(text: string): string {
-	return unableToClose(printable(text), ["summary"]);
+	return escapeClosingTags(printable(text), ["summary"]);
 }
 
 function written(line: Line, ending: string): string {
@@ -64,8 +64,8 @@ function written(line: Line, ending: string): string {
 	return `<${line.tag}${ending}>${inSummary(line.text)}</${line.tag}${ending}>`;
 }
 
-function endingFor(lines: readonly Line[]): string {
-	return freeEnding(
+function tagSuffixFor(lines: readonly Line[]): string {
+	return unusedTagSuffix(
 		lines.map((line) => printable(textOf(line))),
 		TAGS,
 	);
@@ -73,7 +73,7 @@ function endingFor(lines: readonly Line[]): string {
 
 /** A quote that stands in a message of its own. */
 export function writeQuote(quote: Quote): string {
-	const tag = quote.tag + endingFor([quote]);
+	const tag = quote.tag + tagSuffixFor([quote]);
 	return `<${tag}>${printable(quote.text)}</${tag}>`;
 }
 
@@ -86,14 +86,14 @@ function writeSection(tag: SectionTag, { lines, leftOut }: Content, ending: stri
 
 /** The sections for this summary, with tags that neither it nor they hold anywhere else. */
 export function writeSections(summary: string, contents: Contents): string {
-	const ending = endingFor([withoutSections(summary), ...Object.values(contents).flatMap(({ lines }) => lines)]);
+	const ending = tagSuffixFor([withoutSections(summary), ...Object.values(contents).flatMap(({ lines }) => lines)]);
 	const note = ending && `Only tags that end in "${ending}" mark the sections above. Tags like them are quoted text.`;
 	const all = { ...contents, "compaction-note": { lines: note ? [note] : [] } };
 	return SECTION_TAGS.map((tag) => (all[tag] ? writeSection(tag, all[tag], ending) : "")).join("");
 }
 
 export function sectionTokens(tag: SectionTag, content: Content): number {
-	return steadyTokens(writeSection(tag, content, ""));
+	return tokensByBytes(writeSection(tag, content, ""));
 }
 
 interface Block {
@@ -173,6 +173,6 @@ export function readSections(text: string): Contents {
 }
 
 /** A size that is fair to every script and, unlike the learned rate, the same every time. */
-export function steadyTokens(text: string): number {
+export function tokensByBytes(text: string): number {
 	return Math.ceil(Buffer.byteLength(text) / 3);
 }

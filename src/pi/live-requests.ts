@@ -1,6 +1,6 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
-import { isBroken } from "../messages.ts";
+import { isFailedReply } from "../messages.ts";
 
 /** A request of the agent's that got a good reply, and that the provider has therefore cached. */
 export interface LiveRequest {
@@ -12,7 +12,7 @@ export interface LiveRequest {
 	reply: AssistantMessage;
 }
 
-/** Watches the agent's requests go out, after other extensions have had their say. */
+/** Watches the agent's requests go out, after earlier extensions have changed them. */
 export class LiveRequests {
 	answered: LiveRequest | undefined;
 	/** The messages of the newest request, answered or not. */
@@ -38,7 +38,7 @@ export class LiveRequests {
 	}
 
 	finish(reply: AssistantMessage): void {
-		if (this.outgoing && !isBroken(reply)) this.answered = { ...this.outgoing, reply };
+		if (this.outgoing && !isFailedReply(reply)) this.answered = { ...this.outgoing, reply };
 		this.outgoing = undefined;
 	}
 }

@@ -7,7 +7,8 @@ import type { RawSettings } from "./settings.ts";
 
 /** proper-lockfile, which Pi uses, takes an older lock for one whose holder has died. */
 const STALE_LOCK_MS = 10_000;
-const [LOCK_ATTEMPTS, LOCK_RETRY_MS] = [40, 25];
+const LOCK_ATTEMPTS = 40;
+const LOCK_RETRY_MS = 25;
 
 export function settingsPath({ cwd }: ExtensionContext, isProject: boolean): string {
 	return join(isProject ? join(cwd, CONFIG_DIR_NAME) : getAgentDir(), "settings.json");
@@ -49,7 +50,7 @@ function replace(path: string, change: (text: string) => string): void {
 	const scratch = `${path}.${process.pid}.tmp`;
 	try {
 		fs.writeFileSync(scratch, text, { mode: old?.mode, flush: true });
-		// The umask has had its say in the line above.
+		// The umask may have removed permission bits from the new file.
 		if (old) fs.chmodSync(scratch, old.mode);
 		fs.renameSync(scratch, path);
 	} finally {
@@ -57,7 +58,7 @@ function replace(path: string, change: (text: string) => string): void {
 	}
 }
 
-/** The file is as before, or whole. The lock is never held across a wait, since Pi in this process could not outwait it. */
+/** Atomic. The lock is never held across an `await`: Pi waits for it synchronously, and would block this process. */
 export async function changeSettingsFile(path: string, change: (text: string) => string): Promise<void> {
 	const lock = `${path}.lock`;
 	fs.mkdirSync(dirname(path), { recursive: true });

@@ -5,7 +5,7 @@ import { isSelfHosted } from "./local.ts";
 
 export type Retention = "short" | "long";
 
-interface Life {
+interface CacheLife {
 	applies(model: Model<Api>): boolean;
 	/** Seconds, by retention. */
 	short: number;
@@ -13,20 +13,31 @@ interface Life {
 	source: string;
 }
 
-const [MINUTE, HOUR] = [60, 3600];
-const SHORTEST_DOCUMENTED = 5 * MINUTE;
+const MINUTE_SECONDS = 60;
+const HOUR_SECONDS = 3600;
+const DEFAULT_LIFE_SECONDS = 5 * MINUTE_SECONDS;
 
 /** For models that declare no `promptCache`. The first row that applies holds. */
-const LIVES: readonly Life[] = [
+const CACHE_LIVES: readonly CacheLife[] = [
 	{ applies: isSelfHosted, short: Infinity, long: Infinity, source: "llama.cpp keeps a slot until it is reused" },
-	{ applies: ({ id }) => /claude/i.test(id), short: 5 * MINUTE, long: HOUR, source: 'Anthropic, "Prompt caching"' },
+	{
+		applies: ({ id }) => /claude/i.test(id),
+		short: 5 * MINUTE_SECONDS,
+		long: HOUR_SECONDS,
+		source: 'Anthropic, "Prompt caching"',
+	},
 	{
 		applies: ({ id, api }) => /(?:^|\/)gpt-(?!oss)/i.test(id) || api.endsWith("-responses"),
-		short: 30 * MINUTE,
-		long: 24 * HOUR,
+		short: 30 * MINUTE_SECONDS,
+		long: 24 * HOUR_SECONDS,
 		source: "OpenAI's SDK, responses.d.ts",
 	},
-	{ applies: ({ api }) => api === "anthropic-messages", short: 5 * MINUTE, long: HOUR, source: "As for Claude" },
+	{
+		applies: ({ api }) => api === "anthropic-messages",
+		short: 5 * MINUTE_SECONDS,
+		long: HOUR_SECONDS,
+		source: "As for Claude",
+	},
 ];
 
 const LONG_RETENTIONS: Record<string, readonly string[]> = {
@@ -35,14 +46,14 @@ const LONG_RETENTIONS: Record<string, readonly string[]> = {
 	cacheRetention: ["long"],
 };
 /** The markers lie no deeper than a block of a message. */
-const DEEPEST_MARKER = 6;
+const MAX_MARKER_DEPTH = 6;
 /** They mark the system prompt, the last tool and the last message, so a list's middle need not be read on every turn. */
-const LIST_END = 3;
+const LIST_END_ITEMS = 3;
 
 /** The payload shows the retention, whether the environment, the provider's settings or a hook chose it. */
 function asksForLong(value: unknown, depth = 0): boolean {
-	if (depth > DEEPEST_MARKER || ArrayBuffer.isView(value) || !(isRecord(value) || Array.isArray(value))) return false;
-	const ends = Array.isArray(value) ? value.toSpliced(LIST_END, value.length - 2 * LIST_END) : value;
+	if (depth > MAX_MARKER_DEPTH || ArrayBuffer.isView(value) || !(isRecord(value) || Array.isArray(value))) return false;
+	const ends = Array.isArray(value) ? value.toSpliced(LIST_END_ITEMS, value.length - 2 * LIST_END_ITEMS) : value;
 	return Object.entries(ends).some(([key, inner]) =>
 		typeof inner === "string"
 			? Object.hasOwn(LONG_RETENTIONS, key) && LONG_RETENTIONS[key]?.includes(inner)
@@ -62,6 +73,6 @@ export function pricesAt({ cost }: Model<Api>, retention: Retention): Model<Api>
 }
 
 export function cacheLifeMs(model: Model<Api>, retention: Retention): number {
-	const documented = LIVES.find((life) => life.applies(model))?.[retention];
-	return 1000 * (model.promptCache?.[retention] ?? documented ?? SHORTEST_DOCUMENTED);
+	const documented = CACHE_LIVES.find((life) => life.applies(model))?.[retention];
+	return 1000 * (model.promptCache?.[retention] ?? documented ?? DEFAULT_LIFE_SECONDS);
 }

@@ -1,13 +1,13 @@
 // What a provider's error message means. Pi hands us the text alone.
 import { type AssistantMessage, isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import { errorText } from "../text.ts";
-import { ruleInvokedBy } from "./rules.ts";
+import { ruleNamedIn } from "./rules.ts";
 
-/** The first three pass by themselves. An `objection` names a rule that we can keep; a `rejection` would only come again. */
-export type FaultKind = "rateLimit" | "timeout" | "outage" | "overflow" | "objection" | "rejection" | "badAnswer";
+/** The first three are transient. A `brokenRule` is one of rules.ts, which we can then keep. A `rejection` would recur. */
+export type FailureKind = "rateLimit" | "timeout" | "outage" | "overflow" | "brokenRule" | "rejection" | "badAnswer";
 
-export interface Fault {
-	kind: FaultKind;
+export interface Failure {
+	kind: FailureKind;
 	cause: string;
 }
 
@@ -29,33 +29,33 @@ const NAMED_WINDOWS = [
 	/input length should be \[1, ?(\d+)/i,
 ];
 /** A smaller number is something else, such as a limit on images. */
-const SMALLEST_WINDOW = 2000;
+const MIN_WINDOW_TOKENS = 2000;
 
 function asReply(errorMessage: string): AssistantMessage {
 	return { stopReason: "error", errorMessage } as AssistantMessage;
 }
 
-export function faultKindOf(message: string): FaultKind {
+export function failureKindOf(message: string): FailureKind {
 	const status = Number(STATUS.exec(message)?.[1]);
 	if (status === 429) return "rateLimit";
 	if (isContextOverflow(asReply(message))) return "overflow";
-	if (ruleInvokedBy(message)) return "objection";
+	if (ruleNamedIn(message)) return "brokenRule";
 	if (status < 500 && status !== 408) return "rejection";
 	if (RATE_LIMIT.test(message)) return "rateLimit";
 	if (status === 408 || TIMEOUT.test(message)) return "timeout";
 	return status >= 500 || isRetryableAssistantError(asReply(message)) ? "outage" : "rejection";
 }
 
-export function faultOf(error: unknown): Fault {
-	return { kind: error instanceof ProviderError ? faultKindOf(error.message) : "badAnswer", cause: errorText(error) };
+export function failureOf(error: unknown): Failure {
+	return { kind: error instanceof ProviderError ? failureKindOf(error.message) : "badAnswer", cause: errorText(error) };
 }
 
-export function isPassing(kind: FaultKind): boolean {
+export function isTransient(kind: FailureKind): boolean {
 	return kind === "rateLimit" || kind === "timeout" || kind === "outage";
 }
 
 /** The window that an overflow error names, if it names one. */
 export function windowNamedIn(message: string): number | undefined {
 	const sizes = NAMED_WINDOWS.map((pattern) => Number(pattern.exec(message)?.[1]?.replaceAll(",", "")));
-	return sizes.find((size) => size >= SMALLEST_WINDOW);
+	return sizes.find((size) => size >= MIN_WINDOW_TOKENS);
 }

@@ -6,14 +6,14 @@ type Node = Record<string, unknown>;
 type Edit = (list: unknown[], text: string) => unknown[];
 
 /** A user message of its own, or text that continues the agent's turn, as the end of a tool result. */
-export type Shape = "user" | "inTurn";
+export type InstructionPlacement = "user" | "inTurn";
 
-interface Format extends Partial<Record<Shape, Edit>> {
+interface Format extends Partial<Record<InstructionPlacement, Edit>> {
 	/** Where the payload has its messages. */
 	path: readonly string[];
 }
 
-const CALL = { id: "summary01", name: "next_step" };
+const MADE_UP_CALL = { id: "summary01", name: "next_step" };
 
 function lastOf(list: readonly unknown[]): Node {
 	const last = list.at(-1);
@@ -21,7 +21,7 @@ function lastOf(list: readonly unknown[]): Node {
 }
 
 /** Continues the last message in `field`, which holds either text or blocks. */
-function continued(list: unknown[], field: string, text: string, block: Node): unknown[] {
+function withLastMessageExtended(list: unknown[], field: string, text: string, block: Node): unknown[] {
 	const { [field]: old } = lastOf(list);
 	return list.with(-1, { ...lastOf(list), [field]: Array.isArray(old) ? [...old, block] : `${old}\n\n${text}` });
 }
@@ -29,14 +29,14 @@ function continued(list: unknown[], field: string, text: string, block: Node): u
 const CHAT: Format = {
 	path: ["messages"],
 	user: (list, text) => [...list, { role: "user", content: text }],
-	inTurn: (list, text) => continued(list, "content", text, { type: "text", text }),
+	inTurn: (list, text) => withLastMessageExtended(list, "content", text, { type: "text", text }),
 };
 
 const RESPONSES: Format = {
 	path: ["input"],
 	user: (list, text) => [...list, { role: "user", content: [{ type: "input_text", text }] }],
 	inTurn: (list, text) =>
-		continued(list, "output" in lastOf(list) ? "output" : "content", text, { type: "input_text", text }),
+		withLastMessageExtended(list, "output" in lastOf(list) ? "output" : "content", text, { type: "input_text", text }),
 };
 
 /** Effort markers and prompt updates must stay last. Nothing gets `cache_control`, as four may be in use already. */
@@ -69,18 +69,18 @@ const FORMATS: Record<string, Format> = {
 		inTurn: (list, text) =>
 			beforeMarkers(
 				list,
-				{ role: "assistant", content: [{ type: "tool_use", ...CALL, input: {} }] },
-				{ role: "user", content: [{ type: "tool_result", tool_use_id: CALL.id, content: text }] },
+				{ role: "assistant", content: [{ type: "tool_use", ...MADE_UP_CALL, input: {} }] },
+				{ role: "user", content: [{ type: "tool_result", tool_use_id: MADE_UP_CALL.id, content: text }] },
 			),
 	},
 	"bedrock-converse-stream": {
 		path: ["messages"],
 		// A block behind the `cachePoint`, since Bedrock has been seen to reject two user messages in a row.
-		user: (list, text) => continued(list, "content", text, { text }),
+		user: (list, text) => withLastMessageExtended(list, "content", text, { text }),
 		inTurn: (list, text) => [
 			...list,
-			{ role: "assistant", content: [{ toolUse: { toolUseId: CALL.id, name: CALL.name, input: {} } }] },
-			{ role: "user", content: [{ toolResult: { toolUseId: CALL.id, content: [{ text }] } }] },
+			{ role: "assistant", content: [{ toolUse: { toolUseId: MADE_UP_CALL.id, name: MADE_UP_CALL.name, input: {} } }] },
+			{ role: "user", content: [{ toolResult: { toolUseId: MADE_UP_CALL.id, content: [{ text }] } }] },
 		],
 	},
 	"pi-messages": {
@@ -90,17 +90,21 @@ const FORMATS: Record<string, Format> = {
 	},
 };
 
-function edited(node: unknown, [key, ...rest]: readonly string[], edit: (list: unknown[]) => unknown[]): unknown {
+function withListEdited(
+	node: unknown,
+	[key, ...rest]: readonly string[],
+	edit: (list: unknown[]) => unknown[],
+): unknown {
 	if (key === undefined) return Array.isArray(node) && node.length > 0 ? edit(node) : undefined;
-	const inner = isRecord(node) ? edited(node[key], rest, edit) : undefined;
+	const inner = isRecord(node) ? withListEdited(node[key], rest, edit) : undefined;
 	return isRecord(node) && inner ? { ...node, [key]: inner } : undefined;
 }
 
 /** `undefined` for an API or a payload that we do not know, or that does not have this shape. */
-export function withInstruction(api: string, payload: unknown, shape: Shape, text: string): unknown {
+export function withInstruction(api: string, payload: unknown, shape: InstructionPlacement, text: string): unknown {
 	const format = FORMATS[api];
 	const edit = format?.[shape];
-	return edit && edited(payload, format.path, (list) => edit(list, text));
+	return edit && withListEdited(payload, format.path, (list) => edit(list, text));
 }
 
 /** Google's payloads hold their request's abort signal, so a repeated one must take that of its `own`. */

@@ -2,9 +2,9 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage, UserMessage } from "@earendil-works/pi-ai";
 import { convertToLlm } from "@earendil-works/pi-coding-agent";
-import { isBroken } from "../messages.ts";
+import { isFailedReply } from "../messages.ts";
 
-const BRIDGE = "I have the results.";
+const FILLER_REPLY = "I have the results.";
 
 function blocksOf({ content }: UserMessage): Exclude<UserMessage["content"], string> {
 	return typeof content === "string" ? [{ type: "text", text: content }] : content;
@@ -21,17 +21,17 @@ function merged(first: UserMessage, second: UserMessage): UserMessage {
 	return { role: "user", content, timestamp: Math.max(first.timestamp, second.timestamp) };
 }
 
-function bridgeAfter({ api, provider, model, timestamp }: AssistantMessage): AssistantMessage {
+function fillerReplyAfter({ api, provider, model, timestamp }: AssistantMessage): AssistantMessage {
 	const none = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
 	const usage = { ...none, totalTokens: 0, cost: { ...none, total: 0 } };
-	const content = [{ type: "text" as const, text: BRIDGE }];
+	const content = [{ type: "text" as const, text: FILLER_REPLY }];
 	return { role: "assistant", api, provider, model, content, usage, stopReason: "stop", timestamp };
 }
 
 /** Pi sends neither a failed reply nor an empty one. */
 function isSent(reply: AssistantMessage): boolean {
 	return (
-		!isBroken(reply) &&
+		!isFailedReply(reply) &&
 		reply.content.some((block) => block.type === "toolCall" || (block.type === "text" && block.text.trim()))
 	);
 }
@@ -51,7 +51,7 @@ export function withAlternatingRoles(messages: readonly AgentMessage[]): AgentMe
 			result[user.at] = user.message;
 			continue;
 		} else if (sent?.role === "user") {
-			if (lastReply?.content.some((block) => block.type === "toolCall")) result.push(bridgeAfter(lastReply));
+			if (lastReply?.content.some((block) => block.type === "toolCall")) result.push(fillerReplyAfter(lastReply));
 			user = { at: result.length, message: sent };
 		}
 		result.push(message);

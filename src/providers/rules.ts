@@ -19,7 +19,7 @@ interface Rule {
 	/** A flag in Pi's `compat` that reveals it. */
 	flag?: string;
 	/** The error by which any other model reveals it. */
-	objection?: RegExp;
+	errorPattern?: RegExp;
 	source: string;
 }
 
@@ -28,7 +28,7 @@ const RULES: readonly Rule[] = [
 		name: "alternatingRoles",
 		models: /(?:mi|mini|dev|magi|code)stral|[mp]ixtral|gemma-?[23]\b/i,
 		flag: "requiresAssistantAfterToolResult",
-		objection: /(?:must|should) alternate|unexpected role \W{0,2}user\W{0,2} after role/i,
+		errorPattern: /(?:must|should) alternate|unexpected role \W{0,2}user\W{0,2} after role/i,
 		source: "The models' chat templates, in llama.cpp's models/templates; pi-ai, openai-completions.js",
 	},
 	{
@@ -49,7 +49,7 @@ const RULES: readonly Rule[] = [
 	{
 		name: "boundThinking",
 		models: /(?:fable|mythos)-(?:5[-.][1-9]\b|[6-9]|latest)|(?:opus|sonnet|haiku)-(?:5[-.][5-9]\b|[6-9]|latest)/i,
-		objection: /bound to a different conversation|invalid \W{0,2}signature\W{0,2} in \W{0,2}thinking/i,
+		errorPattern: /bound to a different conversation|invalid \W{0,2}signature\W{0,2} in \W{0,2}thinking/i,
 		source: 'Anthropic, "Preserved thinking"',
 	},
 ];
@@ -60,8 +60,8 @@ export function isKnownToApply(name: RuleName, { id, compat }: ModelName): boole
 }
 
 /** The rule that an error says was broken. */
-export function ruleInvokedBy(error: string): RuleName | undefined {
-	return RULES.find((rule) => rule.objection?.test(error))?.name;
+export function ruleNamedIn(error: string): RuleName | undefined {
+	return RULES.find((rule) => rule.errorPattern?.test(error))?.name;
 }
 
 /** Headers that Pi derives from a request's messages, which a repeated payload goes around (`github-copilot-headers.js`). */

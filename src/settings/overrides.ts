@@ -9,7 +9,7 @@ export const COMMAND = "auto-compact";
 
 export interface Choices {
 	typed: Partial<Settings>;
-	/** What must hold for those to have effect. It is saved only where it makes a difference. */
+	/** Settings that the typed ones need in order to work, such as `enabled`. `save` writes them only if it must. */
 	implied: Partial<Settings>;
 }
 

@@ -1,10 +1,10 @@
-import { LEAST_TOKEN_TRIGGER, readChoice, readCount, readSwitch, readTrigger, type Threshold } from "./typed.ts";
+import { MIN_TRIGGER_TOKENS, readChoice, readCount, readSwitch, readTrigger, type Threshold } from "./typed.ts";
 
 export const SETTINGS_KEY = "autoCompactPct";
 export const MODELS_KEY = "models";
 export const DEFAULT_THRESHOLD = 0.4;
 
-export const MOST_INSTRUCTION_CHARS = 10_000;
+export const MAX_INSTRUCTION_CHARS = 10_000;
 
 const MODES = ["auto", "background", "blocking", "idle"] as const;
 export type Mode = Exclude<(typeof MODES)[number], "auto">;
@@ -70,7 +70,7 @@ const SIZE_OR_OFF: Kind<number> = {
 	read(value) {
 		const count = readSwitch(value) === false ? 0 : readCount(value);
 		// 150 is a slip for 150k, and would compact all the time.
-		return count && count < LEAST_TOKEN_TRIGGER ? undefined : count;
+		return count && count < MIN_TRIGGER_TOKENS ? undefined : count;
 	},
 	write: (count) => count > 0 && writeCount(count),
 	expected: 'at least 1,000 tokens, such as "150k", or false',
@@ -106,7 +106,7 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		help: "The model that writes summaries. Only the session's own can read the prompt cache.",
 	},
 	compactionInstructions: {
-		read: (value) => (typeof value === "string" && value.length <= MOST_INSTRUCTION_CHARS ? value : undefined),
+		read: (value) => (typeof value === "string" && value.length <= MAX_INSTRUCTION_CHARS ? value : undefined),
 		expected: "text of at most 10,000 characters",
 		help: "Added to every request for a summary.",
 	},

@@ -3,14 +3,14 @@
 /** A share of the window up to 1, or a token count. */
 export type Threshold = number | "auto";
 
-export const LEAST_TOKEN_TRIGGER = 1000;
+export const MIN_TRIGGER_TOKENS = 1000;
 /** No value is longer, and the patterns below need not cope with more. */
-const LONGEST = 40;
+const MAX_VALUE_CHARS = 40;
 
 function typed(value: unknown): string {
 	const isScalar = ["string", "number", "boolean"].includes(typeof value);
 	const text = isScalar ? String(value).trim() : "";
-	return text.length <= LONGEST ? text.normalize("NFKC").toLowerCase() : "";
+	return text.length <= MAX_VALUE_CHARS ? text.normalize("NFKC").toLowerCase() : "";
 }
 
 function decimal(text: string): number | undefined {
@@ -54,5 +54,5 @@ export function readChoice<T extends string>(value: unknown, choices: readonly T
 /** A count comes first, because 80,000 also reads as 80.000%. Only 1.000 is more likely the whole window. */
 export function readTrigger(value: unknown): Threshold | undefined {
 	const tokens = typed(value) === "1.000" ? undefined : readCount(value);
-	return tokens !== undefined && tokens >= LEAST_TOKEN_TRIGGER ? tokens : readShare(value);
+	return tokens !== undefined && tokens >= MIN_TRIGGER_TOKENS ? tokens : readShare(value);
 }

@@ -34,9 +34,9 @@ const REFUSAL =
 const ENGLISH = /\b(?:the|and|with|that|this|will)\b/i;
 const NARRATION = /\b(?:the user|the assistant|th(?:e|is) conversation)\b/i;
 const NEXT_STEP = /\b(?:let me|let['’]s|I(?: will|['’]ll| need to| should))\b/i;
-const LEAST_PROSE_CHARS = 400;
+const MIN_PROSE_CHARS = 400;
 /** Of a dozen sentences or more, this share at least must differ. */
-const LEAST_VARIETY = 1 / 3;
+const MIN_DISTINCT_SHARE = 1 / 3;
 
 /** The text of a complete reply. Throws on anything else. */
 export function textOf(reply: AssistantMessage): string {
@@ -84,7 +84,7 @@ function proseLines(text: string): string[] {
 
 function isLoop(lines: readonly string[]): boolean {
 	const sentences = lines.flatMap((line) => line.split(/[.。] ?/)).filter((sentence) => sentence.length > 8);
-	return sentences.length >= 12 && new Set(sentences).size < sentences.length * LEAST_VARIETY;
+	return sentences.length >= 12 && new Set(sentences).size < sentences.length * MIN_DISTINCT_SHARE;
 }
 
 /**
@@ -108,7 +108,7 @@ export function checkedSummary(answer: string, allowProse: boolean): string {
 	const asked = new Set(lines.flatMap((line) => ASKED_HEADING.exec(line)?.[0] ?? [])).size;
 	if (asked < 2 && REFUSAL.test(body)) fail("the model refused");
 	const isTranslated = headings.filter((line) => /^(?:##|\*\*)/.test(line)).length >= 2 && !ENGLISH.test(body);
-	const isAccount = body.length >= LEAST_PROSE_CHARS && NARRATION.test(body) && !NEXT_STEP.test(body);
+	const isAccount = body.length >= MIN_PROSE_CHARS && NARRATION.test(body) && !NEXT_STEP.test(body);
 	return body && (asked >= 2 || isTranslated || (allowProse && isAccount)) ? text : fail("the answer is no summary");
 }
 

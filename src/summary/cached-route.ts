@@ -5,31 +5,32 @@ import type { LessonName, Lessons } from "../context/lessons.ts";
 import { promptTokens } from "../messages.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
 import { isSelfHosted } from "../providers/local.ts";
-import { type Shape, withInstruction, withOwnSignal } from "../providers/payload.ts";
+import { type InstructionPlacement, withInstruction, withOwnSignal } from "../providers/payload.ts";
 import { headersFor } from "../providers/rules.ts";
 import { ask, type SummaryClient } from "./client.ts";
 
 /** A live request that holds everything to be summarised, from a provider that reports cache reads. */
-export interface Repeatable extends LiveRequest {
+export interface CachedRequest extends LiveRequest {
 	cache: CacheState;
 	/** What it holds behind its last user message. */
 	turn: { tokens: number; lastMessageTokens: number; hasReasoning: boolean };
 }
 
-export interface Repeat {
-	live: Repeatable;
-	shape: Shape;
+export interface CachedRoutePlan {
+	live: CachedRequest;
+	placement: InstructionPlacement;
 	/** How many of its tokens the provider should find in its cache. */
 	cachedTokens: number;
 }
 
-const ROOM_FOR_SUMMARY = 8000;
-/** The request takes a moment to arrive. */
-const [LAST_OF_LIFE, LONGEST_ARRIVAL_MS] = [0.03, 5000];
+const SUMMARY_RESERVE_TOKENS = 8000;
+/** The cache must outlive the request's way to the provider, taken as the shorter of these two. */
+const ARRIVAL_SHARE_OF_LIFE = 0.03;
+const MAX_ARRIVAL_MS = 5000;
 /** The cached route shows the summariser everything, which is worth a somewhat higher price. */
-const CLEARLY_DEARER = 1.5;
+const MAX_PRICE_FACTOR = 1.5;
 /** Without prices, what a request costs is the time for the tokens that are not cached. */
-const IN_TIME = { input: 1, cacheRead: 0 };
+const PRICES_AS_TIME = { input: 1, cacheRead: 0 };
 
 /** The headings are Pi's, so that Pi can carry on from our summary and we from Pi's. */
 const INSTRUCTION = `Pause the task. This conversation is about to be shortened, and what you write now will stand in for it. Call no tool, and answer no earlier message.
@@ -48,7 +49,7 @@ Use these headings, and write nothing before the first:
 ## Next Steps
 ## Critical Context`;
 
-function wouldDropTurn({ turn }: Repeatable, model: Model<Api>, lessons: Lessons): boolean {
+function wouldDropTurn({ turn }: CachedRequest, model: Model<Api>, lessons: Lessons): boolean {
 	// Chat templates mark the running turn's replies even where they hold no reasoning.
 	const hasTemplate = model.api === "openai-completions";
 	const isKnown = lessons.applies(model, "userDropsReasoning") && (turn.hasReasoning || hasTemplate);
@@ -58,52 +59,53 @@ function wouldDropTurn({ turn }: Repeatable, model: Model<Api>, lessons: Lessons
 }
 
 /** Models heed a user message best, so that is the shape unless it breaks a rule or the prefix. */
-function shapeFor(live: Repeatable, model: Model<Api>, lessons: Lessons): Repeat | undefined {
+function choosePlacement(live: CachedRequest, model: Model<Api>, lessons: Lessons): CachedRoutePlan | undefined {
 	const tokens = promptTokens(live.reply.usage);
-	const has = (shape: Shape): boolean => withInstruction(model.api, live.payload, shape, "") !== undefined;
+	const has = (shape: InstructionPlacement): boolean =>
+		withInstruction(model.api, live.payload, shape, "") !== undefined;
 	const [mustAlternate, dropsTurn] = [lessons.applies(model, "alternatingRoles"), wouldDropTurn(live, model, lessons)];
 	if ((mustAlternate || dropsTurn) && has("inTurn") && !lessons.has(model, "ignoresInTurn")) {
-		return { live, shape: "inTurn", cachedTokens: tokens };
+		return { live, placement: "inTurn", cachedTokens: tokens };
 	}
 	if (mustAlternate || !has("user")) return undefined;
-	return { live, shape: "user", cachedTokens: dropsTurn ? Math.max(0, tokens - live.turn.tokens) : tokens };
+	return { live, placement: "user", cachedTokens: dropsTurn ? Math.max(0, tokens - live.turn.tokens) : tokens };
 }
 
 /** How to repeat the request, if it is likely still cached and not clearly dearer than a transcript. */
-export function planRepeat(
-	live: Repeatable,
+export function planCachedRoute(
+	live: CachedRequest,
 	model: Model<Api>,
 	lessons: Lessons,
 	transcriptTokens: number,
 	now: number,
-): Repeat | undefined {
+): CachedRoutePlan | undefined {
 	const tokens = promptTokens(live.reply.usage);
-	const isFresh = live.cache.expiresAt - now > Math.min(live.cache.lifeMs * LAST_OF_LIFE, LONGEST_ARRIVAL_MS);
+	const isFresh = live.cache.expiresAt - now > Math.min(live.cache.lifeMs * ARRIVAL_SHARE_OF_LIFE, MAX_ARRIVAL_MS);
 	const isPossible =
-		isFresh && tokens + ROOM_FOR_SUMMARY <= model.contextWindow && !lessons.has(model, "noCachedRoute");
-	const repeat = isPossible ? shapeFor(live, model, lessons) : undefined;
+		isFresh && tokens + SUMMARY_RESERVE_TOKENS <= model.contextWindow && !lessons.has(model, "noCachedRoute");
+	const repeat = isPossible ? choosePlacement(live, model, lessons) : undefined;
 	if (!repeat) return undefined;
-	const { input, cacheRead } = model.cost.input > 0 ? model.cost : IN_TIME;
+	const { input, cacheRead } = model.cost.input > 0 ? model.cost : PRICES_AS_TIME;
 	const price = repeat.cachedTokens * cacheRead + (tokens - repeat.cachedTokens) * input;
-	return price <= CLEARLY_DEARER * transcriptTokens * input ? repeat : undefined;
+	return price <= MAX_PRICE_FACTOR * transcriptTokens * input ? repeat : undefined;
 }
 
 /** What to learn from how much of the request the provider found in its cache. */
 export function lessonOfUsage(
-	{ live, shape, cachedTokens }: Repeat,
+	{ live, placement, cachedTokens }: CachedRoutePlan,
 	{ usage }: AssistantMessage,
 ): LessonName | undefined {
 	// Providers cache in blocks, and a message that the instruction continues may count as new.
 	const slack = 0.05 * cachedTokens + 1024;
-	const lost = cachedTokens - usage.cacheRead - (shape === "inTurn" ? live.turn.lastMessageTokens : 0);
+	const lost = cachedTokens - usage.cacheRead - (placement === "inTurn" ? live.turn.lastMessageTokens : 0);
 	if (lost <= slack) return undefined;
-	const isJustTheTurn = shape === "user" && usage.cacheRead > 0 && Math.abs(lost - live.turn.tokens) <= slack;
+	const isJustTheTurn = placement === "user" && usage.cacheRead > 0 && Math.abs(lost - live.turn.tokens) <= slack;
 	return isJustTheTurn && live.turn.hasReasoning ? "userDropsReasoning" : "noCachedRoute";
 }
 
 export function askFromCache(
 	client: SummaryClient,
-	{ live, shape }: Repeat,
+	{ live, placement }: CachedRoutePlan,
 	model: Model<Api>,
 	sessionId: string,
 	focus: string,
@@ -113,7 +115,7 @@ export function askFromCache(
 	// The payload built from this context is thrown away, so nothing withheld from the live request can slip in.
 	const context = { messages: [{ role: "user" as const, content: text, timestamp: Date.now() }] };
 	return ask(client, model, context, {
-		onPayload: (own) => withOwnSignal(withInstruction(model.api, live.payload, shape, text), own),
+		onPayload: (own) => withOwnSignal(withInstruction(model.api, live.payload, placement, text), own),
 		headers: headersFor(model, live.payload),
 		sessionId,
 		reasoning: thinkingLevel === "off" ? undefined : thinkingLevel,

@@ -3,17 +3,17 @@ import type { CompactionEntry } from "@earendil-works/pi-coding-agent";
 import { compactionRecordOf } from "../stored.ts";
 import { sum } from "../values.ts";
 
-export interface Spent {
+export interface ModelUsage {
 	provider: string;
 	model: string;
 	usage: Usage;
 }
 
-export function spentOn(compaction: CompactionEntry | undefined): Spent | undefined {
+export function spentOn(compaction: CompactionEntry | undefined): ModelUsage | undefined {
 	return compaction && spentBy(compactionRecordOf(compaction)?.model ?? "", compaction.usage);
 }
 
-export function spentBy(model: string, usage: Usage | undefined): Spent | undefined {
+export function spentBy(model: string, usage: Usage | undefined): ModelUsage | undefined {
 	const [provider = "", ...id] = model.split("/");
 	return usage && { provider, model: id.join("/"), usage };
 }
@@ -22,19 +22,19 @@ export function spentBy(model: string, usage: Usage | undefined): Spent | undefi
 export class Spending {
 	/** The provider that was asked last. */
 	provider: string | undefined;
-	private readonly requests = new Map<object, Spent>();
+	private readonly requests = new Map<object, ModelUsage>();
 
 	begin(provider: string): void {
 		this.provider = provider;
 	}
 
 	/** Replaces what was known of that request. */
-	note(request: object, { provider, model, usage }: Spent): void {
+	note(request: object, { provider, model, usage }: ModelUsage): void {
 		this.requests.set(request, { provider, model, usage });
 	}
 
 	/** Under the name of the model that was asked last. */
-	total(): Spent | undefined {
+	total(): ModelUsage | undefined {
 		const all = [...this.requests.values()];
 		const tokens = (kind: "input" | "output" | "cacheRead" | "cacheWrite"): number =>
 			sum(all, ({ usage }) => usage[kind]);

@@ -3,12 +3,12 @@ import type { Api, Model } from "@earendil-works/pi-ai";
 import type { LessonName, Lessons } from "../context/lessons.ts";
 import type { Host } from "../pi/host.ts";
 import { nameOf } from "../pi/models.ts";
-import { faultOf } from "../providers/errors.ts";
-import { ruleInvokedBy } from "../providers/rules.ts";
+import { failureOf } from "../providers/errors.ts";
+import { ruleNamedIn } from "../providers/rules.ts";
 import { FORMAT_VERSION, LESSON_ENTRY, type Lesson, type Route } from "../stored.ts";
 import { oneLine } from "../text.ts";
 import { checkedSummary, rejectCopy, textOf } from "./answer.ts";
-import { askFromCache, lessonOfUsage, planRepeat, type Repeatable } from "./cached-route.ts";
+import { askFromCache, type CachedRequest, lessonOfUsage, planCachedRoute } from "./cached-route.ts";
 import type { SummaryClient } from "./client.ts";
 import { summaryWriter } from "./summary-model.ts";
 import { summariseTranscript, type Transcript, transcriptTokens } from "./transcript-route.ts";
@@ -19,31 +19,31 @@ export interface SummaryRequest {
 	model: Model<Api>;
 	summaryModel: string;
 	focus: string;
-	repeatable: Repeatable | undefined;
+	cachedRequest: CachedRequest | undefined;
 	lessons: Lessons;
 }
 
-export interface Written {
+export interface WrittenSummary {
 	text: string;
 	route: Route;
 	model: string;
 }
 
-interface Work extends SummaryRequest {
+interface SummaryAttempt extends SummaryRequest {
 	host: Host;
 	client: SummaryClient;
 	/** The values of `summaryModel` that have failed in this session. */
 	failedWriters: Set<string>;
-	/** The provider refused the cached route. That is the route's fault only if a transcript then gets through. */
+	/** The provider refused the cached route. That is the route's failure only if a transcript then gets through. */
 	isRouteInDoubt?: boolean;
 }
 
 /** Gives `undefined` to leave the work to the next. */
-type Strategy = (work: Work) => Promise<Written | undefined>;
+type Strategy = (work: SummaryAttempt) => Promise<WrittenSummary | undefined>;
 
 const LANGUAGE = "Write in the language that the user writes in, but leave the headings as they are.";
 
-function learn({ host, model }: Work, lesson: LessonName | undefined): void {
+function learn({ host, model }: SummaryAttempt, lesson: LessonName | undefined): void {
 	if (lesson) host.pi.appendEntry<Lesson>(LESSON_ENTRY, { version: FORMAT_VERSION, model: nameOf(model), lesson });
 }
 
@@ -60,7 +60,7 @@ const bySummaryModel: Strategy = async ({ host, client, summaryModel, transcript
 		return { text, route: "transcript", model: nameOf(writer.model) };
 	} catch (error) {
 		client.signal.throwIfAborted();
-		const { kind, cause } = faultOf(error);
+		const { kind, cause } = failureOf(error);
 		if (kind !== "outage" && kind !== "rateLimit") failedWriters.add(summaryModel);
 		const needsLevel = !writer.thinkingLevel && /reasoning|thinking/i.test(cause);
 		return giveUp(`failed: ${cause}${needsLevel ? '. To give it a thinking level, add ":low"' : ""}`);
@@ -68,8 +68,9 @@ const bySummaryModel: Strategy = async ({ host, client, summaryModel, transcript
 };
 
 const fromCache: Strategy = async (work) => {
-	const { host, client, repeatable, model, lessons, transcript, focus } = work;
-	const repeat = repeatable && planRepeat(repeatable, model, lessons, transcriptTokens(transcript), Date.now());
+	const { host, client, cachedRequest, model, lessons, transcript, focus } = work;
+	const repeat =
+		cachedRequest && planCachedRoute(cachedRequest, model, lessons, transcriptTokens(transcript), Date.now());
 	if (!repeat) return undefined;
 	try {
 		const reply = await askFromCache(client, repeat, model, host.ctx.sessionManager.getSessionId(), focus);
@@ -80,17 +81,17 @@ const fromCache: Strategy = async (work) => {
 		return { text, route: "cached", model: nameOf(model) };
 	} catch (error) {
 		client.signal.throwIfAborted();
-		const { kind } = faultOf(error);
+		const { kind } = failureOf(error);
 		// A transcript would only meet the same wait.
 		if (kind === "timeout" || kind === "rateLimit") throw error;
-		if (kind === "badAnswer") learn(work, repeat.shape === "inTurn" ? "ignoresInTurn" : "noCachedRoute");
-		if (kind === "objection") learn(work, ruleInvokedBy(String(error)));
+		if (kind === "badAnswer") learn(work, repeat.placement === "inTurn" ? "ignoresInTurn" : "noCachedRoute");
+		if (kind === "brokenRule") learn(work, ruleNamedIn(String(error)));
 		work.isRouteInDoubt = kind !== "badAnswer";
 		return undefined;
 	}
 };
 
-const fromTranscript = async (work: Work): Promise<Written> => {
+const fromTranscript = async (work: SummaryAttempt): Promise<WrittenSummary> => {
 	const { host, client, model, transcript, focus } = work;
 	const text = await summariseTranscript(
 		client,
@@ -110,8 +111,14 @@ export async function writeSummary(
 	request: SummaryRequest,
 	client: SummaryClient,
 	failedWriters: Set<string>,
-): Promise<Written> {
-	const work: Work = { ...request, focus: `${LANGUAGE}\n${request.focus}`.trim(), host, client, failedWriters };
+): Promise<WrittenSummary> {
+	const work: SummaryAttempt = {
+		...request,
+		focus: `${LANGUAGE}\n${request.focus}`.trim(),
+		host,
+		client,
+		failedWriters,
+	};
 	for (const strategy of STRATEGIES) {
 		const written = await strategy(work);
 		if (written) return written;

@@ -4,9 +4,9 @@ import { type Api, createAssistantMessageEventStream, type Model } from "@earend
 import { generateSummaryWithUsage } from "@earendil-works/pi-coding-agent";
 import { withoutSections } from "../memory/sections.ts";
 import { transcriptOf } from "../messages.ts";
-import { faultKindOf, ProviderError, windowNamedIn } from "../providers/errors.ts";
-import { roomIn } from "../providers/window.ts";
-import { unableToClose } from "../quoting.ts";
+import { failureKindOf, ProviderError, windowNamedIn } from "../providers/errors.ts";
+import { requestLimitsFor } from "../providers/window.ts";
+import { escapeClosingTags } from "../quoting.ts";
 import { slice } from "../text.ts";
 import { checkedSummary, textOf } from "./answer.ts";
 import { ask, type SummaryClient } from "./client.ts";
@@ -25,15 +25,15 @@ export interface Transcript {
 /** The tags in which Pi wraps what we hand it. */
 const PI_TAGS = ["conversation", "previous-summary"];
 /** The rest of the window is for the summary so far, the new one and the estimate's error. */
-const USABLE_WINDOW = 0.65;
+const USABLE_WINDOW_SHARE = 0.65;
 const PROMPT_TOKENS = 700;
-const SHORTEST_PART_TOKENS = 500;
+const MIN_PART_TOKENS = 500;
 /** Each overflow at least halves the parts. */
-const MOST_OVERFLOWS = 3;
+const MAX_OVERFLOWS = 3;
 
-function defused<T>(value: T): T {
+function withTagsEscaped<T>(value: T): T {
 	return JSON.parse(JSON.stringify(value), (_key, inner) =>
-		typeof inner === "string" ? unableToClose(inner, PI_TAGS) : inner,
+		typeof inner === "string" ? escapeClosingTags(inner, PI_TAGS) : inner,
 	);
 }
 
@@ -42,14 +42,18 @@ export function transcriptTokens({ messages, previousSummary = "", tokensPerChar
 }
 
 export function fits(tokens: number, model: Model<Api>): boolean {
-	return model.contextWindow <= 0 || tokens <= model.contextWindow * USABLE_WINDOW;
+	return model.contextWindow <= 0 || tokens <= model.contextWindow * USABLE_WINDOW_SHARE;
 }
 
 /** How much history one request may hold beside the summary so far, and still leave room for the new one. */
 function partTokens(window: number, summaryTokens: number): number {
 	if (window <= 0) return Infinity;
-	const left = roomIn(window, window).roomy - PROMPT_TOKENS - summaryTokens - Math.max(summaryTokens, window / 16);
-	return Math.max(SHORTEST_PART_TOKENS, Math.min(left, window * USABLE_WINDOW));
+	const left =
+		requestLimitsFor(window, window).comfortableRequestTokens -
+		PROMPT_TOKENS -
+		summaryTokens -
+		Math.max(summaryTokens, window / 16);
+	return Math.max(MIN_PART_TOKENS, Math.min(left, window * USABLE_WINDOW_SHARE));
 }
 
 /** The first messages that fit, and the rest. A message that is too long by itself is split. */
@@ -85,7 +89,7 @@ async function summarisePart(
 	focus: string,
 ): Promise<string> {
 	const { text } = await generateSummaryWithUsage(
-		defused(part),
+		withTagsEscaped(part),
 		model,
 		// Pi 1.0.3 caps the summary at a share of this.
 		Math.max(client.piSettings.reserveTokens, model.maxTokens),
@@ -93,7 +97,7 @@ async function summarisePart(
 		undefined,
 		client.signal,
 		focus,
-		defused(summary),
+		withTagsEscaped(summary),
 		thinkingLevel,
 		streamThrough(client),
 	);
@@ -123,10 +127,10 @@ export async function summariseTranscript(
 			);
 			left = rest;
 		} catch (error) {
-			const isOverflow = error instanceof ProviderError && faultKindOf(error.message) === "overflow";
-			if (!isOverflow || ++overflows > MOST_OVERFLOWS) throw error;
+			const isOverflow = error instanceof ProviderError && failureKindOf(error.message) === "overflow";
+			if (!isOverflow || ++overflows > MAX_OVERFLOWS) throw error;
 			contextWindow = Math.min(contextWindow, windowNamedIn(error.message) ?? Infinity);
-			mostChars = Math.max(SHORTEST_PART_TOKENS, transcriptOf(part).length / 2);
+			mostChars = Math.max(MIN_PART_TOKENS, transcriptOf(part).length / 2);
 		}
 	}
 	return summary;

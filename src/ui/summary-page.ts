@@ -2,21 +2,21 @@
 import { type CompactionEntry, getMarkdownTheme, type SessionEntry } from "@earendil-works/pi-coding-agent";
 import { Markdown } from "@earendil-works/pi-tui";
 import type { Status } from "../compaction/status.ts";
-import type { Item } from "../context/context-window.ts";
-import { changesIn, cutIndex, pastMessages } from "../memory/history.ts";
+import type { ContextItem } from "../context/context-window.ts";
+import { changesIn, cutIndex, historyMessages } from "../memory/history.ts";
 import { type Line, type Quote, readSections, type SectionTag, withoutSections } from "../memory/sections.ts";
-import { standingSummaries } from "../memory/standing.ts";
+import { summariesNotUndone } from "../memory/undone.ts";
 import { charsOf } from "../messages.ts";
 import { formatTokens, oneLine, plural, printable } from "../text.ts";
 import { sum } from "../values.ts";
 import { type Page, wrapped } from "./panel.ts";
-import { largestOf, type Weighed } from "./report/contents.ts";
+import { largestOf, type SizedItem } from "./report/contents.ts";
 
 interface Shown {
 	title: string;
 	text: string;
 	sections: string;
-	removed: Weighed[];
+	removed: SizedItem[];
 }
 
 const TITLES: Record<Exclude<SectionTag, "compaction-note">, string> = {
@@ -70,22 +70,22 @@ function pageOf({ title, text, sections, removed }: Shown): Page {
 }
 
 /** What the last compaction took out, beyond what the one before it had. */
-function removedBy(branch: readonly SessionEntry[], standing: readonly CompactionEntry[]): Item[] {
+function removedBy(branch: readonly SessionEntry[], standing: readonly CompactionEntry[]): ContextItem[] {
 	const [from, to] = [standing.at(-2), standing.at(-1)].map((each) =>
 		each ? cutIndex(branch, each.firstKeptEntryId) : 0,
 	);
-	const past = pastMessages(branch.slice(from, to), changesIn(branch));
+	const past = historyMessages(branch.slice(from, to), changesIn(branch));
 	return past.map(({ id, message }) => ({ id, message, chars: charsOf(message) }));
 }
 
 /** The summary that is ready, if any, and then the one in force. */
 export function summaryPage(branch: readonly SessionEntry[], { job, tracker }: Status): Page | undefined {
-	const shown = (title: string, summary: string, items: readonly Item[], sections = summary): Shown => {
+	const shown = (title: string, summary: string, items: readonly ContextItem[], sections = summary): Shown => {
 		const messages = items.filter(({ message }) => message.role !== "compactionSummary");
 		const removed = messages.map((each) => ({ ...each, tokens: tracker.tokensOfItem(each) }));
 		return { title, text: withoutSections(summary), sections, removed };
 	};
-	const standing = standingSummaries(branch);
+	const standing = summariesNotUndone(branch);
 	const inForce = standing.at(-1);
 	const pages = [
 		job.kind === "ready" &&

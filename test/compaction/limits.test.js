@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { cheapestPoint, WORKING_ROOM } from "../../src/compaction/cheapest.ts";
+import { cheapestPoint, WORKING_ROOM_TOKENS } from "../../src/compaction/cheapest.ts";
 import { computeLimits } from "../../src/compaction/limits.ts";
 import { pricesAt } from "../../src/providers/cache-life.ts";
 import { flagLayer } from "../../src/settings/overrides.ts";
@@ -54,7 +54,7 @@ test("auto lies between 60k and 40%, leaves the working room, and needs prices",
 	assert.equal(auto({ tokensPerTurn: 100_000 }).trigger, 80_000);
 	assert.equal(auto({ tokensPerTurn: 10 }).trigger, 60_000);
 	assert.equal(auto({ tokensPerTurn: 10 }, { window: 128_000, piLimit: undefined }).trigger, 51_200);
-	assert.ok(auto({ tokensPerTurn: 10, keptTokens: 45_000 }).trigger >= 48_000 + WORKING_ROOM);
+	assert.ok(auto({ tokensPerTurn: 10, keptTokens: 45_000 }).trigger >= 48_000 + WORKING_ROOM_TOKENS);
 	assert.equal(auto({}, { prices: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }).trigger, 80_000);
 });
 

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { bulkOfText } from "../../src/context/bulk.ts";
 import { BranchFollower } from "../../src/context/follow.ts";
 import { TokenRate } from "../../src/context/rate.ts";
+import { estimateText } from "../../src/context/token-estimate.ts";
 import { Branch, SEEDED, usage } from "../branch.js";
 
 const trackerOf = (branch) => new BranchFollower(branch.session).sync();
@@ -22,7 +22,7 @@ test("the figure is the last good reply's input, cache and output", () => {
 test("a provider that counts by length is followed, and implausible samples ignored", () => {
 	const rate = new TokenRate();
 	const bulkOf = (chars, messages) => ({
-		...bulkOfText((chars % 2 ? "a1/" : "word ").repeat(chars).slice(0, chars)),
+		...estimateText((chars % 2 ? "a1/" : "word ").repeat(chars).slice(0, chars)),
 		messages,
 	});
 	for (let sample = 1; sample <= 60; sample++) {

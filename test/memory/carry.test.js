@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import { Authorship } from "../../src/memory/authorship.ts";
-import { earlierWords } from "../../src/memory/carried/user-words.ts";
-import { carry } from "../../src/memory/carry.ts";
+import { earlierMessageLines } from "../../src/memory/carried/user-messages.ts";
+import { buildSections } from "../../src/memory/carry.ts";
 import {
 	readSections,
-	steadyTokens,
 	textOf,
+	tokensByBytes,
 	withoutSections,
 	withSections,
 	writeSections,
@@ -16,11 +16,15 @@ import { Branch, SEEDED } from "../branch.js";
 
 const wordsSection = (texts, budget) => {
 	const words = texts.map((text, at) => ({ id: `id${at}`, tag: "said", text, attachments: [] }));
-	return writeSections("", { "earlier-user-messages": earlierWords(words, budget) });
+	return writeSections("", { "earlier-user-messages": earlierMessageLines(words, budget) });
 };
 const messagesIn = (section) => section.match(/(?<=<said>)[\s\S]*?(?=<\/said>)/g);
 const carriedFrom = (branch, firstKeptEntryId, trigger = 80_000, entries = branch.entries) => {
-	const result = carry({ branch: entries, firstKeptEntryId, cwd: "/project", systemPrompt: "" }, "Summary.", trigger);
+	const result = buildSections(
+		{ branch: entries, firstKeptEntryId, cwd: "/project", systemPrompt: "" },
+		"Summary.",
+		trigger,
+	);
 	const contents = readSections(result.sections);
 	return { ...result, contents, texts: (tag) => contents[tag]?.lines.map(textOf) ?? [] };
 };
@@ -75,7 +79,7 @@ test("whatever the user typed, the section keeps to its budget and its tags", as
 		fc.integer({ min: 600, max: 8000 }),
 		(texts, budget) => {
 			const section = wordsSection(texts, budget);
-			assert.ok(steadyTokens(section) <= budget + 220, `${steadyTokens(section)}`);
+			assert.ok(tokensByBytes(section) <= budget + 220, `${tokensByBytes(section)}`);
 			assert.equal(withoutSections(section), "");
 			const { "earlier-user-messages": words, ...others } = readSections(section);
 			assert.deepEqual(Object.keys(others), ["compaction-note"]);
@@ -120,7 +124,7 @@ test("over its budget the trail keeps modified files before read ones, and count
 	for (let file = 0; file < 900; file++) branch.tool("read", { path: `src/read/${file}.ts` });
 	const { files, sections } = carried(branch, 20_000);
 	assert.equal(files.modifiedFiles.length, 50);
-	assert.ok(files.readFiles.includes("src/read/899.ts") && steadyTokens(sections) < 1500);
+	assert.ok(files.readFiles.includes("src/read/899.ts") && tokensByBytes(sections) < 1500);
 	assert.ok(sections.includes(`[${900 - files.readFiles.length} more left out`));
 });
 
@@ -169,7 +173,7 @@ test("the running request stays whole beside any number of finished ones, and is
 	const { texts, sections } = carriedInRun(branch);
 	assert.deepEqual(texts("running-request"), [task, "And keep the tests."]);
 	assert.match(texts("earlier-user-messages")[0], /^Old request 0/);
-	assert.ok(steadyTokens(sections) <= 20_000 + 40);
+	assert.ok(tokensByBytes(sections) <= 20_000 + 40);
 	assert.deepEqual(carried(branch).texts("running-request"), []);
 });
 
@@ -325,7 +329,7 @@ test("terms in use outrank those merely seen, never decay, and keep to 2,000 tok
 		const [line] = carriedInRun(branch, trigger).texts("exact-terms");
 		for (const term of ["--region", "eu-west-7", "jobs/nightly_42.yaml", "seen/dir_39/1.ts"])
 			assert.ok(line.includes(term), term);
-		assert.ok(steadyTokens(line) <= 2000);
+		assert.ok(tokensByBytes(line) <= 2000);
 	}
 });
 
@@ -343,7 +347,7 @@ test("when everything is too long, all of it keeps to a quarter of the trigger a
 	branch.user(long);
 	for (const trigger of [8000, 30_000, 80_000]) {
 		const { sections, contents } = carriedInRun(branch, trigger);
-		assert.ok(steadyTokens(sections) <= trigger / 4 + 40, `${steadyTokens(sections)} at ${trigger}`);
+		assert.ok(tokensByBytes(sections) <= trigger / 4 + 40, `${tokensByBytes(sections)} at ${trigger}`);
 		if (trigger >= 30_000) assert.equal(Object.keys(contents).length, 9);
 	}
 });

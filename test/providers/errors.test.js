@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { faultKindOf, windowNamedIn } from "../../src/providers/errors.ts";
+import { failureKindOf, windowNamedIn } from "../../src/providers/errors.ts";
 
 test("the status decides what kind of fault an error is, and the wording only where there is none", () => {
 	const kinds = {
@@ -11,7 +11,7 @@ test("the status decides what kind of fault an error is, and the wording only wh
 		rejection: ['400: {"message":"timeout must be under 500"}', "401 no key", "upstream request aborted", "no 4000"],
 	};
 	for (const [kind, messages] of Object.entries(kinds)) {
-		for (const message of messages) assert.equal(faultKindOf(message), kind, message);
+		for (const message of messages) assert.equal(failureKindOf(message), kind, message);
 	}
 });
 

@@ -2,24 +2,25 @@
 import type { CacheState } from "../../context/cache.ts";
 import { isSelfHosted } from "../../providers/local.ts";
 import { formatDollars } from "../../text.ts";
-import { type Cut, cutKeeping, gainOf } from "../cut.ts";
+import { type Cut, cutKeeping, tokensFreedBy } from "../cut.ts";
 import type { Status } from "../status.ts";
 import { type Step, start, statusIn } from "./moves.ts";
 
 /** Pi refreshes a cache when a tenth of its life or ten seconds are left. We look later, to see whether it did. */
-const [LAST_OF_LIFE, LEAST_LEAD_MS] = [1 / 20, 3000];
+const LEAD_SHARE_OF_LIFE = 1 / 20;
+const MIN_LEAD_MS = 3000;
 /** Once the context has grown by this share, the summary would leave too long a tail. */
-const STALE_GROWTH = 1 / 4;
-const LEAST_GAIN = 1 / 3;
+const STALE_GROWTH_SHARE = 1 / 4;
+const MIN_GAIN_SHARE = 1 / 3;
 /** In dollars. */
-const NOTABLE_COST = 0.5;
-const SOON_MS = 1000;
+const NOTABLE_COST_DOLLARS = 0.5;
+const FIRST_ALARM_MS = 1000;
 
 /** The last good moment to read the cache. */
-function lastCall({ expiresAt, lifeMs }: CacheState): number {
+function lastCachedMoment({ expiresAt, lifeMs }: CacheState): number {
 	return lifeMs === Infinity
 		? Infinity
-		: expiresAt - Math.max(lifeMs * LAST_OF_LIFE, Math.min(LEAST_LEAD_MS, lifeMs / 4));
+		: expiresAt - Math.max(lifeMs * LEAD_SHARE_OF_LIFE, Math.min(MIN_LEAD_MS, lifeMs / 4));
 }
 
 /** The cut for a summary before a break, if one is worth buying now. */
@@ -27,17 +28,17 @@ function cutForBreak({ job, cache, size, limits, tracker, word, mode, model }: S
 	const mayWrite = job.kind === "none" && word !== "off" && word !== "paused" && mode !== "idle";
 	if (!mayWrite || !model || isSelfHosted(model) || cache.cold || size.tokens < limits.afterBreak) return undefined;
 	const cut = cutKeeping(tracker, limits.keepTokens, []);
-	return gainOf(cut) >= size.tokens * LEAST_GAIN ? cut : undefined;
+	return tokensFreedBy(cut) >= size.tokens * MIN_GAIN_SHARE ? cut : undefined;
 }
 
 export function isStale(tokensThen: number, tokensNow: number): boolean {
-	return tokensNow > tokensThen * (1 + STALE_GROWTH);
+	return tokensNow > tokensThen * (1 + STALE_GROWTH_SHARE);
 }
 
 /** Pi may have refreshed the cache since the alarm was set. The next one is set only by a reply, so a break buys one summary. */
 export function atAlarm(s: Step): void {
 	const status = statusIn(s);
-	const at = lastCall(status.cache);
+	const at = lastCachedMoment(status.cache);
 	const cut = s.now >= at && cutForBreak(status);
 	if (cut) start(s, "break", cut);
 	else if (s.now < at) s.effects.push({ type: "setAlarm", at });
@@ -46,9 +47,9 @@ export function atAlarm(s: Step): void {
 export function watchCache(s: Step, uncachedCost: number): void {
 	const status = statusIn(s);
 	// Pi has not stored the reply yet, so the alarm works the true time out when it rings.
-	s.effects.push({ type: "setAlarm", at: s.now + SOON_MS });
+	s.effects.push({ type: "setAlarm", at: s.now + FIRST_ALARM_MS });
 	const isCovered = status.limits.afterBreak < Infinity || status.whyOff || status.isSubscription;
-	if (!s.state.isColdReturn || uncachedCost <= NOTABLE_COST || isCovered) return;
+	if (!s.state.isColdReturn || uncachedCost <= NOTABLE_COST_DOLLARS || isCovered) return;
 	const text = `The cache had expired, so sending the context again cost ${formatDollars(uncachedCost)}. Set "afterBreak": "100k" to have a summary ready for such a return.`;
 	s.effects.push({ type: "warnOnce", text, key: "cold return" });
 }

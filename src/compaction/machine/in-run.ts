@@ -21,8 +21,8 @@ export function beforeRequest(s: Step): void {
 	s.state.isColdReturn = cache.cold === "expired";
 	// After a resume or a model switch the user's prompt goes out at once, beside the new summary.
 	const isSpared = due === "start" && mode === "background" && ui !== "none" && !isFull;
-	if (advance(s, !isSpared)) commit(s, "use");
-	s.state.isBeside = s.state.job.kind === "writing" && !s.next;
+	if (advance(s, !isSpared)) commit(s, "applySummary");
+	s.state.overlapsSummary = s.state.job.kind === "writing" && !s.next;
 }
 
 export function atTurnEnd(s: Step, { isGood, goesOn }: EventOf<"turnEnd">): void {
@@ -30,21 +30,25 @@ export function atTurnEnd(s: Step, { isGood, goesOn }: EventOf<"turnEnd">): void
 	if (!isGood || s.drafts.some((draft) => draft.type === "compaction")) return;
 	const { due, mode } = statusIn(s);
 	const isDue = goesOn && mode !== "idle" ? advance(s, true) : due === "commit";
-	if (isDue) commit(s, "hand");
-	else if (s.snapshot.tracker.context.unsaved && !s.next) s.effects.push({ type: "hand" });
+	if (isDue) commit(s, "supplyToPi");
+	else if (s.snapshot.tracker.context.pendingCompaction && !s.next) s.effects.push({ type: "supplyToPi" });
 }
 
 /** A summary can start before any request, so the end of a turn matters only for waiting and committing. */
 export function needsTurnEnd({ state, snapshot }: Step, tokens: number, goesOn: boolean): boolean {
 	const { due, limits, mode, isFull } = statusOf(state, { ...snapshot, size: { ...snapshot.size, tokens } });
 	const startsLate = due === "start" && mode !== "idle" && (tokens >= limits.trigger || isFull);
-	return Boolean(snapshot.tracker.context.unsaved) || due === "commit" || (goesOn && (due === "wait" || startsLate));
+	return (
+		Boolean(snapshot.tracker.context.pendingCompaction) ||
+		due === "commit" ||
+		(goesOn && (due === "wait" || startsLate))
+	);
 }
 
 export function afterRun(s: Step, { isGood, isAborted }: EventOf<"settled">): void {
 	const status = statusIn(s);
 	s.state.retry = undefined;
-	if (s.state.hold !== "shell") s.state.hold = isAborted ? "run" : undefined;
+	if (s.state.compactionBlockedBy !== "shell") s.state.compactionBlockedBy = isAborted ? "run" : undefined;
 	s.effects.push(
 		{ type: "listen", to: "turn_end", isOn: false },
 		{ type: "listen", to: "agent_before_settle", isOn: false },

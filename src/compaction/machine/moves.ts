@@ -42,8 +42,8 @@ export function say(s: Step, how: "inform" | "answer" | "warn", text: string): v
 export function start(s: Step, cause: Cause, cut: Cut | undefined, instructions?: string): void {
 	const { size, limits, isFull } = statusIn(s);
 	s.state.job = { kind: "writing", cause, cut, tokens: size.tokens, trigger: limits.trigger, startedAt: s.now };
-	s.state.isBeside = false;
-	if (isFull) s.state.backoff = { ...s.state.backoff, lastResortAt: turnOf(s) };
+	s.state.overlapsSummary = false;
+	if (isFull) s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: turnOf(s) };
 	const { word, mode } = statusIn(s);
 	const [tokens, isBackground] = [formatTokens(size.tokens), cause === "size" && mode === "background" && !isFull];
 	const how = cause === "break" ? "before the cache expires, in case you come back later" : "in the background";
@@ -71,10 +71,10 @@ export function discard(s: Step, why: string, isWaste = true): void {
 }
 
 /** A change of tools rewrites the prompt cache, which a commit does anyway. */
-export function commit(s: Step, how: "hand" | "use"): void {
+export function commit(s: Step, how: "supplyToPi" | "applySummary"): void {
 	const { job } = s.state;
 	if (job.kind === "ready") s.effects.push({ type: how, job });
-	else s.effects.push({ type: "hand" });
+	else s.effects.push({ type: "supplyToPi" });
 	s.effects.push({ type: "setRecall", isActive: s.snapshot.settings.recall });
-	if (how === "use") s.next = s.event.type === "request" ? s.event : { type: "changed" };
+	if (how === "applySummary") s.next = s.event.type === "request" ? s.event : { type: "changed" };
 }

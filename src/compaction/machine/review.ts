@@ -2,28 +2,29 @@
 import { compactionRecordOf } from "../../stored.ts";
 import { spentOn } from "../../summary/spending.ts";
 import { formatTokens } from "../../text.ts";
-import { NO_BACKOFF, released } from "../backoff.ts";
-import { whyLost } from "../cut.ts";
+import { clearedBackoff, NO_BACKOFF } from "../backoff.ts";
+import { whyOutdated } from "../cut.ts";
 import { storedJob } from "../ready.ts";
 import type { Event } from "../state.ts";
 import { isStale } from "./breaks.ts";
 import { choosesTrigger, discard, type Step, say, statusIn } from "./moves.ts";
 
 /** A summary meant for a trigger this much lower would leave far too long a tail. */
-const FAR_FROM_TRIGGER = 2 / 3;
+const MIN_SHARE_OF_NEW_TRIGGER = 2 / 3;
 /** Pi has not yet settled the tools of the next request. */
-const TOOL_MOMENTS: readonly Event["type"][] = ["changed", "runStart", "message"];
-const MOST_RECALL_REMOVALS = 2;
+const EVENTS_BEFORE_TOOLS_ARE_FIXED: readonly Event["type"][] = ["changed", "runStart", "message"];
+const MAX_RECALL_REMOVALS = 2;
 
 /** Takes in what has happened to the branch since the last step. */
 export function followBranch(s: Step): void {
 	const { tracker, settings } = s.snapshot;
-	const { compaction, unsaved, saved } = tracker.context;
+	const { compaction, pendingCompaction, storedCompaction } = tracker.context;
 	const { seen, job } = s.state;
-	s.state.seen = { tracker, compaction, isSaved: !unsaved };
+	s.state.seen = { tracker, compaction, isSaved: !pendingCompaction };
 	const isNew = seen?.tracker !== tracker || seen.compaction !== compaction;
 	// Another extension may restore an old list of tools. If it insists, each return would cost the cache.
-	const mayReturn = TOOL_MOMENTS.includes(s.event.type) && tracker.recallRemovals < MOST_RECALL_REMOVALS;
+	const mayReturn =
+		EVENTS_BEFORE_TOOLS_ARE_FIXED.includes(s.event.type) && tracker.recallRemovals < MAX_RECALL_REMOVALS;
 	if (!settings.recall || (compaction && (isNew || mayReturn))) {
 		s.effects.push({ type: "setRecall", isActive: settings.recall });
 	}
@@ -33,18 +34,18 @@ export function followBranch(s: Step): void {
 		s.state.raise = { trigger: record.trigger, why: "undo" };
 	}
 	if (seen?.tracker !== tracker) {
-		s.state.backoff = released(s.state.backoff);
+		s.state.backoff = clearedBackoff(s.state.backoff);
 		if (!seen && job.kind === "none") s.state.job = storedJob(s.snapshot) ?? job;
 		return;
 	}
-	if (record && !record.revision && saved && (isNew || !seen.isSaved)) {
-		s.effects.push({ type: "announce", entry: saved, tokensBefore: record.tokensBefore });
+	if (record && !record.revision && storedCompaction && (isNew || !seen.isSaved)) {
+		s.effects.push({ type: "announce", entry: storedCompaction, tokensBefore: record.tokensBefore });
 	}
 	if (!isNew) return;
 	const spent = seen.isSaved ? undefined : spentOn(seen.compaction);
 	if (spent) s.effects.push({ type: "discard", why: "another compaction", spent });
-	if (job.kind === "writing" && !job.cut && saved) {
-		s.effects.push({ type: "announce", entry: saved, tokensBefore: job.tokens });
+	if (job.kind === "writing" && !job.cut && storedCompaction) {
+		s.effects.push({ type: "announce", entry: storedCompaction, tokensBefore: job.tokens });
 		s.state.job = { kind: "none" };
 	}
 	if (job.kind === "ready" && job.summary.id === record?.summaryId) s.state.job = { kind: "none" };
@@ -76,8 +77,8 @@ export function review(s: Step): void {
 	}
 
 	if (!("cut" in job) || !job.cut) return;
-	const loss = whyLost(job.cut, tracker, s.drafts);
-	const isFarOff = Math.max(job.trigger, size.tokens) < statusIn(s).limits.trigger * FAR_FROM_TRIGGER;
+	const loss = whyOutdated(job.cut, tracker, s.drafts);
+	const isFarOff = Math.max(job.trigger, size.tokens) < statusIn(s).limits.trigger * MIN_SHARE_OF_NEW_TRIGGER;
 	// A cold cache is reason enough to use it, unless the user has just asked for a later trigger.
 	const isCold = job.kind === "ready" && s.snapshot.cache.cold && !choosesTrigger(s.event);
 	if (loss) lose(s, loss);

@@ -1,10 +1,10 @@
 // The last command that failed and has not passed since.
 import { contentText } from "@earendil-works/pi-ai";
-import { callsIn, commandOf, type PastMessage } from "../history.ts";
+import { callsIn, commandOf, type HistoryMessage } from "../history.ts";
 import { type Content, type Quote, textOf } from "../sections.ts";
 import { isRead, pathsOf } from "./file-trail.ts";
 import { lineTokens, shortened } from "./fit.ts";
-import type { Past } from "./past.ts";
+import type { SplitHistory } from "./split-history.ts";
 
 export interface Outcome {
 	id: string;
@@ -19,7 +19,7 @@ const NEVER_FINISHED = /^(?:Command|Operation) aborted$|^Process running with se
 /** Their exit code 1 is an answer. */
 const SEARCH = /^(?:grep|rg|which|test|diff)\s/;
 
-function outcomesIn(past: readonly PastMessage[]): Outcome[] {
+function outcomesIn(past: readonly HistoryMessage[]): Outcome[] {
 	const calls = Map.groupBy(callsIn(past), ({ id }) => id);
 	return past.flatMap(({ id, message, isWithheld }): Outcome[] => {
 		if (message.role === "bashExecution" && !message.cancelled && !isWithheld) {
@@ -35,7 +35,7 @@ function outcomesIn(past: readonly PastMessage[]): Outcome[] {
 	});
 }
 
-export function failureIn({ replaced, kept, inherited }: Past): Outcome | undefined {
+export function failureIn({ replaced, kept, inherited }: SplitHistory): Outcome | undefined {
 	const [command, output = ""] = inherited["last-failure"]?.lines.map(textOf) ?? [];
 	const outcomes = [...(command ? [{ id: "", command, output, hasFailed: true }] : []), ...outcomesIn(replaced)];
 	const keyOf = (outcome: Outcome): string => outcome.command.trim().replace(/\s+/g, " ");

@@ -1,9 +1,9 @@
 // Which files the summarised history read and modified. Pi stops keeping these lists after an extension compacts.
 import { isRecord } from "../../values.ts";
-import { commandOf, type PastCall } from "../history.ts";
+import { commandOf, type HistoryCall } from "../history.ts";
 import { type Content, textOf } from "../sections.ts";
 import { firstThatFit, newestFirst } from "./fit.ts";
-import type { Past } from "./past.ts";
+import type { SplitHistory } from "./split-history.ts";
 
 /** Newest first. */
 export interface FileTrail {
@@ -33,16 +33,16 @@ function wordsOfName(name: string): string {
 	return name.replace(/(?<=[a-z])(?=[A-Z])|_/g, " ").toLowerCase();
 }
 
-export function pathsOf({ args }: Pick<PastCall, "args">): string[] {
+export function pathsOf({ args }: Pick<HistoryCall, "args">): string[] {
 	return PATH_KEYS.flatMap((key) => args[key] ?? []).filter((path) => typeof path === "string");
 }
 
 /** Some editors have one tool for everything, and a command for viewing. */
-export function isRead(call: Pick<PastCall, "name" | "args">): boolean {
+export function isRead(call: Pick<HistoryCall, "name" | "args">): boolean {
 	return READS.test(wordsOfName(call.name)) || call.args.command === "view";
 }
 
-export function modifiedBy(call: PastCall): string[] {
+export function modifiedBy(call: HistoryCall): string[] {
 	const isWriter = WRITES.test(wordsOfName(call.name)) && !isRead(call);
 	const paths = pathsOf(call);
 	if (isWriter && paths.length > 0) return paths;
@@ -55,7 +55,7 @@ export function modifiedBy(call: PastCall): string[] {
 }
 
 /** A branch summary is the only record of files touched on the branch that was left. */
-function listedIn({ entries }: Past, list: keyof FileTrail): string[] {
+function listedIn({ entries }: SplitHistory, list: keyof FileTrail): string[] {
 	return entries.flatMap((entry) => {
 		const paths = entry.type === "branch_summary" && isRecord(entry.details) ? entry.details[list] : undefined;
 		return Array.isArray(paths) ? paths.filter((path) => typeof path === "string") : [];
@@ -63,7 +63,7 @@ function listedIn({ entries }: Past, list: keyof FileTrail): string[] {
 }
 
 /** A call that failed or was aborted counts for nothing. */
-export function fileTrail(past: Past): FileTrail {
+export function fileTrail(past: SplitHistory): FileTrail {
 	const done = past.calls.filter(({ isOk }) => isOk);
 	const inherited = (tag: "read-files" | "modified-files"): string[] => past.inherited[tag]?.lines.map(textOf) ?? [];
 	const modified = [...inherited("modified-files"), ...listedIn(past, "modifiedFiles"), ...done.flatMap(modifiedBy)];

@@ -1,17 +1,17 @@
 // Fitting text into a number of tokens.
 import { plural, slice } from "../../text.ts";
-import { type Content, type Line, steadyTokens, textOf } from "../sections.ts";
+import { type Content, type Line, textOf, tokensByBytes } from "../sections.ts";
 
 export const MARKER_TOKENS = 20;
 
 /** With its tags or its line break. */
 export function lineTokens(line: Line): number {
-	return steadyTokens(textOf(line)) + (typeof line === "string" ? 1 : Math.ceil((2 * line.tag.length + 6) / 3));
+	return tokensByBytes(textOf(line)) + (typeof line === "string" ? 1 : Math.ceil((2 * line.tag.length + 6) / 3));
 }
 
 /** Keeps both ends, and says where the rest is. Bytes are the measure, so a paste that changes script halfway fits too. */
 export function shortened(text: string, tokens: number, id: string, headShare = 0.5): string {
-	if (steadyTokens(text) <= tokens) return text;
+	if (tokensByBytes(text) <= tokens) return text;
 	const bytes = Buffer.from(text);
 	const room = Math.max(0, tokens - MARKER_TOKENS) * 3;
 	const headBytes = Math.floor(room * headShare);

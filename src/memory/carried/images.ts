@@ -7,24 +7,24 @@ import { type ImageRef, NAME } from "../../stored.ts";
 import { oneLine, plural } from "../../text.ts";
 import { textOf } from "../sections.ts";
 import { pathsOf } from "./file-trail.ts";
-import type { Past } from "./past.ts";
-import type { Words } from "./words.ts";
+import type { SplitHistory } from "./split-history.ts";
+import type { UserInput } from "./user-inputs.ts";
 
 export const IMAGE_TOKENS = 1400;
-const MOST_IMAGES = 6;
+const MAX_IMAGES = 6;
 const LABEL = "These images came with the request that was running when the summary was written.";
 
 /** The first ones, since those tend to define the task. */
-export function imagesToKeep({ replaced }: Past, words: readonly Words[], budget: number): ImageRef[] {
+export function imagesToKeep({ replaced }: SplitHistory, words: readonly UserInput[], budget: number): ImageRef[] {
 	const running = new Set(words.flatMap(({ id, isRunning }) => (isRunning ? id : [])));
 	return replaced
 		.filter(({ id }) => running.has(id))
 		.flatMap(({ id, message }) => imagesOf(message).map((_, index) => ({ id, index })))
-		.slice(0, Math.min(MOST_IMAGES, Math.floor(budget / IMAGE_TOKENS)));
+		.slice(0, Math.min(MAX_IMAGES, Math.floor(budget / IMAGE_TOKENS)));
 }
 
 /** Newest first. */
-export function imageNotes({ replaced, calls, inherited }: Past, staying: readonly ImageRef[]): string[] {
+export function imageNotes({ replaced, calls, inherited }: SplitHistory, staying: readonly ImageRef[]): string[] {
 	const callAt = new Map(calls.map((call) => [call.id, call]));
 	const notes = replaced.flatMap(({ id, message, isWithheld }) => {
 		const count = imagesOf(message).length - staying.filter((image) => image.id === id).length;

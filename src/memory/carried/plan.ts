@@ -2,14 +2,15 @@
 import { contentText } from "@earendil-works/pi-ai";
 import { oneLine } from "../../text.ts";
 import { isRecord } from "../../values.ts";
-import type { PastCall } from "../history.ts";
+import type { HistoryCall } from "../history.ts";
 import { type Content, textOf } from "../sections.ts";
 import { firstThatFit } from "./fit.ts";
-import type { Past } from "./past.ts";
+import type { SplitHistory } from "./split-history.ts";
 
 const LIST_TOOL = /todo|plan|task_?list/i;
 /** These change one item a call, and no call shows the whole list. */
-const [CREATES, UPDATES] = [/^task_?create$/i, /^task_?update$/i];
+const CREATES = /^task_?create$/i;
+const UPDATES = /^task_?update$/i;
 const TEXT_KEYS = ["step", "content", "text", "subject", "title", "task", "name", "description"];
 const PLAN_HEADING = /^[#* ]{0,6}(?:\p{L}{1,16} ){0,2}(?:plan|todos?|to-do list)[:* ]{0,4}$/iu;
 const LIST_ITEM = /^ {0,8}(?:[-*]|\d{1,3}[.)]) /;
@@ -25,7 +26,7 @@ function itemLine(item: unknown): string[] {
 }
 
 /** A tool that changes one item keeps its list in the result's details. */
-function listIn({ args, result }: PastCall): string[] | undefined {
+function listIn({ args, result }: HistoryCall): string[] | undefined {
 	const values = [result?.details, args].flatMap((holder) => (isRecord(holder) ? Object.values(holder) : []));
 	const list = values.find(Array.isArray);
 	return list?.flatMap(itemLine) ?? (typeof args.plan === "string" ? args.plan.split("\n") : undefined);
@@ -40,7 +41,7 @@ function planInText(text: string): string[] | undefined {
 	return lists.find((list) => list.filter((line) => LIST_ITEM.test(line)).length >= 2);
 }
 
-export function planIn({ replaced, calls, inherited }: Past): string[] {
+export function planIn({ replaced, calls, inherited }: SplitHistory): string[] {
 	let plan = inherited["latest-plan"]?.lines.map(textOf) ?? [];
 	const tasks: Record<string, unknown>[] = [];
 	const callsAt = Map.groupBy(calls, ({ id }) => id);

@@ -2,11 +2,11 @@
 import { basename, dirname } from "node:path";
 import { contentText } from "@earendil-works/pi-ai";
 import { parseSkillBlock } from "@earendil-works/pi-coding-agent";
-import { commandOf, type PastCall } from "../history.ts";
-import { type Content, type Line, steadyTokens } from "../sections.ts";
+import { commandOf, type HistoryCall } from "../history.ts";
+import { type Content, type Line, tokensByBytes } from "../sections.ts";
 import { isRead, modifiedBy, pathsOf } from "./file-trail.ts";
 import { firstThatFit, lineTokens, shortened } from "./fit.ts";
-import type { Past } from "./past.ts";
+import type { SplitHistory } from "./split-history.ts";
 
 export interface Skill {
 	id: string;
@@ -16,16 +16,16 @@ export interface Skill {
 	text: string;
 }
 
-const MOST_WITH_TEXT = 3;
+const MAX_SKILLS_WITH_TEXT = 3;
 /** Less of a long skill would mislead more than it helps. */
-const LEAST_PART_TOKENS = 300;
+const MIN_PARTIAL_SKILL_TOKENS = 300;
 const PRINTS_A_FILE = /^(?:cat|sed|head|bat|type|Get-Content)\s/;
 
 function nameAt(path: string): string {
 	return basename(path) === "SKILL.md" ? basename(dirname(path)) : basename(path, ".md");
 }
 
-function loadedBy(call: PastCall, isSkill: (path: string) => boolean): Skill[] {
+function loadedBy(call: HistoryCall, isSkill: (path: string) => boolean): Skill[] {
 	const { id, args, result, isWithheld } = call;
 	const output = result && !isWithheld ? contentText(result.content) : "";
 	const at = (paths: string[], text: string): Skill[] =>
@@ -38,7 +38,7 @@ function loadedBy(call: PastCall, isSkill: (path: string) => boolean): Skill[] {
 }
 
 /** The one loaded last comes first. */
-export function skillsIn({ replaced, calls, inherited, systemPrompt }: Past): Skill[] {
+export function skillsIn({ replaced, calls, inherited, systemPrompt }: SplitHistory): Skill[] {
 	const isSkill = (path: string): boolean =>
 		basename(path) === "SKILL.md" || (path.endsWith(".md") && systemPrompt.includes(`<location>${path}</location>`));
 	const skills = new Map<string, Skill>();
@@ -75,8 +75,8 @@ export function skillLines(skills: readonly Skill[], budget: number): Content {
 	const lines = skills.flatMap(({ id, title, text }, at): Line[] => {
 		if (!titles.includes(title)) return [];
 		const tokens = room - lineTokens({ tag: "skill-text", text: "" });
-		const fits = steadyTokens(text) <= tokens || (at === 0 && tokens >= LEAST_PART_TOKENS);
-		if (!text || !fits || at >= MOST_WITH_TEXT) return [title];
+		const fits = tokensByBytes(text) <= tokens || (at === 0 && tokens >= MIN_PARTIAL_SKILL_TOKENS);
+		if (!text || !fits || at >= MAX_SKILLS_WITH_TEXT) return [title];
 		const line: Line = { tag: "skill-text", text: shortened(text, tokens, id, 0.8) };
 		room -= lineTokens(line);
 		return [title, line];

@@ -1,14 +1,15 @@
 // The paths, flags, ids and symbols that the agent is likeliest to need again. Summaries lose these first.
 import { contentText } from "@earendil-works/pi-ai";
 import { textsOf, toolCallsOf } from "../../messages.ts";
-import { type PastMessage, plainText } from "../history.ts";
+import { type HistoryMessage, plainText } from "../history.ts";
 import { RECALL_TOOL } from "../recall/activation.ts";
 import { type Content, textOf } from "../sections.ts";
-import type { Past } from "./past.ts";
+import type { SplitHistory } from "./split-history.ts";
 
 const RUN = /[\w./:@~$-]+/g;
 const IS_EXACT = /[\d_/.:-]|[a-z][A-Z]/;
-const [SHORTEST, LONGEST] = [7, 120];
+const SHORTEST = 7;
+const LONGEST = 120;
 
 /** What a mention counts: in a call of the agent's, in what it or the user said, in a tool's output. */
 const WEIGHTS = { used: 1, said: 0.3, seen: 0.04 };
@@ -29,7 +30,7 @@ function termsInProse(text: string): string[] {
 }
 
 /** The terms of a message, with what a mention of each counts. */
-function mentionsIn({ message }: PastMessage): [terms: string[], weight: number][] {
+function mentionsIn({ message }: HistoryMessage): [terms: string[], weight: number][] {
 	if (message.role === "toolResult") {
 		// Output is full of timings and sizes that nobody asks for again.
 		const names = termsInProse(contentText(message.content)).filter((term) => /[a-z]{3}/i.test(term));
@@ -42,7 +43,7 @@ function mentionsIn({ message }: PastMessage): [terms: string[], weight: number]
 }
 
 /** Best first: by recent use for each character. Those that the kept messages show are left out. */
-export function rankedTerms({ replaced, kept, inherited }: Past): string[] {
+export function rankedTerms({ replaced, kept, inherited }: SplitHistory): string[] {
 	const scores = new Map<string, number>();
 	let age = 0;
 	for (const each of replaced.toReversed()) {

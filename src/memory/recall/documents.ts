@@ -4,9 +4,9 @@ import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { imagesOf, toolCallsOf } from "../../messages.ts";
 import { plural } from "../../text.ts";
 import { pathsOf } from "../carried/file-trail.ts";
-import { callsIn, changesIn, cutIndex, type PastMessage, pastMessages, plainText } from "../history.ts";
+import { callsIn, changesIn, cutIndex, type HistoryMessage, historyMessages, plainText } from "../history.ts";
 import { withoutSections } from "../sections.ts";
-import { standingSummaries } from "../standing.ts";
+import { summariesNotUndone } from "../undone.ts";
 import { RECALL_TOOL } from "./activation.ts";
 
 export interface Document {
@@ -19,7 +19,7 @@ export interface Document {
 	file?: string;
 }
 
-function describe({ message, isFromExtension }: PastMessage): Pick<Document, "source" | "text"> | undefined {
+function describe({ message, isFromExtension }: HistoryMessage): Pick<Document, "source" | "text"> | undefined {
 	switch (message.role) {
 		case "user":
 			return { source: isFromExtension ? "extension message" : "user", text: contentText(message.content) };
@@ -48,10 +48,10 @@ function describe({ message, isFromExtension }: PastMessage): Pick<Document, "so
 
 /** Oldest first. */
 export function compactedDocuments(branch: SessionEntry[]): Document[] {
-	const compactions = standingSummaries(branch);
+	const compactions = summariesNotUndone(branch);
 	const inForce = compactions.at(-1);
 	if (!inForce) return [];
-	const past = pastMessages(branch.slice(0, cutIndex(branch, inForce.firstKeptEntryId)), changesIn(branch));
+	const past = historyMessages(branch.slice(0, cutIndex(branch, inForce.firstKeptEntryId)), changesIn(branch));
 	const texts = new Map(compactions.map(({ id, summary }) => [withoutSections(summary), id]));
 	texts.delete(withoutSections(inForce.summary));
 	const documents: Document[] = [...texts].map(([text, id]) => ({ id, source: "earlier summary", text, images: [] }));

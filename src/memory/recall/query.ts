@@ -1,11 +1,11 @@
 // A query's words as patterns that ignore case and accents.
 import { literalPattern } from "../../text.ts";
 
-const MOST_WORDS = 12;
+const MAX_QUERY_WORDS = 12;
 const UNSPACED_SCRIPT = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}]/u;
 const MARKS = /[\u0300-\u036f]/g;
 /** Unicode does not decompose these. */
-const STRUCK: Record<string, string> = { ø: "o", ł: "l", đ: "d", ħ: "h", ı: "i" };
+const STROKED_LETTERS: Record<string, string> = { ø: "o", ł: "l", đ: "d", ħ: "h", ı: "i" };
 const WORD = /[\p{L}\p{N}\p{M}_]+|\p{Extended_Pictographic}/gu;
 
 function partsOf(word: string): string[] {
@@ -19,7 +19,7 @@ function wordsOf(query: string): string[] {
 	const parts = wholes.flatMap((whole) => (whole.match(WORD) ?? []).flatMap(partsOf));
 	const unique = new Map([...wholes, ...parts].filter(Boolean).map((word) => [word.toLowerCase(), word]));
 	// Of too many words the short ones go, as they tend to be the common ones.
-	return [...unique.values()].sort((a, b) => Buffer.byteLength(b) - Buffer.byteLength(a)).slice(0, MOST_WORDS);
+	return [...unique.values()].sort((a, b) => Buffer.byteLength(b) - Buffer.byteLength(a)).slice(0, MAX_QUERY_WORDS);
 }
 
 /** The `i` flag folds one character to one, so ß and the Turkish i need their other spellings named. */
@@ -30,22 +30,24 @@ function spellings(word: string): string[] {
 	return [...new Map(all.reverse().map((form) => [form.toLowerCase(), form])).values()];
 }
 
-function bare(text: string): string {
+function withoutAccents(text: string): string {
 	return text.replace(
 		/[\u00c0-\u052f\u1e00-\u1fff]/g,
-		(letter) => STRUCK[letter.toLowerCase()] ?? letter.normalize("NFD").replace(MARKS, ""),
+		(letter) => STROKED_LETTERS[letter.toLowerCase()] ?? letter.normalize("NFD").replace(MARKS, ""),
 	);
 }
 
 /** For each bare letter of the Latin, Greek and Cyrillic scripts, its accented forms. */
 const ACCENTED = Map.groupBy(
-	[...Array(0x2000).keys()].map((code) => String.fromCharCode(code)).filter((letter) => bare(letter) !== letter),
-	(letter) => bare(letter).toLowerCase(),
+	[...Array(0x2000).keys()]
+		.map((code) => String.fromCharCode(code))
+		.filter((letter) => withoutAccents(letter) !== letter),
+	(letter) => withoutAccents(letter).toLowerCase(),
 );
 
 /** The history is searched as it is stored, so the pattern has to allow every accent. */
 function withAnyAccents(word: string): string {
-	const letters = Array.from(bare(word).replace(MARKS, ""), (letter) => {
+	const letters = Array.from(withoutAccents(word).replace(MARKS, ""), (letter) => {
 		const forms = /\p{L}/u.test(letter) && ACCENTED.get(letter.toLowerCase());
 		return forms ? `[${letter}${forms.join("")}][\\u0300-\\u036f]{0,2}` : literalPattern(letter);
 	});

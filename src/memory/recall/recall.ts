@@ -1,7 +1,7 @@
 // Answers one recall request, for the tool and the command alike.
 import type { ImageContent } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { freeEnding } from "../../quoting.ts";
+import { unusedTagSuffix } from "../../quoting.ts";
 import { oneLine, plural, printable, slice } from "../../text.ts";
 import { compactedDocuments, type Document } from "./documents.ts";
 import { search } from "./search.ts";
@@ -19,7 +19,7 @@ export interface Recalled {
 }
 
 const PAGE_CHARS = 8000;
-const MOST_QUERY_CHARS = 1000;
+const MAX_QUERY_CHARS = 1000;
 
 function excerpt({ id, source, text: whole }: Document, offset: number, text: string): Recalled["excerpts"][number] {
 	return { id, source: oneLine(source, 60), offset, length: whole.length, text: printable(text) };
@@ -45,8 +45,8 @@ export function recall(branch: SessionEntry[], { query, id, offset }: RecallRequ
 	const documents = compactedDocuments(branch);
 	if (id?.trim()) return page(documents, id.trim(), Math.max(0, Math.floor(offset ?? 0)));
 	if (!query?.trim()) throw new Error("Give query to search, or id to read one entry.");
-	if (query.length > MOST_QUERY_CHARS) {
-		throw new Error(`A query holds at most ${plural(MOST_QUERY_CHARS, "character")}, and this has ${query.length}.`);
+	if (query.length > MAX_QUERY_CHARS) {
+		throw new Error(`A query holds at most ${plural(MAX_QUERY_CHARS, "character")}, and this has ${query.length}.`);
 	}
 	if (documents.length === 0) return { headline: "Nothing has been compacted on this branch yet.", excerpts: [] };
 	const excerpts = search(documents, query).map((passage) => excerpt(passage.document, passage.offset, passage.text));
@@ -58,7 +58,7 @@ export function recall(branch: SessionEntry[], { query, id, offset }: RecallRequ
 
 export function recalledForModel({ headline, excerpts }: Recalled): string {
 	const texts = excerpts.map(({ text }) => text);
-	const tag = `passage${freeEnding(texts, ["passage"])}`;
+	const tag = `passage${unusedTagSuffix(texts, ["passage"])}`;
 	const blocks = excerpts.map(({ id, source, offset, length, text }) => {
 		const attributes = `id="${id}" source="${source.replace(/["<>]/g, "")}" offset="${offset}" entry-length="${length}"`;
 		return `<${tag} ${attributes}>\n${text}\n</${tag}>`;

@@ -19,7 +19,7 @@ interface Hit {
 	weight: number;
 }
 
-const MOST_PASSAGES = 6;
+const MAX_PASSAGES = 6;
 const PASSAGE_CHARS = 700;
 /** Words this close together count towards one passage. */
 const NEAR_CHARS = 400;
@@ -27,12 +27,13 @@ const NEAR_CHARS = 400;
 const FAR_SHARE = 0.3;
 const PARTIAL_SHARE = 0.6;
 /** A passage that has only the common words would cost the model tokens for nothing. */
-const LEAST_SHARE_OF_BEST = 0.2;
-/** Bounds on the close reading, for queries of nothing but common words. */
-const MOST_ANCHORS = 60;
-const MOST_WORD_READINGS = 1000;
-const MOST_PER_FILE = 2;
-const [LEAST_TELLING_LINE, COPIED_SHARE] = [12, 0.75];
+const MIN_SHARE_OF_BEST = 0.2;
+/** These two bound the time spent on a query that has only common words. */
+const MAX_ANCHORS = 60;
+const MAX_WORD_SCANS = 1000;
+const MAX_PASSAGES_PER_FILE = 2;
+const MIN_COMPARED_LINE_CHARS = 12;
+const COPIED_SHARE = 0.75;
 const LETTER = /[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\p{N}]/u;
 
 function hitsOf(term: Term, text: string, from = 0, to = text.length): Hit[] {
@@ -40,7 +41,7 @@ function hitsOf(term: Term, text: string, from = 0, to = text.length): Hit[] {
 	const part = text.slice(from, to);
 	const hits: Hit[] = [];
 	pattern.lastIndex = 0;
-	for (let match = pattern.exec(part); match && hits.length <= MOST_ANCHORS; match = pattern.exec(part)) {
+	for (let match = pattern.exec(part); match && hits.length <= MAX_ANCHORS; match = pattern.exec(part)) {
 		const [at, end] = [from + match.index, from + pattern.lastIndex];
 		const isPartial = LETTER.test(text[at - 1] ?? "") || LETTER.test(text[end] ?? "");
 		hits.push({ at, end, term, weight: term.weight * (isPartial ? PARTIAL_SHARE : 1) });
@@ -60,8 +61,8 @@ function anchorsIn(text: string, terms: readonly Term[]): Hit[] {
 	const perTerm = terms.map((term) => hitsOf(term, text));
 	const scarcestFirst = perTerm.slice(1).sort((a, b) => a.length - b.length);
 	const rarest = perTerm[0] ?? [];
-	const ordered = rarest.length > MOST_ANCHORS ? [...scarcestFirst, rarest] : [rarest, ...scarcestFirst];
-	return ordered.flat().slice(0, MOST_ANCHORS);
+	const ordered = rarest.length > MAX_ANCHORS ? [...scarcestFirst, rarest] : [rarest, ...scarcestFirst];
+	return ordered.flat().slice(0, MAX_ANCHORS);
 }
 
 function bestPassage(document: Document, terms: readonly Term[]): Passage {
@@ -85,7 +86,7 @@ function linesOf({ text }: Passage): string[] {
 	return text
 		.split("\n")
 		.map((line) => line.replace(/^[\s\d:|→+-]{1,20}/, "").trim())
-		.filter((line) => line.length >= LEAST_TELLING_LINE);
+		.filter((line) => line.length >= MIN_COMPARED_LINE_CHARS);
 }
 
 function isCopy(passage: Passage, other: Passage): boolean {
@@ -99,7 +100,7 @@ function withoutCopies(passages: readonly Passage[]): Passage[] {
 	for (const passage of passages) {
 		const { file } = passage.document;
 		const alike = kept.filter(({ document }) => file && document.file === file);
-		if (alike.length < MOST_PER_FILE && !kept.some((other) => isCopy(passage, other))) kept.push(passage);
+		if (alike.length < MAX_PASSAGES_PER_FILE && !kept.some((other) => isCopy(passage, other))) kept.push(passage);
 	}
 	return kept;
 }
@@ -112,10 +113,10 @@ export function search(documents: readonly Document[], query: string): Passage[]
 		.map((candidate) => ({ ...candidate, bound: sum(candidate.terms, (term) => term.weight) }))
 		.sort((a, b) => b.bound - a.bound);
 	let best: Passage[] = [];
-	for (const { document, terms, bound } of candidates.slice(0, MOST_WORD_READINGS / patterns.length)) {
-		if (bound <= (best[MOST_PASSAGES - 1]?.score ?? 0)) break;
+	for (const { document, terms, bound } of candidates.slice(0, MAX_WORD_SCANS / patterns.length)) {
+		if (bound <= (best[MAX_PASSAGES - 1]?.score ?? 0)) break;
 		const passage = bestPassage(document, terms);
-		best = withoutCopies([...best, passage].sort((a, b) => b.score - a.score)).slice(0, MOST_PASSAGES);
+		best = withoutCopies([...best, passage].sort((a, b) => b.score - a.score)).slice(0, MAX_PASSAGES);
 	}
-	return best.filter(({ score }) => score >= (best[0]?.score ?? 0) * LEAST_SHARE_OF_BEST);
+	return best.filter(({ score }) => score >= (best[0]?.score ?? 0) * MIN_SHARE_OF_BEST);
 }

@@ -11,12 +11,13 @@ import type { Controls } from "./controls.ts";
 interface Hit {
 	label: string;
 	/** The text from just before the match on. */
-	glimpse: string;
+	preview: string;
 	page: Page;
 	lineAt(width: number): number;
 }
 
-const [LEAD_CHARS, GLIMPSE_CHARS] = [30, 150];
+const LEAD_CHARS = 30;
+const PREVIEW_CHARS = 150;
 const lastHits = new WeakMap<Controls, Hit[]>();
 
 function hitsOf({ ctx }: Host, { excerpts }: Recalled, query: string): Hit[] {
@@ -34,7 +35,7 @@ function hitsOf({ ctx }: Host, { excerpts }: Recalled, query: string): Hit[] {
 		const label = `${at + 1}. ${source}${file ? `, ${oneLine(file, 60)}` : ""}`;
 		return {
 			label,
-			glimpse: oneLine(slice(text, start), GLIMPSE_CHARS),
+			preview: oneLine(slice(text, start), PREVIEW_CHARS),
 			page: (width, paint) => [paint("accent", label), ...wrapped(whole, width)],
 			lineAt: (width) => wrapped(slice(whole, 0, offset + start), width).length - 2,
 		};
@@ -57,7 +58,7 @@ function browse({ ctx }: Host, headline: string, hits: readonly Hit[]): Promise<
 		const rows = (width: number): string[] =>
 			list
 				.render(width)
-				.flatMap((row, at) => [row, theme.fg("muted", `     ${oneLine(hits[at]?.glimpse ?? "", width - 5)}`)]);
+				.flatMap((row, at) => [row, theme.fg("muted", `     ${oneLine(hits[at]?.preview ?? "", width - 5)}`)]);
 		return {
 			capturesViewportInput: true,
 			render: (width) =>
@@ -87,6 +88,6 @@ export async function recallForUser(controls: Controls, query: string): Promise<
 	lastHits.set(controls, hits);
 	if (hits.length === 0) return host.notices.answer(recalled.headline);
 	if (host.ctx.mode === "tui") return browse(host, recalled.headline, hits);
-	const lines = hits.map(({ label, glimpse }) => `${label}: ${glimpse}`);
+	const lines = hits.map(({ label, preview }) => `${label}: ${preview}`);
 	host.notices.answer([recalled.headline, ...lines, "/auto-compact recall #1 opens the first."].join("\n"));
 }

@@ -1,6 +1,6 @@
 import { nearestKey } from "../../settings/names.ts";
 import { COMMAND, readOverrides } from "../../settings/overrides.ts";
-import { MOST_INSTRUCTION_CHARS } from "../../settings/schema.ts";
+import { MAX_INSTRUCTION_CHARS } from "../../settings/schema.ts";
 import { oneLine, plural } from "../../text.ts";
 import { showStatus } from "../report/show.ts";
 import { saveChoices } from "../settings/save.ts";
@@ -14,8 +14,8 @@ import { takesOperand, USAGE, WORDS } from "./usage.ts";
 type Action = (controls: Controls, rest: string) => void | Promise<void>;
 
 async function compactNow(controls: Controls, instructions: string): Promise<void> {
-	if (instructions.length <= MOST_INSTRUCTION_CHARS) return controls.compactNow(instructions);
-	const limit = `Instructions hold at most ${plural(MOST_INSTRUCTION_CHARS, "character")}, and these have ${instructions.length}.`;
+	if (instructions.length <= MAX_INSTRUCTION_CHARS) return controls.compactNow(instructions);
+	const limit = `Instructions hold at most ${plural(MAX_INSTRUCTION_CHARS, "character")}, and these have ${instructions.length}.`;
 	controls.host.notices.warn(`Nothing was compacted. ${limit}`);
 }
 

@@ -1,8 +1,8 @@
 // This session's bill, beside estimates for plain Pi and for other triggers.
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { keepAt, keptByPi } from "../../compaction/limits.ts";
+import { keepTokensAt, keptByPi } from "../../compaction/limits.ts";
 import type { Status } from "../../compaction/status.ts";
-import { type Bill, billWith, workOn } from "../../compaction/what-if.ts";
+import { type Bill, billWith, workloadOf } from "../../compaction/what-if.ts";
 import type { Host } from "../../pi/host.ts";
 import { formatDollars, formatTokens, plural } from "../../text.ts";
 
@@ -21,7 +21,7 @@ const TRIGGERS = [60_000, 100_000, 150_000, 250_000];
 /** For windows that hold few of those. */
 const SHARES = [0.25, 0.6];
 /** A smaller difference is within the estimate's error. */
-const NOTABLE = 0.03;
+const NOTABLE_SHARE = 0.03;
 
 function otherTriggers({ limits, size }: Status): number[] {
 	const reachable = TRIGGERS.filter((trigger) => trigger < limits.hardLimit);
@@ -32,12 +32,12 @@ function otherTriggers({ limits, size }: Status): number[] {
 export function billsOf(branch: readonly SessionEntry[], status: Status, { ctx }: Host): Bills | undefined {
 	const { model, settings, piSettings, limits, isSubscription } = status;
 	if (!model || status.size.window <= 0) return undefined;
-	const work = workOn(branch, (reply) => ctx.modelRegistry.find(reply.provider, reply.model) ?? model);
+	const work = workloadOf(branch, (reply) => ctx.modelRegistry.find(reply.provider, reply.model) ?? model);
 	if (work.turns.length < 2) return undefined;
 	const piTrigger = Math.max(status.size.window - piSettings.reserveTokens, status.size.window / 2);
 	const plain = billWith(work, { trigger: piTrigger, keepTokens: keptByPi(status), afterBreak: Infinity, isPi: true });
 	const at = (trigger: number): Bill => {
-		const keepTokens = keepAt({ settings, userPiKeep: piSettings.userKeepRecentTokens }, trigger);
+		const keepTokens = keepTokensAt({ settings, userPiKeep: piSettings.userKeepRecentTokens }, trigger);
 		return billWith(work, {
 			trigger,
 			keepTokens,
@@ -56,7 +56,7 @@ export function billsOf(branch: readonly SessionEntry[], status: Status, { ctx }
 		compactions: plural(bill.compactions, "compaction"),
 	});
 	const saved = amountOf(plain) - amountOf(work.bill);
-	const isLevel = Math.abs(saved) <= amountOf(plain) * NOTABLE;
+	const isLevel = Math.abs(saved) <= amountOf(plain) * NOTABLE_SHARE;
 	const difference = isLevel
 		? "Level with plain Pi"
 		: `About ${format(Math.abs(saved))} ${saved > 0 ? "less" : "more"} than plain Pi`;

@@ -1,7 +1,7 @@
 // What fills the context, in parts that add up to the bar's figure.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText, type ToolCall } from "@earendil-works/pi-ai";
-import type { Item } from "../../context/context-window.ts";
+import type { ContextItem } from "../../context/context-window.ts";
 import type { ContextSize } from "../../context/size.ts";
 import { toolCallsOf } from "../../messages.ts";
 import { PIN_MESSAGE } from "../../stored.ts";
@@ -24,20 +24,22 @@ export interface Contents {
 	largest: Share[];
 }
 
-export type Weighed = Pick<Item, "message" | "chars" | "measured" | "thought"> & { tokens: number };
+export type SizedItem = Pick<ContextItem, "message" | "chars" | "measured" | "reasoning"> & { tokens: number };
 
 const ORDER: readonly PartKind[] = ["prompt", "tools", "summary", "user", "replies", "thinking", "result", "other"];
-const MOST_TOOLS_NAMED = 4;
-const MOST_LARGEST = 5;
+const MAX_TOOLS_NAMED = 4;
+const MAX_LARGEST_ITEMS = 5;
 
-function partsOf({ message, chars, measured, thought, tokens }: Weighed): Part[] {
+function partsOf({ message, chars, measured, reasoning, tokens }: SizedItem): Part[] {
 	const whole = (kind: PartKind, label: string): Part[] => [{ kind, label, tokens }];
 	switch (message.role) {
 		case "assistant": {
 			const thinkingChars = sum(message.content, (block) => (block.type === "thinking" ? block.thinking.length : 0));
 			// Hidden reasoning has no text, and dropped reasoning no tokens, so the measured reply decides.
 			const visible =
-				measured === undefined ? tokens * (1 - thinkingChars / Math.max(1, chars)) : measured - (thought?.tokens ?? 0);
+				measured === undefined
+					? tokens * (1 - thinkingChars / Math.max(1, chars))
+					: measured - (reasoning?.tokens ?? 0);
 			const thinking = Math.max(0, tokens - visible);
 			return [
 				{ kind: "thinking", label: "Thinking", tokens: thinking },
@@ -66,7 +68,7 @@ function merged(parts: readonly Part[]): Part[] {
 
 function withFewTools(parts: readonly Part[]): Part[] {
 	const results = parts.filter((part) => part.kind === "result");
-	const minor = results.length > MOST_TOOLS_NAMED ? results.slice(MOST_TOOLS_NAMED - 1) : [];
+	const minor = results.length > MAX_TOOLS_NAMED ? results.slice(MAX_TOOLS_NAMED - 1) : [];
 	const rest: Part = { kind: "result", label: "Other results", tokens: sum(minor, (part) => part.tokens) };
 	return parts.flatMap((part) => (part === minor[0] ? rest : minor.includes(part) ? [] : part));
 }
@@ -110,17 +112,17 @@ function describe(message: AgentMessage, calls: ReadonlyMap<string, ToolCall>): 
 	}
 }
 
-export function largestOf(items: readonly Weighed[]): Share[] {
+export function largestOf(items: readonly SizedItem[]): Share[] {
 	const calls = items.flatMap(({ message }) => toolCallsOf(message));
 	const callsById = new Map(calls.map((call) => [call.id, call]));
 	return items
 		.filter((item) => item.tokens > 0)
 		.sort((a, b) => b.tokens - a.tokens)
-		.slice(0, MOST_LARGEST)
+		.slice(0, MAX_LARGEST_ITEMS)
 		.map(({ message, tokens }) => ({ label: oneLine(describe(message, callsById), 200), tokens }));
 }
 
-export function contentsOf(items: readonly Weighed[], size: ContextSize): Contents {
+export function contentsOf(items: readonly SizedItem[], size: ContextSize): Contents {
 	const estimated = merged([
 		{ kind: "prompt", label: "System prompt", tokens: size.promptTokens },
 		{ kind: "tools", label: "Tool declarations", tokens: size.toolTokens },

@@ -4,7 +4,7 @@ import { truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works
 import type { ContextSize } from "../../context/size.ts";
 import { formatDollars, formatPercent, formatTokens, oneLine, plural } from "../../text.ts";
 import { sum } from "../../values.ts";
-import { figure, type Paint } from "../bar.ts";
+import { formatSize, type Paint } from "../bar.ts";
 import type { Bills } from "./bills.ts";
 import type { Contents, Part, PartKind } from "./contents.ts";
 import type { Remark } from "./remarks.ts";
@@ -17,11 +17,11 @@ export interface Report extends Contents, Timeline {
 	bills?: Bills;
 }
 
-const WIDEST = 120;
-const TWO_COLUMNS_FROM = 72;
+const MAX_COLUMNS = 120;
+const SIDE_BY_SIDE_MIN_COLUMNS = 72;
 const LEGEND_WIDTH = 34;
 const LABEL_WIDTH = 8;
-const MOST_COMPACTIONS_LISTED = 3;
+const MAX_COMPACTIONS_LISTED = 3;
 const SPARKS = "▁▂▃▄▅▆▇█";
 /** Neighbours differ in texture as well as colour, for plain text and for the colour-blind. */
 const TEXTURES = "█▓▒░";
@@ -70,7 +70,7 @@ function largestItems({ largest }: Report, width: number, paint: Paint): string[
 
 function contents(report: Report, width: number, paint: Paint): string[] {
 	const left = legend(report, paint);
-	if (width < TWO_COLUMNS_FROM) return [...left, ...largestItems(report, width, paint)];
+	if (width < SIDE_BY_SIDE_MIN_COLUMNS) return [...left, ...largestItems(report, width, paint)];
 	const right = largestItems(report, width - LEGEND_WIDTH, paint);
 	const rows = Math.max(left.length, right.length);
 	return Array.from({ length: rows }, (_, at) => (padded(left[at] ?? "", LEGEND_WIDTH) + (right[at] ?? "")).trimEnd());
@@ -107,7 +107,7 @@ function pastCompaction({ before, after, origin, waitedMs, cost }: PastCompactio
 }
 
 function pastCompactions({ compactions }: Report, width: number, paint: Paint): string[] {
-	const rows = compactions.slice(-MOST_COMPACTIONS_LISTED).map((each) => pastCompaction(each, width < 48));
+	const rows = compactions.slice(-MAX_COMPACTIONS_LISTED).map((each) => pastCompaction(each, width < 48));
 	if (compactions.length === rows.length) return rows;
 	const waitedMs = sum(compactions, (each) => each.waitedMs ?? 0);
 	const cost = formatDollars(sum(compactions, (each) => each.cost ?? 0));
@@ -125,12 +125,12 @@ function billLines({ rows, verdict }: Bills, width: number, paint: Paint): strin
 }
 
 export function renderReport(report: Report, columns: number, paint: Paint): string[] {
-	const width = Math.min(columns, WIDEST);
+	const width = Math.min(columns, MAX_COLUMNS);
 	const inner = Math.max(1, width - LABEL_WIDTH);
 	const { size } = report;
 	const share = size.window > 0 ? ` (${formatPercent(size.tokens / size.window)})` : "";
 	const lines = [
-		...labelled("Context", [`${figure(size)}${share} ${paint("dim", oneLine(report.model, 80))}`], paint),
+		...labelled("Context", [`${formatSize(size)}${share} ${paint("dim", oneLine(report.model, 80))}`], paint),
 		stackedBar(report, width, paint),
 		...contents(report, width, paint),
 		...report.remarks.flatMap(({ label, text }) => labelled(label, wrapTextWithAnsi(oneLine(text, 600), inner), paint)),

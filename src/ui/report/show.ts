@@ -2,7 +2,7 @@ import { nameOf } from "../../pi/models.ts";
 import type { Controls } from "../command/controls.ts";
 import { showPage } from "../panel.ts";
 import { billsOf } from "./bills.ts";
-import { contentsOf, type Weighed } from "./contents.ts";
+import { contentsOf, type SizedItem } from "./contents.ts";
 import { remarksOn } from "./remarks.ts";
 import { type Report, renderReport } from "./render.ts";
 import { timelineOf } from "./timeline.ts";
@@ -11,7 +11,7 @@ function gather(controls: Controls): Report {
 	const status = controls.status();
 	const { tracker, size, model } = status;
 	const branch = controls.host.ctx.sessionManager.getBranch();
-	const weighed = tracker.context.items.map((item): Weighed => ({ ...item, tokens: tracker.tokensOfItem(item) }));
+	const weighed = tracker.context.items.map((item): SizedItem => ({ ...item, tokens: tracker.tokensOfItem(item) }));
 	return {
 		model: model ? nameOf(model) : "no model",
 		size,

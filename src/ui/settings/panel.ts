@@ -29,7 +29,7 @@ type Done = (value?: string) => void;
 const ROWS_AROUND_LIST = 9;
 const PERCENT_STEP = 5;
 /** From this width on, a row also says where its value came from. */
-const ORIGINS_FROM = 80;
+const ORIGINS_MIN_COLUMNS = 80;
 const VALUE_WIDTH = 28;
 
 export class SettingsPanel implements Component {
@@ -69,7 +69,7 @@ export class SettingsPanel implements Component {
 			const value = shownValue(row);
 			Object.assign(this.items[at] ?? {}, {
 				currentValue:
-					width < ORIGINS_FROM ? value : `${oneLine(value, VALUE_WIDTH).padEnd(VALUE_WIDTH)}  ${row.origin}`,
+					width < ORIGINS_MIN_COLUMNS ? value : `${oneLine(value, VALUE_WIDTH).padEnd(VALUE_WIDTH)}  ${row.origin}`,
 				description: `${FIELDS[row.name].help}\n${oneLine(value, 80)} (${row.origin})`,
 			});
 		}

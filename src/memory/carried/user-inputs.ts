@@ -1,14 +1,14 @@
-// Who asked for what, what each answer leans on, and which request is still running.
+// What the user and extensions said, which reply each short answer refers to, and which request is still running.
 import { contentText } from "@earendil-works/pi-ai";
 import { parseSkillBlock } from "@earendil-works/pi-coding-agent";
-import { imagesOf, isComplete, toolCallsOf } from "../../messages.ts";
+import { imagesOf, isCompleteReply, toolCallsOf } from "../../messages.ts";
 import { PIN_MESSAGE } from "../../stored.ts";
 import { plural } from "../../text.ts";
-import { type PastMessage, plainText } from "../history.ts";
+import { type HistoryMessage, plainText } from "../history.ts";
 import type { Content, Quote } from "../sections.ts";
-import type { Past } from "./past.ts";
+import type { SplitHistory } from "./split-history.ts";
 
-export interface Words extends Quote {
+export interface UserInput extends Quote {
 	id: string;
 	/** The assistant's question or proposal that this answers. */
 	asked?: { id: string; text: string };
@@ -20,18 +20,19 @@ export interface Words extends Quote {
 }
 
 /** In bytes. Words this short cannot stand alone; somewhat longer ones may still answer a question. */
-const [BARE_ANSWER, SHORT_ANSWER] = [40, 240];
+const BARE_ANSWER_BYTES = 40;
+const SHORT_ANSWER_BYTES = 240;
 const ATTACHMENT = /^<file name="((?:\/|[A-Za-z]:\\)[^"\n]{1,1000})">/gm;
 const END_OF_ATTACHMENT = "</file>\n";
 
-const isBare = (text: string): boolean => Buffer.byteLength(text) <= BARE_ANSWER;
+const isBare = (text: string): boolean => Buffer.byteLength(text) <= BARE_ANSWER_BYTES;
 
 export function endsInQuestion(text: string): boolean {
 	return /[?？؟](?![\w.])/.test(text.slice(-500));
 }
 
 /** Pi puts the files named with `@` into the message. One ends at its last closing tag, as it may hold some itself. */
-function splitAttachments(sent: string): Pick<Words, "text" | "attachments"> {
+function splitAttachments(sent: string): Pick<UserInput, "text" | "attachments"> {
 	const starts = [...sent.matchAll(ATTACHMENT)];
 	const attachments: string[] = [];
 	let text = sent.slice(0, starts[0]?.index);
@@ -44,7 +45,7 @@ function splitAttachments(sent: string): Pick<Words, "text" | "attachments"> {
 	return { text, attachments };
 }
 
-function wordsOf({ id, message, isFromExtension }: PastMessage): Words {
+function userInputOf({ id, message, isFromExtension }: HistoryMessage): UserInput {
 	const sent = "content" in message ? contentText(message.content) : "";
 	const skill = parseSkillBlock(sent);
 	const { text, attachments } = splitAttachments(
@@ -55,7 +56,7 @@ function wordsOf({ id, message, isFromExtension }: PastMessage): Words {
 	return { id, tag, text: images > 0 ? `${text}\n[with ${plural(images, "image")}]`.trimStart() : text, attachments };
 }
 
-function dialogWords({ id, message, dialog }: PastMessage, reply: PastMessage | undefined): Words[] {
+function dialogAnswerIn({ id, message, dialog }: HistoryMessage, reply: HistoryMessage | undefined): UserInput[] {
 	if (message.role !== "toolResult" || !dialog || !reply || reply.isWithheld) return [];
 	const args = plainText(toolCallsOf(reply.message).find((call) => call.id === message.toolCallId)?.arguments ?? {});
 	const question = args.includes(dialog.title) ? args : `${dialog.title}\n${args}`;
@@ -63,9 +64,9 @@ function dialogWords({ id, message, dialog }: PastMessage, reply: PastMessage | 
 	return [{ id, tag: "said-in-dialog", text: contentText(message.content), asked, attachments: [] }];
 }
 
-function inheritedWords({ lines }: Content = { lines: [] }): Words[] {
-	const words: Words[] = [];
-	let asked: Words["asked"];
+function inheritedInputs({ lines }: Content = { lines: [] }): UserInput[] {
+	const words: UserInput[] = [];
+	let asked: UserInput["asked"];
 	for (const line of lines.filter((each) => typeof each !== "string")) {
 		if (line.tag === "attached-file") words.at(-1)?.attachments.push(line.text);
 		else if (line.tag !== "assistant-said") words.push({ ...line, id: "", asked, attachments: [] });
@@ -75,7 +76,7 @@ function inheritedWords({ lines }: Content = { lines: [] }): Words[] {
 }
 
 /** Extensions also add messages for context, mostly hidden ones. They are the request only where nothing else is. */
-function requestAmong(opening: readonly PastMessage[]): PastMessage[] {
+function requestAmong(opening: readonly HistoryMessage[]): HistoryMessage[] {
 	const custom = opening.filter(
 		({ message, isWithheld }) => message.role === "custom" && message.customType !== PIN_MESSAGE && !isWithheld,
 	);
@@ -87,30 +88,30 @@ function requestAmong(opening: readonly PastMessage[]): PastMessage[] {
 	return kinds.find((kind) => kind.length > 0) ?? [];
 }
 
-function leansOn({ tag, text }: Words, reply: string): boolean {
+function needsPrecedingReply({ tag, text }: UserInput, reply: string): boolean {
 	if (tag === "extension-said") return true;
-	return isBare(text) || (Buffer.byteLength(text) <= SHORT_ANSWER && endsInQuestion(reply));
+	return isBare(text) || (Buffer.byteLength(text) <= SHORT_ANSWER_BYTES && endsInQuestion(reply));
 }
 
 /** Oldest first. A run lasts until a reply that calls no tool; after Esc or an error, "go on" continues it. */
-export function wordsIn({ replaced, kept, inherited }: Past): Words[] {
-	const words = inheritedWords(inherited["earlier-user-messages"]);
+export function userInputsIn({ replaced, kept, inherited }: SplitHistory): UserInput[] {
+	const words = inheritedInputs(inherited["earlier-user-messages"]);
 	let runStart = words.length;
-	words.push(...inheritedWords(inherited["running-request"]));
+	words.push(...inheritedInputs(inherited["running-request"]));
 	const stays = new Set(kept.map(({ id }) => id));
-	let reply: PastMessage | undefined;
-	let since: PastMessage[] = [];
+	let reply: HistoryMessage | undefined;
+	let since: HistoryMessage[] = [];
 
 	const takeInputs = (): void => {
-		const goesOn = reply && isComplete(reply.message) && toolCallsOf(reply.message).length > 0;
+		const goesOn = reply && isCompleteReply(reply.message) && toolCallsOf(reply.message).length > 0;
 		const inputs = goesOn ? since.filter(({ message }) => message.role === "user") : requestAmong(since);
-		const said = inputs.map(wordsOf).filter(({ text }) => text.trim());
+		const said = inputs.map(userInputOf).filter(({ text }) => text.trim());
 		const [first] = said;
-		const hasEnded = reply && !goesOn && (isComplete(reply.message) || (first && !isBare(first.text)));
+		const hasEnded = reply && !goesOn && (isCompleteReply(reply.message) || (first && !isBare(first.text)));
 		if (hasEnded) runStart = words.length;
 		const text = reply?.message.role === "assistant" && !reply.isWithheld ? contentText(reply.message.content) : "";
-		if (first && reply && !goesOn && text && leansOn(first, text)) first.asked = { id: reply.id, text };
-		words.push(...since.flatMap((each) => (each.isWithheld ? [] : dialogWords(each, reply))), ...said);
+		if (first && reply && !goesOn && text && needsPrecedingReply(first, text)) first.asked = { id: reply.id, text };
+		words.push(...since.flatMap((each) => (each.isWithheld ? [] : dialogAnswerIn(each, reply))), ...said);
 	};
 	for (const each of [...replaced, ...kept]) {
 		if (each.message.role === "assistant") {

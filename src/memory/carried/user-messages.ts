@@ -1,30 +1,31 @@
 // Messages fitted into a budget: the finished ones, and those of the running request.
 import { sum } from "../../values.ts";
-import { type Content, type Line, type Quote, steadyTokens } from "../sections.ts";
+import { type Content, type Line, type Quote, tokensByBytes } from "../sections.ts";
 import { lineTokens, MARKER_TOKENS, shortened } from "./fit.ts";
-import { endsInQuestion, type Words } from "./words.ts";
+import { endsInQuestion, type UserInput } from "./user-inputs.ts";
 
-interface Candidate extends Words {
+interface Candidate extends UserInput {
 	tokens: number;
 	/** The first request and the newest messages get more room, and go last. */
 	isFavoured: boolean;
 }
 
 /** Nothing is shortened below this while there is a message left to drop instead. */
-const SHORTEST_TOKENS = 160;
-const FAVOURED_ROOM = 3;
-const NEWEST_FAVOURED = 3;
+const MIN_MESSAGE_TOKENS = 160;
+const FAVOURED_SIZE_FACTOR = 3;
+const FAVOURED_NEWEST_MESSAGES = 3;
 /** Some extensions send a message every run. */
-const MOST_FROM_EXTENSIONS = 4;
+const MAX_EXTENSION_MESSAGES = 4;
 /** For the questions that finished messages answered: each of them, and all together. */
-const [QUESTION_TOKENS, QUESTIONS_SHARE] = [350, 1 / 6];
+const QUESTION_TOKENS = 350;
+const QUESTIONS_SHARE = 1 / 6;
 /** An approved plan is often long, and all of it is the task. */
 const PROPOSAL_SHARE = 1 / 4;
 /** A question and its options come at the end of a reply. */
-const QUESTION_HEAD = 0.2;
+const QUESTION_HEAD_SHARE = 0.2;
 
 function roomFor(candidate: Candidate, cap: number): number {
-	return Math.min(candidate.tokens, candidate.isFavoured ? cap * FAVOURED_ROOM : cap);
+	return Math.min(candidate.tokens, candidate.isFavoured ? cap * FAVOURED_SIZE_FACTOR : cap);
 }
 
 function cost(candidates: readonly Candidate[], cap: number): number {
@@ -38,19 +39,19 @@ function dropOrder(candidates: readonly Candidate[]): Candidate[] {
 	const rank = (candidate: Candidate): number => {
 		if (latest.get(keyOf(candidate)) !== candidate) return 0;
 		if (candidate.isFavoured) return 3;
-		return candidate.tokens > SHORTEST_TOKENS ? 1 : 2;
+		return candidate.tokens > MIN_MESSAGE_TOKENS ? 1 : 2;
 	};
 	return candidates.slice(1).sort((a, b) => rank(a) - rank(b));
 }
 
 function dropToFit(candidates: readonly Candidate[], budget: number): Candidate[] {
 	const kept = new Set(candidates);
-	let excess = cost(candidates, SHORTEST_TOKENS) - budget;
+	let excess = cost(candidates, MIN_MESSAGE_TOKENS) - budget;
 	for (const candidate of dropOrder(candidates)) {
 		const isNewest = candidate === candidates.at(-1);
-		if (excess <= 0 || (isNewest && cost([...kept], SHORTEST_TOKENS / FAVOURED_ROOM) <= budget)) break;
+		if (excess <= 0 || (isNewest && cost([...kept], MIN_MESSAGE_TOKENS / FAVOURED_SIZE_FACTOR) <= budget)) break;
 		kept.delete(candidate);
-		excess -= cost([candidate], SHORTEST_TOKENS);
+		excess -= cost([candidate], MIN_MESSAGE_TOKENS);
 	}
 	return [...kept];
 }
@@ -67,51 +68,55 @@ function largestCap(candidates: readonly Candidate[], budget: number): number {
 }
 
 /** The line of each message that stays, in order. One that the context keeps has none. */
-function fitted(words: readonly Words[], budget: number): Map<Words, Quote[]> {
+function fitted(words: readonly UserInput[], budget: number): Map<UserInput, Quote[]> {
 	const said = words.filter(({ isKept }) => !isKept);
 	const candidates = said.map((each, at): Candidate => {
-		return { ...each, tokens: steadyTokens(each.text), isFavoured: at === 0 || at >= said.length - NEWEST_FAVOURED };
+		return {
+			...each,
+			tokens: tokensByBytes(each.text),
+			isFavoured: at === 0 || at >= said.length - FAVOURED_NEWEST_MESSAGES,
+		};
 	});
 	const staying = new Set(dropToFit(candidates, budget));
 	const cap = largestCap([...staying], budget);
-	const lines = new Map<Words, Quote[]>();
+	const lines = new Map<UserInput, Quote[]>();
 	for (const [at, each] of candidates.entries()) {
 		const text = shortened(each.text, roomFor(each, cap), each.id);
-		if (staying.has(each)) lines.set(said[at] as Words, [{ tag: each.tag, text }]);
+		if (staying.has(each)) lines.set(said[at] as UserInput, [{ tag: each.tag, text }]);
 	}
 	for (const each of words) if (each.isKept) lines.set(each, []);
 	return lines;
 }
 
-/** Adds what the messages lean on, as far as `room` goes: questions before proposals, and new before old. */
-function addQuestions(lines: Map<Words, Quote[]>, room: number, mostEach: number): void {
-	const isQuestion = ({ tag, asked }: Words): number => Number(tag !== "said" || endsInQuestion(asked?.text ?? ""));
+/** Adds the replies that short messages answer, as far as `room` goes: questions before proposals, new before old. */
+function addQuestions(lines: Map<UserInput, Quote[]>, room: number, mostEach: number): void {
+	const isQuestion = ({ tag, asked }: UserInput): number => Number(tag !== "said" || endsInQuestion(asked?.text ?? ""));
 	let left = room;
 	for (const words of [...lines.keys()].reverse().sort((a, b) => isQuestion(b) - isQuestion(a))) {
 		if (!words.asked) continue;
 		const most = words.tag === "extension-said" ? room : mostEach;
 		const tokens = Math.min(most, left - lineTokens({ tag: "assistant-said", text: "" }));
-		if (tokens < Math.min(3 * MARKER_TOKENS, steadyTokens(words.asked.text))) continue;
+		if (tokens < Math.min(3 * MARKER_TOKENS, tokensByBytes(words.asked.text))) continue;
 		const line: Quote = {
 			tag: "assistant-said",
-			text: shortened(words.asked.text, tokens, words.asked.id, QUESTION_HEAD),
+			text: shortened(words.asked.text, tokens, words.asked.id, QUESTION_HEAD_SHARE),
 		};
 		lines.get(words)?.unshift(line);
 		left -= lineTokens(line);
 	}
 }
 
-function tokensIn(lines: Map<Words, Line[]>): number {
+function tokensIn(lines: Map<UserInput, Line[]>): number {
 	return sum([...lines.values()].flat(), lineTokens);
 }
 
-function contentOf(words: readonly Words[], lines: Map<Words, Line[]>): Content {
+function contentOf(words: readonly UserInput[], lines: Map<UserInput, Line[]>): Content {
 	return { lines: [...lines.values()].flat(), leftOut: words.length - lines.size };
 }
 
-export function earlierWords(all: readonly Words[], budget: number): Content {
+export function earlierMessageLines(all: readonly UserInput[], budget: number): Content {
 	const finished = all.filter(({ isRunning }) => !isRunning);
-	const stale = new Set(finished.filter(({ tag }) => tag === "extension-said").slice(0, -MOST_FROM_EXTENSIONS));
+	const stale = new Set(finished.filter(({ tag }) => tag === "extension-said").slice(0, -MAX_EXTENSION_MESSAGES));
 	const words = finished.filter((each) => !stale.has(each));
 	const wanted = sum(words, ({ asked }) =>
 		asked ? Math.min(QUESTION_TOKENS, lineTokens({ tag: "assistant-said", ...asked })) : 0,
@@ -124,7 +129,7 @@ export function earlierWords(all: readonly Words[], budget: number): Content {
 }
 
 /** The words come first, then the proposal that they answer, then the attached files. */
-export function runningWords(all: readonly Words[], budget: number): Content {
+export function runningRequestLines(all: readonly UserInput[], budget: number): Content {
 	const words = all.filter(({ isRunning }) => isRunning);
 	const lines = fitted(words, budget);
 	addQuestions(lines, Math.min(budget - tokensIn(lines), budget * PROPOSAL_SHARE), budget);
@@ -135,7 +140,7 @@ export function runningWords(all: readonly Words[], budget: number): Content {
 	for (const [at, { id, text, own }] of files.sort((a, b) => a.text.length - b.text.length).entries()) {
 		const share = room / (files.length - at) - lineTokens({ tag: "attached-file", text: "" });
 		const line: Quote = { tag: "attached-file", text: shortened(text, share, id) };
-		if (share < Math.min(SHORTEST_TOKENS, steadyTokens(text))) continue;
+		if (share < Math.min(MIN_MESSAGE_TOKENS, tokensByBytes(text))) continue;
 		own.push(line);
 		room -= lineTokens(line);
 	}

@@ -1,10 +1,10 @@
 // What every carried section is built from.
 import type { ContextEditEntryDraft, SessionEntry } from "@earendil-works/pi-coding-agent";
-import { callsIn, changesIn, cutIndex, type PastCall, type PastMessage, pastMessages } from "../history.ts";
+import { callsIn, changesIn, cutIndex, type HistoryCall, type HistoryMessage, historyMessages } from "../history.ts";
 import { inheritanceIn } from "../inheritance.ts";
 import type { Contents } from "../sections.ts";
 
-export interface Sources {
+export interface SectionSources {
 	branch: readonly SessionEntry[];
 	firstKeptEntryId: string | undefined;
 	/** Edits that other extensions have drafted, which the branch may not hold yet. */
@@ -13,21 +13,27 @@ export interface Sources {
 	systemPrompt: string;
 }
 
-export interface Past extends Pick<Sources, "cwd" | "systemPrompt"> {
+export interface SplitHistory extends Pick<SectionSources, "cwd" | "systemPrompt"> {
 	/** What the summary replaces, less the part that is inherited. */
 	entries: SessionEntry[];
-	replaced: PastMessage[];
-	calls: PastCall[];
-	kept: PastMessage[];
+	replaced: HistoryMessage[];
+	calls: HistoryCall[];
+	kept: HistoryMessage[];
 	/** Empty, unless the history is damaged. It is older than all the rest. */
 	inherited: Contents;
 }
 
-export function pastOf({ branch, firstKeptEntryId, draftEdits, cwd, systemPrompt }: Sources): Past {
+export function splitHistory({
+	branch,
+	firstKeptEntryId,
+	draftEdits,
+	cwd,
+	systemPrompt,
+}: SectionSources): SplitHistory {
 	const cut = cutIndex(branch, firstKeptEntryId);
 	const { contents: inherited, from } = inheritanceIn(branch);
 	const changes = changesIn(branch, draftEdits);
 	const entries = branch.slice(from, cut);
-	const [replaced, kept] = [pastMessages(entries, changes), pastMessages(branch.slice(cut), changes)];
+	const [replaced, kept] = [historyMessages(entries, changes), historyMessages(branch.slice(cut), changes)];
 	return { entries, replaced, calls: callsIn(replaced), kept, inherited, cwd, systemPrompt };
 }

@@ -6,7 +6,7 @@ import { compactionOf, compactionRecordOf } from "../stored.ts";
 export const NO_SUMMARY = "Nothing is summarised. The whole conversation follows.";
 
 /** Oldest first. The last is in force, and there is none once all have been undone. */
-export function standingSummaries(branch: readonly SessionEntry[]): CompactionEntry[] {
+export function summariesNotUndone(branch: readonly SessionEntry[]): CompactionEntry[] {
 	const standing: CompactionEntry[] = [];
 	let lastId: string | undefined;
 	for (const compaction of branch.flatMap((entry) => compactionOf(entry) ?? [])) {

@@ -1,7 +1,7 @@
 // What each character typically costs in tokens, going by the ones before it. No vocabulary is needed.
 
 /** Tokens for each occurrence, fitted to o200k and Qwen3 on other text than the benchmark's. */
-const COST = {
+const TOKENS_PER = {
 	word: 0.87,
 	/** After a mark or a digit, or a hump of camelCase. */
 	joinedWord: 0.63,
@@ -24,7 +24,7 @@ const COST = {
 };
 
 /** The parts on which tokenizers disagree are kept apart, so that each can be learned. */
-export interface Spelling {
+export interface TextFeatures {
 	/** Typical tokens of ASCII text, with numbers in groups of three digits. */
 	plain: number;
 	/** What numbers cost more where every digit is a token. */
@@ -45,7 +45,7 @@ interface Char {
 }
 
 /** All that the next character's cost depends on. */
-interface Place {
+interface ScanState {
 	kind: Kind;
 	/** How many of that kind in a row, counted only as far as it matters. */
 	run: number;
@@ -64,57 +64,59 @@ const CHARS: readonly Char[] = [
 	{ kind: "mark", isRepeat: true },
 	{ kind: "other" },
 ];
-const [MARK, REPEATED_MARK, OTHER] = [7, 8, 9];
-const LONG_WORD = 7;
+const MARK = 7;
+const REPEATED_MARK = 8;
+const OTHER = 9;
+const LONG_WORD_LETTERS = 7;
 const DIGITS_PER_GROUP = 3;
 
-function after(before: Place, { kind, isConsonant }: Char): Place {
+function after(before: ScanState, { kind, isConsonant }: Char): ScanState {
 	const run = kind === before.kind ? before.run + 1 : 1;
 	return {
 		kind,
-		run: kind === "digit" ? run % DIGITS_PER_GROUP : Math.min(run, kind === "lower" ? LONG_WORD + 1 : 3),
+		run: kind === "digit" ? run % DIGITS_PER_GROUP : Math.min(run, kind === "lower" ? LONG_WORD_LETTERS + 1 : 3),
 		consonants: isConsonant ? Math.min(before.consonants + 1, 4) : 0,
 	};
 }
 
-function letterCost(before: Place, { kind, run }: Place): number {
+function letterCost(before: ScanState, { kind, run }: ScanState): number {
 	if (before.kind === "upper") {
-		if (kind === "upper") return COST.furtherCapital;
-		return before.run > 1 ? COST.lowerAfterCapitals : 0;
+		if (kind === "upper") return TOKENS_PER.furtherCapital;
+		return before.run > 1 ? TOKENS_PER.lowerAfterCapitals : 0;
 	}
-	if (run > 1) return run > LONG_WORD ? COST.letterOfLongWord : 0;
-	return before.kind === "space" || before.kind === "break" ? COST.word : COST.joinedWord;
+	if (run > 1) return run > LONG_WORD_LETTERS ? TOKENS_PER.letterOfLongWord : 0;
+	return before.kind === "space" || before.kind === "break" ? TOKENS_PER.word : TOKENS_PER.joinedWord;
 }
 
-function plainCost(before: Place, place: Place, { isRepeat }: Char): number {
+function plainCost(before: ScanState, place: ScanState, { isRepeat }: Char): number {
 	switch (place.kind) {
 		case "lower":
 		case "upper":
-			return letterCost(before, place) + (place.consonants === 4 ? COST.fourthConsonant : 0);
+			return letterCost(before, place) + (place.consonants === 4 ? TOKENS_PER.fourthConsonant : 0);
 		case "digit":
 			// A space joins the word after it, but never a number.
 			return place.run !== 1 ? 0 : before.kind === "space" ? 2 : 1;
 		case "space":
-			return place.run === 2 ? COST.indent : 0;
+			return place.run === 2 ? TOKENS_PER.indent : 0;
 		case "break":
-			return place.run === 1 && before.kind !== "mark" ? COST.lineBreak : 0;
+			return place.run === 1 && before.kind !== "mark" ? TOKENS_PER.lineBreak : 0;
 		case "mark":
-			return place.run === 1 ? COST.mark : isRepeat ? COST.repeatedMark : COST.furtherMark;
+			return place.run === 1 ? TOKENS_PER.mark : isRepeat ? TOKENS_PER.repeatedMark : TOKENS_PER.furtherMark;
 		default:
 			return 0;
 	}
 }
 
 function foreignCost(code: number): number {
-	if (code < 0x250) return COST.accent;
-	if (code < 0x2000) return COST.otherLetter;
-	if (code >= 0x3000 && code < 0x3100) return COST.kana;
-	return code >= 0xac00 && code < 0xd800 ? COST.hangul : COST.symbol;
+	if (code < 0x250) return TOKENS_PER.accent;
+	if (code < 0x2000) return TOKENS_PER.otherLetter;
+	if (code >= 0x3000 && code < 0x3100) return TOKENS_PER.kana;
+	return code >= 0xac00 && code < 0xd800 ? TOKENS_PER.hangul : TOKENS_PER.symbol;
 }
 
 /** Opening a session reads all its text, so the rules are worked out once for every place and character. */
 function tabulate(): { next: Uint16Array; plain: Float64Array; digits: Uint8Array } {
-	const places: Place[] = [{ kind: "break", run: 1, consonants: 0 }];
+	const places: ScanState[] = [{ kind: "break", run: 1, consonants: 0 }];
 	const rows = new Map<string, number>();
 	const steps: { next: number; plain: number; digits: number }[] = [];
 	for (const before of places) {
@@ -142,7 +144,7 @@ const COLUMNS = Uint8Array.from({ length: 256 }, (_, code) => {
 /** V8 has many forms of string, and looking the method up on each is most of the work. */
 const { charCodeAt } = String.prototype;
 
-export function spellingOf(text: string): Spelling {
+export function textFeaturesOf(text: string): TextFeatures {
 	const { next, plain: plainCosts, digits: digitCosts } = STEPS;
 	let plain = 0;
 	let digits = 0;
@@ -154,7 +156,7 @@ export function spellingOf(text: string): Spelling {
 		const code = charCodeAt.call(text, at);
 		let step = row + OTHER;
 		if (code < 128) step = row + (COLUMNS[code + Number(code === previous) * 128] as number);
-		else if (code >= 0x3400 && code < 0xa000) han += COST.han;
+		else if (code >= 0x3400 && code < 0xa000) han += TOKENS_PER.han;
 		else foreign += foreignCost(code);
 		plain += plainCosts[step] as number;
 		digits += digitCosts[step] as number;

@@ -67,16 +67,22 @@ test("a summary that is due is not drafted onto a failed turn, so Pi's overflow 
 });
 
 test("a cached request that lacks some of the history is not used to summarise it", async (t) => {
-	// Its reply stands in the session, but came from no request.
-	const importer = `(pi) => pi.registerCommand("import", { handler: async (_, { sessionManager }) => {
-		const { message } = sessionManager.getEntries().findLast((entry) => entry.message?.role === "assistant");
-		sessionManager.appendMessage({ ...message, timestamp: Date.now() });
-	} })`;
-	const { pi, model } = await start(t, { before: [importer], settings: { maxTokens: 0, keepRecentTokens: 1000 } });
+	const { pi, model } = await start(t, { models: [{ id: "main", contextWindow: 64_000 }], settings: { maxTokens: 0 } });
 	await pi.prompt(work(3));
-	for (const word of ["lighthouse", "harbour"]) await pi.send("bash", { command: `echo ${word}; seq 1000 2200` });
-	await pi.command("/import");
-	await pi.command("/auto-compact now");
-	await until(() => model.summaryRequests.length);
-	assert.match(model.summaryRequests[0].text, /lighthouse/);
+	// This result could never be sent, so it is summarised although no request has held it.
+	await pi.prompt(`do ${JSON.stringify([{ name: "work", args: { chars: 300_000 } }])}`);
+	assert.match(model.summaryRequests.at(-1).text, /\[call_5_0\]/);
 });
+
+for (const [when, act] of Object.entries({
+	"at the same turn's end": (pi) => pi.prompt(`${work(1, 30_000)} edit`),
+	"since the last request": (pi) => pi.prompt("say edit").then(() => pi.command("/auto-compact now")),
+})) {
+	test(`a cached request is not repeated once its history has been edited ${when}`, async (t) => {
+		const { pi, model } = await start(t, { before: [editor], settings: { mode: "blocking" } });
+		await pi.prompt(`do ${JSON.stringify([{ name: "work", args: { chars: 100, middle: btoa("hunter2") } }])}`);
+		await pi.prompt(work(11));
+		await act(pi);
+		assert.doesNotMatch((await until(() => model.summaryRequests[0])).text, /hunter2/);
+	});
+}

@@ -7,7 +7,12 @@ import { PROVIDER } from "../dev/sandbox.ts";
 const TURNS_PER_COMPACTION = 100;
 
 /** A session of about this many entries, compacted every hundred turns, the last time fifty turns ago. */
-export function longSession(cwd: string, entries: number, output: (turn: number) => string): SessionManager {
+export function longSession(
+	cwd: string,
+	entries: number,
+	output: (turn: number) => string,
+	isEdited = false,
+): SessionManager {
 	const session = SessionManager.inMemory(cwd);
 	const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
 	let input = 2000;
@@ -26,7 +31,7 @@ export function longSession(cwd: string, entries: number, output: (turn: number)
 		};
 		const id = session.appendMessage(reply);
 		const content = [{ type: "text" as const, text: output(turn) }];
-		session.appendMessage({
+		const resultId = session.appendMessage({
 			role: "toolResult",
 			toolCallId: `old_${turn}`,
 			toolName: "work",
@@ -35,9 +40,15 @@ export function longSession(cwd: string, entries: number, output: (turn: number)
 			timestamp,
 		});
 		input += Math.ceil((content[0]?.text.length ?? 0) / CHARS_PER_TOKEN) + 10;
-		if (turn % TURNS_PER_COMPACTION !== 50) continue;
+		if (isEdited) session.appendContextEdit(resultId, { content: "[pruned]" });
+		if (isEdited || turn % TURNS_PER_COMPACTION !== 50) continue;
 		session.appendCompaction(blankSummary(4000), id, input);
 		input = 4000;
 	}
 	return session;
+}
+
+/** As a pruning extension leaves one: never compacted, with a context edit for each tool result. */
+export function editedSession(cwd: string, edits: number): SessionManager {
+	return longSession(cwd, Math.ceil(edits * 2.1), (turn) => filler(400, turn), true);
 }

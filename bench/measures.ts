@@ -3,7 +3,7 @@ import type { Api, Model } from "@earendil-works/pi-ai";
 import { DEFAULT_COMPACTION_SETTINGS, type SessionEntry } from "@earendil-works/pi-coding-agent";
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { PRICES } from "../dev/sandbox.ts";
-import { keepTokensAt } from "../src/compaction/limits.ts";
+import { limitsAt } from "../src/compaction/limits.ts";
 import { billWith, workloadOf } from "../src/compaction/what-if.ts";
 import { PI_CHARS_PER_TOKEN, toolCallsOf } from "../src/messages.ts";
 import { DEFAULTS } from "../src/settings/schema.ts";
@@ -45,10 +45,10 @@ function estimates({ entries, job: { window, trigger } }: Played): Measures["est
 		trigger: window - reserveTokens,
 		keepTokens: (keepRecentTokens * PI_CHARS_PER_TOKEN) / CHARS_PER_TOKEN,
 	};
-	const ours = { trigger, keepTokens: keepTokensAt({ settings: DEFAULTS }, trigger) };
+	const ours = limitsAt({ settings: DEFAULTS, sources: {}, window, fixedTokens: work.fixedTokens }, trigger);
 	return {
 		plain: billWith(work, { ...plain, afterBreak: Infinity, isPi: true }).dollars,
-		atTrigger: billWith(work, { ...ours, afterBreak: Infinity, isPi: false, isInBackground: true }).dollars,
+		atTrigger: billWith(work, { ...ours, isPi: false, isInBackground: true }).dollars,
 	};
 }
 

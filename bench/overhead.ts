@@ -1,4 +1,4 @@
-// npm run bench:overhead -- [turns] [start] [recall] [soak]: what the extension itself costs.
+// npm run bench:overhead -- [turns] [start] [edits] [recall] [soak]: what the extension itself costs.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentSession, ExtensionFactory, SessionManager } from "@earendil-works/pi-coding-agent";
 import { ScriptedModel } from "../dev/model/server.ts";
@@ -9,7 +9,7 @@ import { ROOT, Sandbox } from "../dev/sandbox.ts";
 import { openSdkSession } from "../dev/sdk.ts";
 import workTool from "../dev/work-tool.ts";
 import { recall } from "../src/memory/recall/recall.ts";
-import { longSession } from "./long-session.ts";
+import { editedSession, longSession } from "./long-session.ts";
 import { median, table } from "./stats.ts";
 import { Stopwatch } from "./stopwatch.ts";
 
@@ -67,25 +67,36 @@ async function turns(): Promise<string[][]> {
 	return rows;
 }
 
-async function start(): Promise<string[][]> {
-	const timeToAnswer = async (args: string[]): Promise<number> => {
+/** From launch to the first RPC answer, as plain Pi and with us, alternating. The first round warms up. */
+async function startTimes(args: string[], rounds: number): Promise<string[]> {
+	const timeToAnswer = async (...ours: string[]): Promise<number> => {
 		const since = performance.now();
-		const pi = new RpcPi(sandbox, ["--no-session", ...args]);
+		const pi = new RpcPi(sandbox, [...args, ...ours]);
 		await pi.send("get_state");
 		const took = performance.now() - since;
 		await pi.close();
 		return took;
 	};
 	const pairs: [number, number][] = [];
-	for (let round = 0; round <= 30; round++) pairs.push([await timeToAnswer([]), await timeToAnswer(["-e", ROOT])]);
-	const [plain, ours] = ([0, 1] as const).map((side) => median(pairs.slice(1).map((pair) => pair[side]))) as [
-		number,
-		number,
-	];
-	return [
-		["Warm start, plain Pi", "With us", "Added"],
-		[ms(plain), ms(ours), `${(100 * (ours / plain - 1)).toFixed(1)}%`],
-	];
+	for (let round = 0; round <= rounds; round++) pairs.push([await timeToAnswer(), await timeToAnswer("-e", ROOT)]);
+	const plain = median(pairs.slice(1).map((pair) => pair[0]));
+	const ours = median(pairs.slice(1).map((pair) => pair[1]));
+	return [ms(plain), ms(ours), (ours / plain).toFixed(2)];
+}
+
+async function start(): Promise<string[][]> {
+	return [["Warm start, plain Pi", "With us", "Ratio"], await startTimes(["--no-session"], 30)];
+}
+
+async function edits(): Promise<string[][]> {
+	const rows = [["Context edits", "Opening, plain Pi", "With us", "Ratio"]];
+	for (const count of [2000, 8000]) {
+		const session = editedSession(sandbox.cwd, count);
+		const lines = [session.getHeader(), ...session.getEntries()].map((entry) => `${JSON.stringify(entry)}\n`);
+		const file = sandbox.write("edited.jsonl", lines.join(""));
+		rows.push([count.toLocaleString("en-US"), ...(await startTimes(["--session", file], 7))]);
+	}
+	return rows;
 }
 
 async function searches(): Promise<string[][]> {
@@ -143,7 +154,7 @@ async function soak(): Promise<string[][]> {
 	return [header, await soakFor(1000), await soakFor(5000)];
 }
 
-const PARTS = { turns, start, recall: searches, soak };
+const PARTS = { turns, start, edits, recall: searches, soak };
 const wanted = process.argv.slice(2);
 try {
 	for (const [name, measure] of Object.entries(PARTS)) {

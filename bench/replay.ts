@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { basename, join } from "node:path";
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
-import { keepTokensAt } from "../src/compaction/limits.ts";
+import { limitsAt } from "../src/compaction/limits.ts";
 import { PI_CHARS_PER_TOKEN } from "../src/messages.ts";
 import { DEFAULT_THRESHOLD, DEFAULTS } from "../src/settings/schema.ts";
 import { errorText, formatDollars, formatPercent, formatTokens, plural } from "../src/text.ts";
@@ -94,9 +94,8 @@ async function benchmark(workloads: Workload[], options: Options): Promise<void>
 
 	const trigger = options.trigger === "auto" ? atAuto : options.trigger;
 	const [at, chosen] = [formatTokens(trigger), { threshold: trigger / window }];
-	const keepRecentTokens = Math.round(
-		(keepTokensAt({ settings: DEFAULTS }, trigger) * CHARS_PER_TOKEN) / PI_CHARS_PER_TOKEN,
-	);
+	const { keepTokens } = limitsAt({ settings: DEFAULTS, sources: {}, window, fixedTokens: 0 }, trigger);
+	const keepRecentTokens = Math.round((keepTokens * CHARS_PER_TOKEN) / PI_CHARS_PER_TOKEN);
 	const setUps = [
 		pi("Plain Pi", {}),
 		pi(`Pi at ${at}`, { reserveTokens: window - trigger }),

@@ -26,6 +26,8 @@ interface Fields extends Pick<PromptOptions, "images" | "streamingBehavior"> {
 	modelId: string;
 	entryId: string;
 	enabled: boolean;
+	level: AgentSession["thinkingLevel"];
+	sessionPath: string;
 	command: string;
 	excludeFromContext?: boolean;
 }
@@ -53,7 +55,12 @@ const COMMANDS: Record<string, Command> = {
 		await session.extensionRunner.emitUserBash({ type: "user_bash", command, excludeFromContext, cwd });
 		return session.executeBash(command, undefined, { excludeFromContext });
 	},
-	get_state: ({ session: { isStreaming, isCompacting, sessionFile } }) => ({ isStreaming, isCompacting, sessionFile }),
+	set_thinking_level: ({ session }, { level }) => session.setThinkingLevel(level),
+	switch_session: (runtime, { sessionPath }) => runtime.switchSession(sessionPath),
+	get_state({ session }) {
+		const { isStreaming, isCompacting, sessionFile, model, thinkingLevel } = session;
+		return { isStreaming, isCompacting, sessionFile, model, thinkingLevel };
+	},
 	get_entries: ({ session }) => ({ entries: session.sessionManager.getEntries() }),
 	get_session_stats: ({ session }) => session.getSessionStats(),
 	get_fork_messages: ({ session }) => ({ messages: session.getUserMessagesForForking() }),

@@ -30,5 +30,5 @@ const env = {
 const files = readdirSync(join(ROOT, "test/e2e"))
 	.filter((name) => name.endsWith(".test.js") && !IN_PROCESS.includes(name))
 	.map((name) => join("test/e2e", name));
-const args = ["--test", "--test-concurrency=2", "--test-timeout=300000", ...files];
+const args = ["--test", "--test-concurrency=3", "--test-timeout=300000", ...files];
 process.exit(spawnSync(process.execPath, args, { cwd: ROOT, env, stdio: "inherit" }).status ?? 1);

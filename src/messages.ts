@@ -63,9 +63,3 @@ export function modelOfReply(reply: AssistantMessage): string {
 export function messageKey(message: AgentMessage): string {
 	return `${message.role} ${message.timestamp} ${message.role === "toolResult" ? message.toolCallId : ""}`;
 }
-
-/** The messages as a request showed them, so that text redacted from it stays redacted. */
-export function asSent(messages: readonly AgentMessage[], shown: readonly AgentMessage[] = []): AgentMessage[] {
-	const sent = Map.groupBy(shown, messageKey);
-	return messages.map((message) => sent.get(messageKey(message))?.shift() ?? message);
-}

@@ -4,7 +4,7 @@ import type { CompactionEntry, CompactionResult, SessionEntry } from "@earendil-
 import { isRecord } from "./values.ts";
 
 export const NAME = "pi-early-compact";
-export const FORMAT_VERSION = 2;
+export const FORMAT_VERSION = 3;
 
 export const PIN_MESSAGE = `${NAME}:pin`;
 export const EXTENSION_TEXT_ENTRY = `${NAME}:extension-text`;
@@ -17,7 +17,7 @@ export const WITHHELD_ENTRY = `${NAME}:withheld`;
 export const DIALOG_ENTRY = `${NAME}:dialog`;
 export const READY_ENTRY = `${NAME}:ready`;
 export const DROPPED_ENTRY = `${NAME}:dropped`;
-/** Kinds of Pi's usage entries, for a summary that no compaction accounts for. */
+/** Kinds of Pi's usage entries: for a summary that failed or was stopped, and for one that was written. */
 export const DISCARDED_USAGE = `${NAME}:discarded`;
 export const KEPT_USAGE = `${NAME}:kept`;
 
@@ -37,7 +37,14 @@ export interface CompactionRecord {
 	tokensBefore: number;
 	tokensAfter: number;
 	summaryMs: number;
+	/** How long the agent had stood still when Pi got the summary. */
 	waitedMs: number;
+	/** When that began, within a run. Other extensions' handlers may then have kept it waiting longer. */
+	waitingSince?: number;
+	/** How long Pi took to reach our handler, once it was asked to compact. */
+	handlersMs?: number;
+	/** What the summary cost, if a usage entry has counted that in Pi's totals already. */
+	recordedUsage?: Usage;
 	/** Shown behind the summary. Absent in version 1. */
 	images?: ImageRef[];
 	/** The user corrected the summary in force, or went back to the one before it. No model wrote this one. */
@@ -78,6 +85,8 @@ export interface Redaction {
 export interface Withheld {
 	version: number;
 	targetId: string;
+	/** Requests showed none of it. This holds for user messages too. */
+	isDropped?: boolean;
 }
 
 /** Marks the result with this call id and timestamp as the user's answer in a dialog. */
@@ -113,8 +122,9 @@ export interface ReadySummary {
 	images: ImageRef[];
 	route: Route;
 	model: string;
-	/** Absent once it has been booked. */
+	/** Its cost is in one of these: the first if Pi's totals lack it so far, the second if they have it. */
 	usage?: Usage;
+	recordedUsage?: Usage;
 	startedAt: number;
 	summaryMs: number;
 	retention: string;
@@ -124,6 +134,8 @@ export interface ReadySummary {
 	/** It replaces all up to this entry, having seen this many edits to that. */
 	lastEntryId: string;
 	edits: number;
+	/** The summariser saw the branch up to here, which on the cached route is later than `lastEntryId`. */
+	lastSeenEntryId?: string;
 }
 
 /** What a summary request has shown about a model. */
@@ -148,7 +160,7 @@ function customData(entry: SessionEntry, customType: string): unknown {
 	return entry.type === "custom" && entry.customType === customType ? entry.data : undefined;
 }
 
-export function compactionRecordOf(entry: SessionEntry): CompactionRecord | undefined {
+export function compactionRecordOf(entry: { type: string; details?: unknown }): CompactionRecord | undefined {
 	if (entry.type !== "compaction" || !isRecord(entry.details)) return undefined;
 	return checked<CompactionRecord>(entry.details.earlyCompact, {
 		summaryId: "string",
@@ -163,6 +175,11 @@ export function compactionRecordOf(entry: SessionEntry): CompactionRecord | unde
 
 export function revisionOf(entry: SessionEntry | undefined): CompactionRecord["revision"] {
 	return entry && compactionRecordOf(entry)?.revision;
+}
+
+/** What it cost to write this summary. */
+export function summaryUsageOf(entry: CompactionEntry): Usage | undefined {
+	return entry.usage ?? compactionRecordOf(entry)?.recordedUsage;
 }
 
 export function pinChangeOf(entry: SessionEntry): PinChange | undefined {
@@ -212,7 +229,7 @@ export function readyAfter(entry: SessionEntry, before: ReadySummary | undefined
 	if (!before) return readySummaryOf(entry);
 	if (compactionOf(entry) || customData(entry, DROPPED_ENTRY)) return undefined;
 	return entry.type === "usage" && entry.kind === KEPT_USAGE
-		? { ...before, usage: undefined }
+		? { ...before, usage: undefined, recordedUsage: before.recordedUsage ?? before.usage }
 		: (readySummaryOf(entry) ?? before);
 }
 

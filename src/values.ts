@@ -2,7 +2,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 	return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-export function sum<T>(items: readonly T[], amount: (item: T) => number): number {
+export function sum<T>(items: Iterable<T>, amount: (item: T) => number): number {
 	let total = 0;
 	for (const item of items) total += amount(item);
 	return total;

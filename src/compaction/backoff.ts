@@ -4,13 +4,15 @@ import { type Failure, isTransient } from "../providers/errors.ts";
 export interface Backoff {
 	/** Summaries that were paid for and not used. */
 	wasted: number;
-	/** Passing faults in a row. */
+	/** How many in a row. */
 	transientFailures: number;
-	/** No attempt before this turn. Without a `cause`, the user pressed Esc. */
-	gap?: { untilTurn: number; cause?: string };
+	/** After a transient failure: no attempt before this turn. */
+	gap?: { untilTurn: number; cause: string };
+	/** The same after Esc, or a cancel by another extension. It holds a summary that is ready back too. */
+	cancelled?: { untilTurn: number; times: number };
 	/** A summary timed out, so the agent does not wait for the next. */
 	hasTimedOut?: boolean;
-	/** One was bad ahead of the trigger, so the next starts only there. */
+	/** A summary begun ahead of the trigger was no good, so the next is not begun early. */
 	startsAtTriggerOnly?: boolean;
 	pausedBy?: string;
 	/** The turn at which a full window got an attempt in spite of all the above. */
@@ -29,8 +31,12 @@ export function mustBlock({ wasted }: Backoff): boolean {
 }
 
 /** One attempt a run, and one more in each turn whose request is sure to fail. */
-export function mayAttemptAtFullWindow({ fullWindowAttemptTurn }: Backoff, turn: number, isHopeless: boolean): boolean {
-	return fullWindowAttemptTurn === undefined || (isHopeless && turn > fullWindowAttemptTurn);
+export function mayAttemptAtFullWindow(
+	{ fullWindowAttemptTurn }: Backoff,
+	turn: number,
+	isSureToFail: boolean,
+): boolean {
+	return fullWindowAttemptTurn === undefined || (isSureToFail && turn > fullWindowAttemptTurn);
 }
 
 export function backoffAfterFailure(
@@ -49,7 +55,9 @@ export function backoffAfterFailure(
 }
 
 export function backoffAfterCancel(backoff: Backoff, turn: number, debounceTurns: number): Backoff {
-	return { ...backoff, gap: { untilTurn: turn + Math.max(debounceTurns, MIN_TURNS_AFTER_CANCEL) } };
+	const times = (backoff.cancelled?.times ?? 0) + 1;
+	const turns = Math.max(debounceTurns, Math.min(MIN_TURNS_AFTER_CANCEL * times, MAX_GAP_TURNS));
+	return { ...backoff, cancelled: { untilTurn: turn + turns, times } };
 }
 
 /** A fresh start, except that what was wasted stays wasted. */

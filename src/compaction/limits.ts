@@ -6,7 +6,7 @@ import { PI_CHARS_PER_TOKEN } from "../messages.ts";
 import { pricesAt } from "../providers/cache-life.ts";
 import { type RequestLimits, requestLimitsFor } from "../providers/window.ts";
 import type { ParsedSettings } from "../settings/parse.ts";
-import { DEFAULT_THRESHOLD, type Mode } from "../settings/schema.ts";
+import { DEFAULT_THRESHOLD } from "../settings/schema.ts";
 import type { Threshold } from "../settings/typed.ts";
 import { formatTokens } from "../text.ts";
 import {
@@ -21,6 +21,8 @@ import {
 export interface RaisedTrigger {
 	trigger: number;
 	why: keyof typeof RAISED_BY;
+	/** The compaction after which the loop was seen. Each raises the trigger once. */
+	compactionId?: string;
 }
 
 const RAISED_BY = { loop: "the agent's reading again what compaction removed", undo: "/auto-compact undo" };
@@ -77,7 +79,7 @@ const MAX_DEFAULT_KEEP_TOKENS = 20_000;
 const MIN_PI_LIMIT_TOKENS = 8000;
 const MAX_FLOOR_SHARE = 0.75;
 
-export function keepTokensAt(inputs: Pick<LimitInputs, "settings" | "userPiKeep">, trigger: number): number {
+function keepTokensAt(inputs: LimitInputs, trigger: number): number {
 	const byDefault = Math.min(Math.round(trigger / 8), MAX_DEFAULT_KEEP_TOKENS);
 	return inputs.settings.keepRecentTokens ?? inputs.userPiKeep ?? byDefault;
 }
@@ -171,20 +173,25 @@ export function keptByPi({ piSettings, tracker }: Pick<Snapshot, "piSettings" | 
 	return Math.round(piSettings.keepRecentTokens * PI_CHARS_PER_TOKEN * tracker.rate.tokensPerChar);
 }
 
-export function limitsFor(snapshot: Snapshot, mode: Mode, raise: RaisedTrigger): Limits {
+export function limitInputsOf(snapshot: Snapshot): LimitInputs {
 	const { settings, sources, piSettings, tracker, size, model, cache } = snapshot;
 	const declaredWindow = model?.contextWindow ?? 0;
-	return computeLimits({
-		settings: mode === "idle" ? { ...settings, keepRecentTokens: keptByPi(snapshot) } : settings,
+	return {
+		settings,
 		sources,
 		window: size.window,
 		declaredWindow,
-		raise,
 		prices: model && pricesAt(model, cache.retention),
 		piLimit: piSettings.isCompactionEnabled ? declaredWindow - piSettings.reserveTokens : undefined,
 		userPiKeep: piSettings.userKeepRecentTokens,
 		fixedTokens: size.promptTokens + size.toolTokens,
 		summaryTokens: tracker.summaryTokens,
 		baseline: tracker.baseline,
-	});
+	};
+}
+
+/** The limits that `/auto-compact <threshold>` would give. */
+export function limitsAt(inputs: LimitInputs, threshold: Threshold): Limits {
+	const settings = { ...inputs.settings, threshold, maxTokens: 0 };
+	return computeLimits({ ...inputs, settings, sources: { threshold: "a trial" } });
 }

@@ -1,39 +1,56 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
-import type { ContextItem } from "../context/context-window.ts";
+import type { ContextItem, ContextWindow } from "../context/context-window.ts";
 import type { Snapshot } from "../context/snapshot.ts";
-import { withRedactions } from "../memory/redactions.ts";
+import { editsIn } from "../memory/history.ts";
+import { redactorFor, versionsIn } from "../memory/redactions.ts";
 import { NO_SUMMARY } from "../memory/undone.ts";
-import { asSent, modelOfReply } from "../messages.ts";
+import { modelOfReply } from "../messages.ts";
 import type { LiveRequest, LiveRequests } from "../pi/live-requests.ts";
 import { nameOf } from "../pi/models.ts";
 import type { CachedRequest } from "../summary/cached-route.ts";
 import type { SummaryRequest } from "../summary/summariser.ts";
-import { type Cut, keptItems } from "./cut.ts";
+import { type Cut, keptEntries, splitAt } from "./cut.ts";
 
 /** The part of a turn's end that other extensions may already have drafted entries into. */
 export type Boundary = Pick<TurnEndEvent, "entries" | "context">;
 
 /** The request, if the context is still what it showed plus messages at the end. */
-function ifCurrent<T extends { leafId: string | null }>(request: T | undefined, cut: Cut): T | undefined {
-	const { entries } = cut.tracker.context;
+function ifCurrent<T extends { leafId: string | null }>(
+	request: T | undefined,
+	{ entries }: ContextWindow,
+	boundary: Boundary | undefined,
+): T | undefined {
 	const sentAt = entries.findIndex((entry) => entry.id === request?.leafId);
-	const since = [...entries.slice(sentAt + 1), ...cut.draftEdits];
+	const since = [...entries.slice(sentAt + 1), ...(boundary?.entries ?? [])];
 	return sentAt < 0 || since.some(({ type }) => type === "context_edit" || type === "compaction") ? undefined : request;
 }
 
-/** The boundary's preview has the drafted edits applied. It lacks a summary that is in use, and what an undo brings back. */
-function replacedMessages({ replaced, tracker }: Cut, boundary: Boundary | undefined): AgentMessage[] {
-	const { restored, entries } = tracker.context;
-	const previewed = new Map(
-		boundary?.context.contextEntries.map(({ sourceEntry, messages }) => [sourceEntry.id, messages]),
+/** The messages with drafted edits applied, and without what other extensions keep out of requests. */
+function asShown(
+	items: readonly ContextItem[],
+	context: ContextWindow,
+	live: LiveRequests,
+	boundary?: Boundary,
+): AgentMessage[] {
+	const edited = new Set(editsIn(boundary?.entries ?? []).map((edit) => edit.targetId));
+	const previews = boundary?.context.contextEntries.filter(({ sourceEntry }) => edited.has(sourceEntry.id)) ?? [];
+	const drafted = new Map(previews.map(({ sourceEntry, messages }) => [sourceEntry.id, messages]));
+	const shown = ifCurrent(live.shown, context, boundary);
+	const versionOf = shown && versionsIn(shown.messages);
+	const unsent = new Set(
+		[...keptEntries({ lastEntryId: shown?.leafId ?? "" }, context), ...context.restored].map(({ id }) => id),
 	);
-	for (const [at, message] of withRedactions(restored, entries).entries())
-		previewed.set(restored[at]?.id ?? "", [message]);
-	return replaced.flatMap(({ id, message }) => (message.role !== "compactionSummary" && previewed.get(id)) || message);
+	const redacted = redactorFor(context.entries);
+	return items.flatMap((item) => {
+		if (item.message.role === "compactionSummary") return item.message;
+		return (
+			drafted.get(item.id) ?? (versionOf && !unsent.has(item.id) ? (versionOf(item.message) ?? []) : redacted(item))
+		);
+	});
 }
 
-function repeatableOf(live: LiveRequest, { tracker, cache }: Snapshot): CachedRequest {
+function cachedRequestOf(live: LiveRequest, { tracker, cache }: Snapshot): CachedRequest {
 	const { items } = tracker.context;
 	const sent = items.slice(
 		0,
@@ -62,22 +79,24 @@ export function focusOf({ settings }: Snapshot, requested: string | undefined): 
 
 /** Gathers what the summariser needs, so that nothing it reads can change under it. */
 export function summaryRequestFor(
-	{ cut, instructions }: { cut: Cut; instructions?: string },
+	cut: Cut,
+	instructions: string | undefined,
 	snapshot: Snapshot,
 	requests: LiveRequests,
 	boundary: Boundary | undefined,
 ): SummaryRequest {
 	const { tracker, settings, model, size } = snapshot;
 	if (!model) throw new Error("no model is selected");
-	const live = ifCurrent(requests.answered, cut);
+	const { replaced, kept } = splitAt(cut, tracker.context);
+	const live = ifCurrent(requests.answered, tracker.context, boundary);
 	// A request holds only what came before its reply. A summary of it must not replace more than that.
-	const holdsAllReplaced = keptItems(cut).some((item) => item.message === live?.reply);
+	const holdsAllReplaced = kept.some((item) => item.message === live?.reply);
 	const isSameModel = live && modelOfReply(live.reply) === nameOf(model);
-	const messages = asSent(replacedMessages(cut, boundary), ifCurrent(requests.shown, cut)?.messages);
+	const messages = asShown(replaced, tracker.context, requests, boundary);
 	const previousSummary = messages.find((message) => message.role === "compactionSummary")?.summary;
 	return {
 		transcript: {
-			messages: messages.filter(({ role }) => role !== "system" && role !== "compactionSummary"),
+			messages: messages.filter(({ role }) => role !== "compactionSummary"),
 			previousSummary: previousSummary === NO_SUMMARY ? undefined : previousSummary,
 			tokensPerChar: tracker.rate.tokensPerChar,
 		},
@@ -85,7 +104,7 @@ export function summaryRequestFor(
 		summaryModel: settings.summaryModel,
 		focus: focusOf(snapshot, instructions),
 		cachedRequest:
-			live && holdsAllReplaced && isSameModel && tracker.readsCache ? repeatableOf(live, snapshot) : undefined,
+			live && holdsAllReplaced && isSameModel && tracker.readsCache ? cachedRequestOf(live, snapshot) : undefined,
 		lessons: tracker.lessons,
 	};
 }

@@ -1,7 +1,8 @@
 // When to start a summary, and whether the agent may work on beside it.
 import type { Pace } from "../context/pace.ts";
-import { isSelfHosted, type ModelEndpoint } from "../providers/local.ts";
-import type { Mode, Settings } from "../settings/schema.ts";
+import type { Snapshot } from "../context/snapshot.ts";
+import { isSelfHosted } from "../providers/local.ts";
+import type { Mode } from "../settings/schema.ts";
 
 /** Turns are often faster or larger than the mean. More would cost: what grows after the start is kept and paid for. */
 const SAFETY_FACTOR = 1.5;
@@ -9,6 +10,8 @@ const SAFETY_FACTOR = 1.5;
 export const DEFAULT_HEAD_START_SHARE = 1 / 8;
 export const MAX_HEAD_START_SHARE = 1 / 4;
 const MAX_SPACING_TURNS = 16;
+/** A script's call that has made fewer replies is likely to exit before a background summary is written. */
+const MIN_REPLIES_WITHOUT_UI = 8;
 
 /** How far ahead of the trigger a summary starts. */
 export function headStart(trigger: number, pace: Pace): number {
@@ -24,8 +27,15 @@ export function turnsBetween(debounceTurns: number, pace: Pace): number {
 	return Math.max(debounceTurns, Math.min(2 ** pace.backToBack, MAX_SPACING_TURNS));
 }
 
-/** A free local server often has one slot, where a background summary would only make the agent queue. */
-export function resolveMode(mode: Settings["mode"], model: ModelEndpoint | undefined): Mode {
-	if (mode !== "auto") return mode;
-	return model && isSelfHosted(model) ? "blocking" : "background";
+/** The mode that the settings ask for, unless another extension writes summaries or the agent has to wait. */
+export function modeOf({ settings, model, tracker, ui, repliesInProcess }: Snapshot, mustWait: boolean): Mode {
+	const { evidence } = tracker.summarisers;
+	// A summary of ours would throw away what the other extension keeps, so that outranks the setting.
+	const isLeftToOther = settings.mode === "auto" ? evidence : evidence === "keepsState" && settings.mode !== "idle";
+	if (isLeftToOther) return "pi";
+	if (settings.mode !== "auto" && settings.mode !== "background") return settings.mode;
+	// A free local server often has one slot, where a background summary would only make the agent queue.
+	const isOneSlot = settings.mode === "auto" && model !== undefined && isSelfHosted(model);
+	const mayExitSoon = ui === "none" && repliesInProcess < MIN_REPLIES_WITHOUT_UI;
+	return mustWait || isOneSlot || mayExitSoon ? "blocking" : "background";
 }

@@ -5,7 +5,7 @@ import { TYPICAL_REREAD_TOKENS } from "../context/rereading.ts";
 import { ContextTracker } from "../context/tracker.ts";
 import { charsOf, promptTokens } from "../messages.ts";
 import { cacheLifeMs } from "../providers/cache-life.ts";
-import { compactionRecordOf, revisionOf } from "../stored.ts";
+import { compactionRecordOf, revisionOf, summaryUsageOf } from "../stored.ts";
 import { sum } from "../values.ts";
 import { DEFAULT_HEAD_START_SHARE } from "./timing.ts";
 
@@ -79,7 +79,8 @@ export function workloadOf(
 			sentAt = Date.parse(entry.timestamp);
 		}
 		if (tracker.context.compaction !== compaction) {
-			const written = tracker.context.compaction?.usage?.output || TYPICAL.written;
+			const written =
+				(tracker.context.compaction && summaryUsageOf(tracker.context.compaction)?.output) || TYPICAL.written;
 			const record = tracker.context.compaction && compactionRecordOf(tracker.context.compaction);
 			if (record && !record.revision)
 				summaries.push({ written, carried: Math.max(0, (tracker.summaryTokens ?? 0) - written) });

@@ -2,11 +2,11 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import {
 	buildSessionProjection,
 	type CompactionEntry,
+	type ContextEditEntry,
 	type SessionEntry,
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
 import { imageMessage } from "../memory/carried/images.ts";
-import { editsIn } from "../memory/history.ts";
 import { withSections } from "../memory/sections.ts";
 import { charsOf } from "../messages.ts";
 import {
@@ -37,27 +37,37 @@ export interface ContextItem {
 
 export type EntryLookup = (id: string) => SessionEntry | undefined;
 
-function toItems(id: string, messages: AgentMessage[]): ContextItem[] {
-	return messages.filter(({ role }) => role !== "system").map((message) => ({ id, message, chars: charsOf(message) }));
+/** What one entry did to the context, unless it was a compaction. */
+export interface ContextChange {
+	appended?: ContextItem;
+	/** An earlier message as it was and as it is now. Either may be absent. */
+	rewritten?: { before?: ContextItem; after?: ContextItem };
+}
+
+function withoutSystem(messages: readonly AgentMessage[]): AgentMessage[] {
+	return messages.filter(({ role }) => role !== "system");
 }
 
 /**
  * The messages that the model sees, kept up to date entry by entry.
- * Pi's projection walks the whole session; this hands it only the entries since the last cut.
+ * Pi's projection walks the whole session; this hands it only the entries that have changed.
  */
 export class ContextWindow {
+	/** From the first kept entry to the leaf. */
 	entries: SessionEntry[] = [];
-	items: ContextItem[] = [];
 	/** The compaction in force. */
 	compaction: CompactionEntry | undefined;
-	/** The same as Pi stored it, unless it is only in use so far. */
+	/** The same as Pi stored it, unless it is still pending. */
 	storedCompaction: CompactionEntry | undefined;
 	/** The sections that requests put into its summary. */
 	carried: (CarriedSections & { timestamp: number }) | undefined;
 	/** The message that requests put behind its summary. Its size counts as the summary's. */
 	images: AgentMessage | undefined;
-	/** Another extension has written a summary on this branch. */
-	hasOtherSummariser = false;
+	/** The entries that context edits have changed. */
+	readonly editedIds = new Set<string>();
+	/** In the order of the context. An entry that has no message, or whose message an edit omitted, keeps its place. */
+	private itemsById = new Map<string, ContextItem | undefined>();
+	private itemList: ContextItem[] | undefined;
 	/** Where Pi's own view starts. */
 	private storedFirstKeptId: string | undefined;
 	private readonly lookup: EntryLookup;
@@ -66,13 +76,26 @@ export class ContextWindow {
 		this.lookup = lookup;
 	}
 
+	get items(): ContextItem[] {
+		this.itemList ??= [...this.itemsById.values()].filter((item) => item !== undefined);
+		return this.itemList;
+	}
+
 	/** The latest compaction, if Pi or another extension wrote it. */
 	get foreignCompaction(): CompactionEntry | undefined {
 		return this.compaction && !compactionRecordOf(this.compaction) ? this.compaction : undefined;
 	}
 
+	/** A compaction that our requests obey already, and that Pi has yet to store. */
 	get pendingCompaction(): CompactionEntry | undefined {
 		return this.storedCompaction ? undefined : this.compaction;
+	}
+
+	/** The context as Pi sees it, which differs from `items` while a compaction is pending. */
+	get messagesInPi(): AgentMessage[] {
+		if (!this.pendingCompaction) return this.items.map((item) => item.message);
+		const entries = this.pathTo(this.lookup(this.entries.at(-1)?.id ?? ""), this.storedFirstKeptId);
+		return withoutSystem(buildSessionProjection(entries).messages);
 	}
 
 	/** What an undo has brought back, while Pi has not stored that and so does not send it. */
@@ -83,71 +106,99 @@ export class ContextWindow {
 		return this.items.filter((item) => ids.has(item.id));
 	}
 
-	/** Returns the items that the entry adds at the end, or "reshaped" if it changed earlier ones. */
-	add(entry: SessionEntry): ContextItem[] | "reshaped" {
+	add(entry: SessionEntry): ContextChange {
 		if (entry.type === "compaction") {
 			this.storedFirstKeptId = this.lookup(entry.firstKeptEntryId) ? entry.firstKeptEntryId : entry.id;
-			this.hasOtherSummariser ||= entry.fromHook === true && !compactionRecordOf(entry);
 		}
-		if (entry.type === "compaction" && this.isInUse(entry)) {
+		if (entry.type === "compaction" && this.isPending(entry)) {
 			this.storedCompaction = entry;
 			// The context has been cut already, so this entry only keeps the chain of parents whole.
 			this.entries.push({ ...entry, type: "custom", customType: NAME });
-			return [];
+			return {};
 		}
 		this.entries.push(entry);
-		const [compaction, carried] = [compactionOf(entry), carriedSectionsOf(entry)];
+		const compaction = compactionOf(entry);
 		if (compaction) {
-			this.cutAt(compaction);
 			this.storedCompaction = entry.type === "compaction" ? entry : undefined;
-		} else if (carried && carried.compactionId === this.compaction?.id) {
-			this.carried = { ...carried, timestamp: Date.parse(entry.timestamp) };
-		} else if (entry.type !== "context_edit") {
-			const added = toItems(entry.id, sessionEntryToContextMessages(entry));
-			this.items.push(...added);
-			return added;
+			this.cutAt(compaction);
+			return {};
 		}
-		this.project();
-		return "reshaped";
+		const carried = carriedSectionsOf(entry);
+		if (carried && carried.compactionId === this.compaction?.id) {
+			this.carried = { ...carried, timestamp: Date.parse(entry.timestamp) };
+			return this.refreshSummary();
+		}
+		if (entry.type === "context_edit") return this.applyEdit(entry);
+		const [message] = withoutSystem(sessionEntryToContextMessages(entry));
+		const appended = message && { id: entry.id, message, chars: charsOf(message) };
+		this.itemsById.set(entry.id, appended);
+		if (appended) this.itemList?.push(appended);
+		return { appended };
 	}
 
-	private isInUse(entry: CompactionEntry): boolean {
+	private isPending(entry: CompactionEntry): boolean {
 		const id = this.pendingCompaction && compactionRecordOf(this.pendingCompaction)?.summaryId;
 		return id !== undefined && id === compactionRecordOf(entry)?.summaryId;
 	}
 
-	/** Follows parents, because another extension may keep more than the last compaction did. */
-	private cutAt(compaction: CompactionEntry): void {
-		const kept: SessionEntry[] = [];
-		let entry: SessionEntry | undefined = compaction;
-		for (; entry; entry = entry.parentId ? this.lookup(entry.parentId) : undefined) {
-			kept.push(entry);
-			if (entry.id === compaction.firstKeptEntryId) break;
+	/** The entries from `firstId`, or else from the root, up to `last`. */
+	private pathTo(last: SessionEntry | undefined, firstId: string | undefined): SessionEntry[] {
+		const path: SessionEntry[] = [];
+		for (let entry = last; entry; entry = entry.parentId ? this.lookup(entry.parentId) : undefined) {
+			path.push(entry);
+			if (entry.id === firstId) break;
 		}
-		this.entries = entry ? kept.reverse() : [compaction];
-		this.compaction = compaction;
-		this.carried = undefined;
+		return path.reverse();
 	}
 
-	private project(): void {
-		const known = new Map(this.items.map((item) => [item.id, item]));
+	/** Follows parents, because an undo or another extension may keep more than the last compaction did. */
+	private cutAt(compaction: CompactionEntry): void {
+		const kept = this.pathTo(compaction, compaction.firstKeptEntryId);
+		this.entries = kept[0]?.id === compaction.firstKeptEntryId ? kept : [compaction];
+		this.compaction = compaction;
+		this.carried = undefined;
+		const known = this.itemsById;
+		this.itemsById = new Map();
+		this.itemList = undefined;
+		for (const { sourceEntry, messages } of buildSessionProjection(this.entries).entries) {
+			this.itemsById.set(sourceEntry.id, known.get(sourceEntry.id));
+			this.rewrite(sourceEntry.id, withoutSystem(messages)[0]);
+		}
+		this.refreshSummary();
+	}
+
+	/** A session may hold thousands of edits, so Pi's projection gets the edited entry alone. */
+	private applyEdit(edit: ContextEditEntry): ContextChange {
+		this.editedIds.add(edit.targetId);
+		const target = this.itemsById.has(edit.targetId) && this.lookup(edit.targetId);
+		// The target is older than the cut, but its image may still be shown behind the summary.
+		if (!target) return this.images ? this.refreshSummary() : {};
+		const { messages } = buildSessionProjection([target, { ...edit, parentId: target.id }]);
+		return this.rewrite(target.id, withoutSystem(messages)[0]);
+	}
+
+	/** Gives the summary's item the carried sections, and the size of the images that follow it. */
+	private refreshSummary(): ContextChange {
 		const { carried, compaction } = this;
-		const edited = new Set(editsIn(this.entries).map((edit) => edit.targetId));
-		const refs = imageRefsIn(carried ?? (compaction && compactionRecordOf(compaction)));
-		this.images = imageMessage(refs, (id) => (edited.has(id) ? undefined : this.lookup(id)));
-		const imageChars = this.images ? charsOf(this.images) : 0;
-		this.items = buildSessionProjection(this.entries).entries.flatMap(({ sourceEntry: { id }, messages }) => {
-			const old = known.get(id);
-			if (old && old.message === messages[0]) return old;
-			const shown = messages.map((message) =>
-				message.role === "compactionSummary" && carried
-					? { ...message, summary: withSections(message.summary, carried.sections) }
-					: message,
-			);
-			return toItems(id, shown).map((item) => {
-				if (id === compaction?.id) item.chars += imageChars;
-				return old?.chars === item.chars ? Object.assign(old, item, { estimate: undefined }) : item;
-			});
-		});
+		const message = compaction && this.itemsById.get(compaction.id)?.message;
+		if (!compaction || message?.role !== "compactionSummary") return {};
+		const refs = imageRefsIn(carried ?? compactionRecordOf(compaction));
+		this.images = imageMessage(refs, (id) => (this.editedIds.has(id) ? undefined : this.lookup(id)));
+		const summary = carried ? withSections(compaction.summary, carried.sections) : compaction.summary;
+		return this.rewrite(compaction.id, { ...message, summary }, this.images ? charsOf(this.images) : 0);
+	}
+
+	/** An item whose length stays the same keeps its identity, and so what has been measured of it. */
+	private rewrite(id: string, message: AgentMessage | undefined, imageChars = 0): ContextChange {
+		const before = this.itemsById.get(id);
+		if (before?.message === message) return {};
+		const after = message && { id, message, chars: charsOf(message) + imageChars };
+		if (before && before.chars === after?.chars) {
+			Object.assign(before, after, { estimate: undefined });
+			return {};
+		}
+		this.itemsById.set(id, after);
+		this.itemList = undefined;
+		return { rewritten: { before, after } };
 	}
 }

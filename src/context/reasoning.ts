@@ -62,8 +62,9 @@ export class ReasoningTracker {
 	private now: RequestPosition = { model: undefined, round: 0 };
 	/** The last request that reported usage. `earlier` is the reasoning in its context, `latest` that of its reply. */
 	private asked: RequestPosition = this.now;
-	private earlier: ReplyReasoning[] = [];
+	private readonly earlier = new Set<ReplyReasoning>();
 	private latest: ReplyReasoning | undefined;
+	private newestRetention: ReasoningRetention | undefined;
 
 	/** How much of the last usage, input and output, is reasoning that the next request will lack. */
 	get dropped(): number {
@@ -92,22 +93,25 @@ export class ReasoningTracker {
 
 	/** A reply has reported usage, which covers this reasoning too. */
 	count(earlier: readonly ReplyReasoning[], latest: ReplyReasoning | undefined): void {
-		if (this.latest) this.earlier.push(this.latest);
-		this.earlier.push(...earlier);
+		for (const each of [this.latest, ...earlier]) if (each) this.earlier.add(each);
 		this.latest = latest;
+		this.newestRetention = (latest ?? earlier.at(-1))?.retention ?? this.newestRetention;
 		this.asked = this.now;
 	}
 
-	/** For reasoning that a compaction or a context edit has removed. */
-	forget(reasonings: readonly ReplyReasoning[]): void {
-		const gone = new Set(reasonings);
-		this.earlier = this.earlier.filter((reasoning) => !gone.has(reasoning));
-		if (this.latest && gone.has(this.latest)) this.latest = undefined;
+	/** For a reply that a compaction or a context edit has removed. Returns by how much that lowers `dropped`. */
+	forget(reasoning: ReplyReasoning | undefined): number {
+		if (!reasoning) return 0;
+		const isLatest = reasoning === this.latest;
+		if (isLatest) this.latest = undefined;
+		else if (!this.earlier.delete(reasoning)) return 0;
+		const wasCounted = isLatest || isInPrompt(reasoning, this.asked);
+		return (Number(wasCounted) - Number(isInPrompt(reasoning, this.now))) * reasoning.tokens;
 	}
 
 	/** A request lacked `missing` tokens, give or take `slack`. If only another retention period explains that, it is adopted. */
 	learn(missing: number, slack: number): void {
-		const retention = (this.latest ?? this.earlier.at(-1))?.retention;
+		const retention = this.newestRetention;
 		if (!retention) return;
 		const explains = (period: RetentionPeriod): boolean => {
 			const dropped = this.droppedIf(retention, period);

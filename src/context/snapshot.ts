@@ -2,7 +2,8 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { Host } from "../pi/host.ts";
 import type { LiveRequests } from "../pi/live-requests.ts";
-import { isSubscription, nameOf, namesInUse, physicalModel } from "../pi/models.ts";
+import { isSubscription, isVirtual, nameOf, namesInUse, physicalModel } from "../pi/models.ts";
+import { isContinuedElsewhere } from "../pi/session-file.ts";
 import { type PiSettings, type RawSettings, readPiSettings } from "../pi/settings.ts";
 import { sameKey } from "../settings/names.ts";
 import { type Choices, commandLayer, FLAG, flagLayer } from "../settings/overrides.ts";
@@ -23,7 +24,12 @@ export interface Snapshot extends ParsedSettings {
 	model: Model<Api> | undefined;
 	/** Its prices are not what the user pays. */
 	isSubscription: boolean;
+	isVirtualModel: boolean;
 	isIdle: boolean;
+	/** Since this process opened the session. */
+	repliesInProcess: number;
+	/** If so, nothing may be appended unasked. It reads the session's file, so it is called only before a write. */
+	isContinuedElsewhere(): boolean;
 	/** Without a UI the process usually exits with the run. */
 	ui: "tui" | "other" | "none";
 }
@@ -74,7 +80,10 @@ export class SnapshotSource {
 			cache: cacheState(tracker.cacheUse, model, this.live, Date.now()),
 			model,
 			isSubscription: model !== undefined && isSubscription(ctx, model),
+			isVirtualModel: isVirtual(ctx.model),
 			isIdle: ctx.isIdle(),
+			repliesInProcess: this.live.answeredCount,
+			isContinuedElsewhere: () => isContinuedElsewhere(ctx),
 			ui: ctx.mode === "tui" ? "tui" : ctx.hasUI ? "other" : "none",
 		};
 	}

@@ -5,12 +5,21 @@ import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { RECALL_TOOL } from "../memory/recall/activation.ts";
 import { charsOf, isExcludedFromContext, isFailedReply, modelOfReply, promptTokens } from "../messages.ts";
-import { compactionRecordOf, isUnreadable, type ReadySummary, readyAfter, revisionOf } from "../stored.ts";
+import {
+	compactionOf,
+	compactionRecordOf,
+	isUnreadable,
+	type ReadySummary,
+	readyAfter,
+	revisionOf,
+	summaryUsageOf,
+} from "../stored.ts";
 import { sum } from "../values.ts";
 import { CacheUse } from "./cache.ts";
 import { type ContextItem, ContextWindow, type EntryLookup } from "./context-window.ts";
 import { FixedPrompt } from "./fixed-prompt.ts";
 import { Lessons } from "./lessons.ts";
+import { OtherSummarisers } from "./other-summarisers.ts";
 import { Overflows } from "./overflows.ts";
 import { Pace } from "./pace.ts";
 import { TokenRate } from "./rate.ts";
@@ -54,12 +63,12 @@ function estimateItem(item: ContextItem): TokenEstimate {
 	return item.estimate;
 }
 
-function estimateItems(items: readonly ContextItem[]): TokenEstimate {
-	return items.reduce((total, item) => addEstimates(total, estimateItem(item)), EMPTY_ESTIMATE);
+function estimateItems(items: Iterable<ContextItem>): TokenEstimate {
+	return [...items].reduce((total, item) => addEstimates(total, estimateItem(item)), EMPTY_ESTIMATE);
 }
 
-function reasoningIn(items: readonly ContextItem[]): ReplyReasoning[] {
-	return items.flatMap((item) => item.reasoning ?? []);
+function reasoningIn(items: Iterable<ContextItem>): ReplyReasoning[] {
+	return [...items].flatMap((item) => item.reasoning ?? []);
 }
 
 function isWithin(factor: number, ratio: number): boolean {
@@ -75,6 +84,7 @@ export class ContextTracker {
 	readonly overflows = new Overflows();
 	readonly cacheUse = new CacheUse();
 	readonly rereading = new Rereading();
+	readonly summarisers = new OtherSummarisers();
 	lastReply: AssistantMessage | undefined;
 	/** A written summary that has been neither used nor dropped. */
 	ready: ReadySummary | undefined;
@@ -83,12 +93,12 @@ export class ContextTracker {
 	recallRemovals = 0;
 	damage: "line" | "record" | undefined;
 	private isEmpty = true;
-	/** When the user edited or undid a summary, if no reply has come since. */
-	private revisedAt = 0;
+	/** How much larger a request is that ignores the pending compaction. Negative after an undo. */
+	private excessInPi = 0;
 	private readonly reasoning = new ReasoningTracker();
 	private lastUsage: LastUsage | undefined;
 	/** The items that `lastUsage` does not cover: all of them, when there is none. */
-	private uncounted: ContextItem[] = [];
+	private uncounted = new Set<ContextItem>();
 	private sinceLastReply: ContextItem[] = [];
 	private repliesWithoutUsage = 0;
 	private repliesWithoutCache = CACHE_MISSES_TOLERATED;
@@ -144,7 +154,7 @@ export class ContextTracker {
 		return Math.max(0, (item.measured ?? this.rate.tokens(estimateItem(item))) - this.reasoning.unsent(item.reasoning));
 	}
 
-	tokensOf(items: readonly ContextItem[]): number {
+	tokensOf(items: Iterable<ContextItem>): number {
 		return sum(items, (item) => this.tokensOfItem(item));
 	}
 
@@ -159,15 +169,27 @@ export class ContextTracker {
 		}
 		this.ready = readyAfter(entry, this.ready);
 		this.cacheUse.add(entry);
+		this.summarisers.add(entry);
 		this.lessons.add(entry);
 		if (entry.type === "model_change") this.reasoning.select(`${entry.provider}/${entry.modelId}`);
 		this.overflows.add(entry);
-		const { items: before, compaction: earlier } = this.context;
-		const added = this.context.add(entry);
-		const { compaction } = this.context;
-		if (compaction && compaction !== earlier) this.countCompaction(compaction, before);
-		else if (added === "reshaped") this.countEdit(before);
-		else for (const item of added) this.countItem(item);
+		const before = compactionOf(entry) && { items: this.context.items, tokens: this.tokens };
+		const earlier = this.context.compaction;
+		const { appended, rewritten } = this.context.add(entry);
+		const { compaction, pendingCompaction } = this.context;
+		if (appended) this.countItem(appended);
+		if (rewritten) this.countEdit(rewritten.before, rewritten.after);
+		if (!before) return;
+		if (compaction && compaction !== earlier) this.countCompaction(compaction, before.items);
+		this.excessInPi = pendingCompaction ? this.excessInPi + before.tokens - this.tokens : 0;
+	}
+
+	/**
+	 * A request may have ignored the pending compaction: it was already out, or Pi ran without the extension.
+	 * Its usage then says nothing of our next request, and shows by lying nearer to Pi's view than to ours.
+	 */
+	private isOfPiView(input: number): boolean {
+		return this.excessInPi !== 0 && Math.abs(input - this.tokens - this.excessInPi) < Math.abs(input - this.tokens);
 	}
 
 	private countItem(item: ContextItem): void {
@@ -177,7 +199,7 @@ export class ContextTracker {
 		if (message.role === "assistant" && !isFailedReply(message)) {
 			this.countReply(item, message);
 		} else if (item.chars > 0) {
-			this.uncounted.push(item);
+			this.uncounted.add(item);
 			this.sinceLastReply.push(item);
 		}
 		if (!isExcludedFromContext(message)) this.reasoning.countMessage(message);
@@ -193,10 +215,7 @@ export class ContextTracker {
 	private countReply(item: ContextItem, reply: AssistantMessage): void {
 		const [input, model] = [promptTokens(reply.usage), modelOfReply(reply)];
 		this.reasoning.select(model);
-		// A request that was out when the user revised the summary says nothing of the context since.
-		const isOutdated = reply.timestamp < this.revisedAt;
-		this.revisedAt = 0;
-		if (input > 0 && !isOutdated) {
+		if (input > 0 && !this.isOfPiView(input)) {
 			const { output } = reply.usage;
 			if (!this.fixed.isMeasured) this.measureFirst(input);
 			else if (!this.lastUsage) this.measureCompacted(input);
@@ -206,12 +225,12 @@ export class ContextTracker {
 			item.measured = output || undefined;
 			this.reasoning.count(reasoningIn(this.uncounted), output > 0 ? item.reasoning : undefined);
 			this.lastUsage = { model, input, output, fixed: this.fixed.estimate };
-			this.uncounted = [];
+			this.uncounted.clear();
 			this.repliesWithoutUsage = 0;
 			this.repliesWithoutCache = reply.usage.cacheRead > 0 ? 0 : this.repliesWithoutCache + 1;
 		} else {
 			item.reasoning = this.reasoningOf(item, reply);
-			this.uncounted.push(item);
+			this.uncounted.add(item);
 			this.repliesWithoutUsage++;
 		}
 		this.pace.countTurn(reply, this.tokensOf(this.sinceLastReply));
@@ -220,7 +239,7 @@ export class ContextTracker {
 		this.baseline ??= { fixedTokens: this.fixedTokens };
 	}
 
-	private rescale(items: readonly ContextItem[], scale: number): void {
+	private rescale(items: Iterable<ContextItem>, scale: number): void {
 		for (const item of items) item.measured = this.tokensOfItem(item) * scale + this.reasoning.unsent(item.reasoning);
 	}
 
@@ -236,7 +255,7 @@ export class ContextTracker {
 
 	/** The first usage after a compaction. Any error is put down to the messages never measured, such as the summary. */
 	private measureCompacted(input: number): void {
-		const guessed = this.uncounted.filter((item) => item.measured === undefined);
+		const guessed = [...this.uncounted].filter((item) => item.measured === undefined);
 		const estimate = this.tokensOf(guessed);
 		const rest = input - (this.tokens - estimate);
 		const theirs = Math.min(Math.max(rest, estimate / MAX_ESTIMATE_ERROR_FACTOR), estimate * MAX_ESTIMATE_ERROR_FACTOR);
@@ -268,37 +287,30 @@ export class ContextTracker {
 		this.rescale(this.context.items.slice(0, -1), scale);
 	}
 
-	private countEdit(before: readonly ContextItem[]): void {
-		const now = new Set(this.context.items);
-		const uncounted = new Set(this.uncounted);
-		const counted = new Set(before.filter((item) => !uncounted.has(item)));
-		const gone = [...counted].filter((item) => !now.has(item));
-		const { dropped } = this.reasoning;
-		this.reasoning.forget(reasoningIn(gone));
-		// Reasoning that the provider had dropped already was not in the size, and must not return to it.
-		const removed = this.tokensOf(gone) + dropped - this.reasoning.dropped;
-		if (this.lastUsage && removed > 0) this.lastUsage.removed = (this.lastUsage.removed ?? 0) + removed;
-		this.uncounted = this.context.items.filter((item) => !counted.has(item));
+	private countEdit(before: ContextItem | undefined, after: ContextItem | undefined): void {
+		if (before && !this.uncounted.delete(before) && this.lastUsage) {
+			// Reasoning that the provider had dropped already was not in the size, and must not return to it.
+			const removed = this.tokensOfItem(before) + this.reasoning.forget(before.reasoning);
+			if (removed > 0) this.lastUsage.removed = (this.lastUsage.removed ?? 0) + removed;
+		}
+		if (after) this.uncounted.add(after);
 	}
 
 	private countCompaction(entry: CompactionEntry, before: readonly ContextItem[]): void {
 		const revision = revisionOf(entry);
 		if (revision !== "edit") this.rereading.countCompaction(before, this.context.items);
 		this.lastUsage = undefined;
-		this.reasoning.forget(reasoningIn(before));
-		this.uncounted = [...this.context.items];
-		if (revision) {
-			this.revisedAt = Date.parse(entry.timestamp);
-			return;
-		}
+		for (const item of before) this.reasoning.forget(item.reasoning);
+		this.uncounted = new Set(this.context.items);
+		if (revision) return;
 		this.recallRemovals = 0;
 		this.overflows.countCompaction();
 		this.pace.countCompaction(compactionRecordOf(entry)?.summaryMs);
 		this.baseline = {
 			fixedTokens: this.fixedTokens,
 			summaryTokens: this.summaryTokens,
-			summaryOutputTokens: entry.usage?.output || undefined,
-			keptTokens: this.tokensOf(this.uncounted.slice(1)),
+			summaryOutputTokens: summaryUsageOf(entry)?.output || undefined,
+			keptTokens: this.tokensOf(this.context.items.slice(1)),
 			tokensPerTurn: this.pace.tokensPerTurn.value,
 			readsCache: this.readsCache,
 			rereadTokens: this.rereading.perCompaction,

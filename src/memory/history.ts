@@ -53,6 +53,7 @@ export function changesIn(branch: readonly SessionEntry[], draftEdits: readonly 
 		if (entry.type === "context_edit") changes.replacements.set(entry.targetId, entry.replacement);
 		if (redaction) changes.replacements.set(redaction.targetId, { content: redaction.text });
 		if (withheld) changes.withheld.add(withheld.targetId);
+		if (withheld?.isDropped) changes.replacements.set(withheld.targetId, null);
 		if (dialog) changes.dialogs.set(dialog.toolCallId, dialog);
 	}
 	for (const { targetId, replacement } of draftEdits) changes.replacements.set(targetId, replacement);

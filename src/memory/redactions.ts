@@ -2,7 +2,7 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { imagesOf, messageKey, toolCallsOf } from "../messages.ts";
+import { imagesOf, isExcludedFromContext, isFailedReply, messageKey, toolCallsOf } from "../messages.ts";
 import {
 	FORMAT_VERSION,
 	REDACTION_ENTRY,
@@ -12,8 +12,6 @@ import {
 	type Withheld,
 	withheldOf,
 } from "../stored.ts";
-
-import { changesIn } from "./history.ts";
 
 const WITHHELD = [{ type: "text" as const, text: "[withheld]" }];
 
@@ -35,7 +33,19 @@ function showsAll(sent: AgentMessage, stored: AgentMessage): boolean {
 
 /** The time of an extension's message differs between the session and the request. */
 function keyOf(message: AgentMessage): string {
+	if (message.role === "compactionSummary") return message.role;
 	return message.role === "custom" ? message.customType : messageKey(message);
+}
+
+/** Gives, for a message of the session, what this request showed of it: all, a changed copy, or nothing. */
+export function versionsIn(shown: readonly AgentMessage[]): (message: AgentMessage) => AgentMessage | undefined {
+	const byKey = Map.groupBy(shown, keyOf);
+	return (message) => {
+		const copies = byKey.get(keyOf(message));
+		if (copies) return copies.find((copy) => showsAll(copy, message)) ?? copies[0];
+		// A handler may have rebuilt it with another time, or merged it into its neighbour.
+		return shown.some((other) => other.role === message.role && showsAll(other, message)) ? message : undefined;
+	};
 }
 
 function blanked(message: AgentMessage): AgentMessage {
@@ -44,15 +54,16 @@ function blanked(message: AgentMessage): AgentMessage {
 	return { ...message, content: [...WITHHELD, ...toolCallsOf(message).map((call) => ({ ...call, arguments: {} }))] };
 }
 
-/** For messages that we add to a request after `context` handlers have run: what those took out earlier stays out. */
-export function withRedactions(items: readonly Item[], entries: readonly SessionEntry[]): AgentMessage[] {
-	const { withheld } = changesIn(entries);
+/** For messages that reach a model without passing `context` handlers: what those took out earlier stays out. */
+export function redactorFor(entries: readonly SessionEntry[]): (item: Item) => AgentMessage | [] {
+	const withheld = new Map(entries.flatMap((entry) => withheldOf(entry) ?? []).map((each) => [each.targetId, each]));
 	const texts = new Map(entries.flatMap((entry) => redactionOf(entry) ?? []).map((each) => [each.targetId, each.text]));
-	return items.map(({ id, message }) => {
+	return ({ id, message }) => {
 		const text = texts.get(id);
 		if (text !== undefined && message.role === "user") return { ...message, content: text };
-		return withheld.has(id) ? blanked(message) : message;
-	});
+		const mark = withheld.get(id);
+		return mark?.isDropped ? [] : mark ? blanked(message) : message;
+	};
 }
 
 export class Redactions {
@@ -60,24 +71,26 @@ export class Redactions {
 
 	/** Compares each message with the first request that shows it. Returns the entries to store. */
 	findNew(
-		context: { items: readonly Item[]; entries: readonly SessionEntry[] },
+		context: { items: readonly Item[]; restored: readonly Item[]; entries: readonly SessionEntry[] },
 		shown: readonly AgentMessage[],
 	): Finding[] {
-		const items = context.items.filter((item) => !this.compared.has(item));
-		const sent = Map.groupBy(shown, keyOf);
-		return items.flatMap((item): Finding[] => {
+		// Pi does not know yet of what an undo has brought back, so no handler has left that out.
+		const restored = new Set(context.restored);
+		const items = context.items.filter((item) => !this.compared.has(item) && !restored.has(item));
+		const versionOf = versionsIn(shown);
+		const findings = items.flatMap((item): Finding[] => {
 			this.compared.add(item);
 			const { id: targetId, message } = item;
-			const versions = sent.get(keyOf(message)) ?? (message.role === "custom" ? [] : [message]);
-			if (versions.some((version) => showsAll(version, message))) return [];
-			if (context.entries.some((entry) => (redactionOf(entry) ?? withheldOf(entry))?.targetId === targetId)) return [];
+			const isNeverSent = isFailedReply(message) || isExcludedFromContext(message);
+			const version = isNeverSent || message.role === "compactionSummary" ? message : versionOf(message);
 			const mark = { version: FORMAT_VERSION, targetId };
-			const [first] = versions;
-			return [
-				first?.role === "user"
-					? [REDACTION_ENTRY, { ...mark, text: contentText(first.content) }]
-					: [WITHHELD_ENTRY, mark],
-			];
+			if (!version) return [[WITHHELD_ENTRY, { ...mark, isDropped: true }]];
+			if (showsAll(version, message)) return [];
+			if (version.role !== "user") return [[WITHHELD_ENTRY, mark]];
+			return [[REDACTION_ENTRY, { ...mark, text: contentText(version.content) }]];
 		});
+		if (findings.length === 0) return [];
+		const known = new Set(context.entries.map((entry) => (redactionOf(entry) ?? withheldOf(entry))?.targetId));
+		return findings.filter(([, { targetId }]) => !known.has(targetId));
 	}
 }

@@ -1,14 +1,22 @@
+const WATCH_INTERVAL_MS = 500;
+
 /**
  * The timers and background work of one session. After a session ends Pi's context throws,
  * and a throw outside a handler would kill Pi, so everything deferred goes through here.
  */
 export class Lifetime {
-	isOver = false;
+	private readonly ending = new AbortController();
+	/** Aborts when the session ends. Nothing is recorded then, as the session may have gone on in another process. */
+	readonly signal = this.ending.signal;
 	private readonly timers = new Set<NodeJS.Timeout>();
 	private readonly onError: (error: unknown) => void;
 
 	constructor(onError: (error: unknown) => void) {
 		this.onError = onError;
+	}
+
+	get isOver(): boolean {
+		return this.signal.aborted;
 	}
 
 	/** Runs `work` unless the session is over. Never rejects. */
@@ -35,8 +43,18 @@ export class Lifetime {
 		return cancel;
 	}
 
+	/** Runs `check` twice a second until `work` has settled. */
+	watch(check: () => unknown, work: Promise<unknown>): void {
+		const timer = setInterval(() => void this.guard(check), WATCH_INTERVAL_MS).unref();
+		this.timers.add(timer);
+		void work.finally(() => {
+			clearInterval(timer);
+			this.timers.delete(timer);
+		});
+	}
+
 	end(): void {
-		this.isOver = true;
+		this.ending.abort();
 		for (const timer of this.timers) clearTimeout(timer);
 		this.timers.clear();
 	}

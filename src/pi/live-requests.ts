@@ -15,6 +15,8 @@ export interface LiveRequest {
 /** Watches the agent's requests go out, after earlier extensions have changed them. */
 export class LiveRequests {
 	answered: LiveRequest | undefined;
+	/** How many have been answered since this process opened the session. */
+	answeredCount = 0;
 	/** The messages of the newest request, answered or not. */
 	shown: { messages: readonly AgentMessage[]; leafId: string | null } | undefined;
 	private outgoing: Omit<LiveRequest, "reply"> | undefined;
@@ -39,6 +41,7 @@ export class LiveRequests {
 
 	finish(reply: AssistantMessage): void {
 		if (this.outgoing && !isFailedReply(reply)) this.answered = { ...this.outgoing, reply };
+		this.answeredCount++;
 		this.outgoing = undefined;
 	}
 }

@@ -3,6 +3,12 @@ import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 
 const VIRTUAL_API = "pi-virtual";
 
+export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+
+export function isVirtual(model: Model<Api> | undefined): boolean {
+	return model?.api === VIRTUAL_API;
+}
+
 export function nameOf(model: Model<Api>): string {
 	return `${model.provider}/${model.id}`;
 }
@@ -10,7 +16,7 @@ export function nameOf(model: Model<Api>): string {
 /** A virtual model has no window or prices of its own; as in Pi, those of the model that last replied apply. */
 export function physicalModel(ctx: ExtensionContext, lastReply: AssistantMessage | undefined): Model<Api> | undefined {
 	const selected: Model<Api> | undefined = ctx.model;
-	if (selected?.api !== VIRTUAL_API || !lastReply) return selected;
+	if (!isVirtual(selected) || !lastReply) return selected;
 	return ctx.modelRegistry.find(lastReply.provider, lastReply.model) ?? selected;
 }
 

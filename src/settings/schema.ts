@@ -6,7 +6,7 @@ export const DEFAULT_THRESHOLD = 0.4;
 
 export const MAX_INSTRUCTION_CHARS = 10_000;
 
-const MODES = ["auto", "background", "blocking", "idle"] as const;
+const MODES = ["auto", "background", "blocking", "pi", "idle"] as const;
 export type Mode = Exclude<(typeof MODES)[number], "auto">;
 
 export interface Settings {
@@ -113,8 +113,8 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 	mode: {
 		read: (value) => readChoice(value, MODES),
 		choices: MODES,
-		expected: '"auto", "background", "blocking" or "idle"',
-		help: "background: the agent works on. blocking: it waits. idle: Pi compacts between runs. auto: blocking on a local model.",
+		expected: '"auto", "background", "blocking", "pi" or "idle"',
+		help: "background: the agent works on. blocking: it waits. pi: Pi or another extension writes the summary. idle: the same, but only between runs. auto: picks one.",
 	},
 	recall: { ...SWITCH, help: "Give the model a tool that searches what compaction removed." },
 	showBar: {

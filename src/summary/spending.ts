@@ -1,6 +1,6 @@
 import type { Usage } from "@earendil-works/pi-ai";
-import type { CompactionEntry } from "@earendil-works/pi-coding-agent";
-import { compactionRecordOf } from "../stored.ts";
+import type { Host } from "../pi/host.ts";
+import { isContinuedElsewhere } from "../pi/session-file.ts";
 import { sum } from "../values.ts";
 
 export interface ModelUsage {
@@ -9,13 +9,11 @@ export interface ModelUsage {
 	usage: Usage;
 }
 
-export function spentOn(compaction: CompactionEntry | undefined): ModelUsage | undefined {
-	return compaction && spentBy(compactionRecordOf(compaction)?.model ?? "", compaction.usage);
-}
-
-export function spentBy(model: string, usage: Usage | undefined): ModelUsage | undefined {
-	const [provider = "", ...id] = model.split("/");
-	return usage && { provider, model: id.join("/"), usage };
+/** Adds the cost to Pi's totals. Returns false where that cannot be done, as on Pi 1.0.3. */
+export function recordCost({ pi, ctx }: Host, kind: string, spent: ModelUsage | undefined, note?: string): boolean {
+	if (!spent || !pi.appendUsage || isContinuedElsewhere(ctx)) return false;
+	pi.appendUsage({ ...spent, kind, note });
+	return true;
 }
 
 /** What one summary has cost so far, over all its requests, failed and unfinished ones too. */

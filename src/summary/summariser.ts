@@ -3,6 +3,7 @@ import type { Api, Model } from "@earendil-works/pi-ai";
 import type { LessonName, Lessons } from "../context/lessons.ts";
 import type { Host } from "../pi/host.ts";
 import { nameOf } from "../pi/models.ts";
+import { isContinuedElsewhere } from "../pi/session-file.ts";
 import { failureOf } from "../providers/errors.ts";
 import { ruleNamedIn } from "../providers/rules.ts";
 import { FORMAT_VERSION, LESSON_ENTRY, type Lesson, type Route } from "../stored.ts";
@@ -44,7 +45,8 @@ type Strategy = (work: SummaryAttempt) => Promise<WrittenSummary | undefined>;
 const LANGUAGE = "Write in the language that the user writes in, but leave the headings as they are.";
 
 function learn({ host, model }: SummaryAttempt, lesson: LessonName | undefined): void {
-	if (lesson) host.pi.appendEntry<Lesson>(LESSON_ENTRY, { version: FORMAT_VERSION, model: nameOf(model), lesson });
+	if (lesson && !isContinuedElsewhere(host.ctx))
+		host.pi.appendEntry<Lesson>(LESSON_ENTRY, { version: FORMAT_VERSION, model: nameOf(model), lesson });
 }
 
 const bySummaryModel: Strategy = async ({ host, client, summaryModel, transcript, focus, failedWriters }) => {

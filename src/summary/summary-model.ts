@@ -1,9 +1,8 @@
 import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
+import { THINKING_LEVELS } from "../pi/models.ts";
 import { readChoice } from "../settings/typed.ts";
 import { formatTokens } from "../text.ts";
 import { fits, type Writer } from "./transcript-route.ts";
-
-const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
 
 type Registry = Pick<ModelRegistry, "find" | "hasConfiguredAuth">;
 

@@ -1,6 +1,7 @@
 // A summary as the user reads it: the model's text, what code carries beside it, and what it replaces.
 import { type CompactionEntry, getMarkdownTheme, type SessionEntry } from "@earendil-works/pi-coding-agent";
 import { Markdown } from "@earendil-works/pi-tui";
+import { splitAt } from "../compaction/cut.ts";
 import type { Status } from "../compaction/status.ts";
 import type { ContextItem } from "../context/context-window.ts";
 import { changesIn, cutIndex, historyMessages } from "../memory/history.ts";
@@ -89,7 +90,7 @@ export function summaryPage(branch: readonly SessionEntry[], { job, tracker }: S
 	const inForce = standing.at(-1);
 	const pages = [
 		job.kind === "ready" &&
-			shown("The summary that is ready, and not in force yet", job.summary.text, job.cut.replaced),
+			shown("The summary that is ready, and not in force yet", job.text, splitAt(job, tracker.context).replaced),
 		inForce &&
 			shown("The summary in force", inForce.summary, removedBy(branch, standing), tracker.context.carried?.sections),
 	].flatMap((each) => (each ? pageOf(each) : []));

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { headStart, resolveMode, turnsBetween } from "../../src/compaction/timing.ts";
+import { headStart, modeOf, turnsBetween } from "../../src/compaction/timing.ts";
 import { Pace } from "../../src/context/pace.ts";
 import { isSupported } from "../../src/pi/version.ts";
 
@@ -30,7 +30,14 @@ test("each back-to-back compaction doubles the turns until the next", () => {
 
 test("auto blocks only for a free model on a local address", () => {
 	const mode = (host, input = 0) =>
-		resolveMode("auto", { baseUrl: `http://${host}:8080/v1`, cost: { input, output: 0 } });
+		modeOf(
+			{
+				settings: { mode: "auto" },
+				tracker: { summarisers: {} },
+				model: { baseUrl: `http://${host}:8080/v1`, cost: { input, output: 0 } },
+			},
+			false,
+		);
 	for (const host of ["localhost", "127.0.0.1", "[::1]", "192.168.1.4", "172.20.0.1", "gpu-box", "mac.local"]) {
 		assert.equal(mode(host), "blocking", host);
 	}

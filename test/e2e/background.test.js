@@ -19,7 +19,7 @@ test("prepares ahead and commits at the trigger, which no request passes", async
 	const stored = await compactions(pi);
 	assert.ok(stored.length >= 2);
 	assert.ok(model.agentRequests.every((request) => request.tokens < 30_000));
-	assert.ok(stored.every(({ details: { earlyCompact } }) => earlyCompact.waitedMs === 0));
+	assert.ok(stored.every(({ details: { earlyCompact } }) => earlyCompact.waitedMs === earlyCompact.handlersMs));
 	assert.ok(stored.every(({ details: { earlyCompact } }) => earlyCompact.tokensBefore >= 30_000));
 	assert.match(pi.bars.join("\n"), /preparing\n(.*\n)*.*to compaction ready\n/);
 	assert.match(stored[0].summary, /messages after this summary are newer and take precedence/);
@@ -29,7 +29,9 @@ test("prepares ahead and commits at the trigger, which no request passes", async
 		events.map(({ id, route, tokensAfter }) => [id, route, tokensAfter]),
 		stored.map(({ id, details }) => [id, "cached", details.earlyCompact.tokensAfter]),
 	);
-	assert.ok(!pi.lines.some((line) => line.type === "compaction_start"));
+	for (const type of ["compaction_start", "compaction_end"]) {
+		assert.equal(pi.lines.filter((line) => line.type === type).length, stored.length);
+	}
 });
 
 test("a late summary lets the agent go on to the ceiling, and everything newer is kept", async (t) => {

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
-import { compactions, count, IS_OLDEST_PI, stage, start, until, work } from "./support.js";
+import { compactions, costOf, count, IS_OLDEST_PI, stage, start, until, work } from "./support.js";
 
 const settings = { mode: "blocking" };
 const kinds = (model) => model.summaryRequests.map((request) => request.kind);
@@ -89,7 +89,7 @@ for (const [name, reply] of Object.entries(BAD_ANSWERS)) {
 		const [entry] = await compactions(pi);
 		assert.deepEqual([kinds(model), pi.warnings], [["cached", "transcript"], []]);
 		assert.equal(
-			entry.usage.output,
+			costOf(entry).output,
 			model.summaryRequests.reduce((total, request) => total + (request.usage?.output ?? 0), 0),
 		);
 		assert.ok(!existsSync(join(sandbox.cwd, "touched")));

@@ -162,7 +162,7 @@ test("an edit to the request takes its image out of the summary too", async (t) 
 
 for (const [name, damage, warning] of [
 	["a damaged line", (line) => line.slice(0, 40), /has a damaged line/],
-	["a record of an unknown version", (line) => line.replace('"version":2', '"version":99'), /unknown version/],
+	["a record of an unknown version", (line) => line.replace(/"version":\d+/, '"version":99'), /unknown version/],
 ]) {
 	test(`${name} gets one warning, and loses nothing that the last summary carried`, async (t) => {
 		const { pi, model, open } = await start(t, { settings });

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { buildSessionProjection, estimateTokens } from "@earendil-works/pi-coding-agent";
 import * as fc from "fast-check";
 import {
 	alternatingRoles,
@@ -13,6 +14,7 @@ import {
 } from "../../dev/model/dialects.ts";
 import { blankSummary, filler } from "../../dev/model/text.ts";
 import { SEEDED } from "../branch.js";
+import { canceller, heardBy, listener, noteSaver, ruleKeeper, summariser } from "./neighbours.js";
 import { compactions, lastAnswer, stage, switchTo } from "./support.js";
 
 const often = (usual, ...others) => fc.constantFrom(usual, usual, usual, ...others);
@@ -33,6 +35,14 @@ const DIALECTS = {
 	shortCache: [cacheLife(20)],
 };
 
+const NEIGHBOURS = {
+	none: [],
+	rules: [ruleKeeper()],
+	notes: [noteSaver(20)],
+	summariser: [summariser()],
+	"one cancel": [canceller(1)],
+};
+
 const task = fc.record({
 	pasteChars: often(0, 8000, 70_000),
 	results: fc.array(fc.constantFrom(300, 5000, 5000, 14_000, 14_000, 45_000), { minLength: 2, maxLength: 9 }),
@@ -44,10 +54,12 @@ const scenario = fc.record({
 	tasks: fc.array(task, { minLength: 3, maxLength: 5 }),
 	first: modelId,
 	settings: fc.record({
-		mode: often("background", "blocking", "idle"),
+		mode: often("auto", "background", "blocking", "pi", "idle"),
 		maxTokens: fc.constantFrom(0, 16_000, 30_000),
 		debounceTurns: often(5, 0, 40),
 	}),
+	neighbour: fc.constantFrom(...Object.keys(NEIGHBOURS)),
+	place: fc.constantFrom("before", "after"),
 	hasRetries: often(true, false),
 	hasPiCompaction: often(true, false),
 	dialect: fc.constantFrom(...Object.keys(DIALECTS)),
@@ -68,12 +80,35 @@ const USAGE = {
 	"unsent reasoning": (step) => (step % 2 ? { output: 3500 } : undefined),
 };
 
+const mayPiWrite = ({ settings, neighbour }) => ["idle", "pi"].includes(settings.mode) || neighbour === "summariser";
+
+/** Whether Pi's own compaction could have stored the entry at this index, going by Pi's default settings. */
+function couldPiStore(entries, at, drawn) {
+	const { messages } = buildSessionProjection(entries.slice(0, at));
+	const [, ...later] = messages.filter(({ role }) => role !== "system" && role !== "compactionSummary");
+	const isLongEnough = later.reduce((sum, message) => sum + estimateTokens(message), 0) >= 20_000;
+	const hasRival = entries.slice(0, at).some(({ summary }) => summary?.startsWith("Their summary"));
+	return drawn.hasPiCompaction && isLongEnough && !hasRival;
+}
+
+function assertEachHeardOnce({ entries, heard, log }, drawn) {
+	for (const [at, { type, id }] of entries.entries()) {
+		if (type !== "compaction") continue;
+		const times = heard.filter((each) => each === id).length;
+		assert.ok(
+			times === 1 || (times === 0 && !couldPiStore(entries, at, drawn)),
+			`entry ${at} was heard ${times} times\n${log}`,
+		);
+	}
+}
+
 /** The model knows only what each request shows, so a lost message makes it repeat a step or skip one. */
 async function play(drawn, hasExtension) {
 	const { tasks, outage } = drawn;
 	const cleanUps = [];
 	const mishaps = new Set();
 	const done = [];
+	const processes = [];
 	let [pi, wasAborted] = [undefined, false];
 	const isDown = () => done.length >= outage.from && done.length < outage.from + outage.steps;
 	const { model, open, args, plainArgs } = await stage(
@@ -85,6 +120,7 @@ async function play(drawn, hasExtension) {
 			},
 			protocol: DIALECTS[drawn.dialect][1],
 			settings: drawn.settings,
+			[drawn.place]: [listener, ...NEIGHBOURS[drawn.neighbour]],
 			piSettings: {
 				compaction: { enabled: drawn.hasPiCompaction },
 				retry: {
@@ -115,6 +151,7 @@ async function play(drawn, hasExtension) {
 	);
 	const launch = (...extra) => {
 		pi = hasExtension ? open([...extra, "--auto-compact", "on"], args) : open(extra, plainArgs);
+		processes.push(pi);
 		pi.on("tool_execution_start", (event) => done.push(event.args.note));
 	};
 	const ours = (command) => () => hasExtension && pi.command(`/auto-compact ${command}`);
@@ -122,11 +159,11 @@ async function play(drawn, hasExtension) {
 		nothing() {},
 		pin: ours("pin Use tabs."),
 		unpin: ours("unpin 1"),
-		now: drawn.settings.mode === "idle" ? () => {} : ours("now"),
+		now: mayPiWrite(drawn) ? () => {} : ours("now"),
 		restart: () => pi.close().then(() => launch("--continue")),
 	};
 	const answers = [];
-	let stored;
+	let [stored, entries] = [0, []];
 	try {
 		launch();
 		for (const [at, { before, pasteChars }] of tasks.entries()) {
@@ -138,7 +175,7 @@ async function play(drawn, hasExtension) {
 			if (!answer?.startsWith(`Task ${at} `)) break;
 			answers.push(answer);
 		}
-		stored = (await compactions(pi)).length;
+		[stored, entries] = [(await compactions(pi)).length, await pi.entries()];
 	} finally {
 		for (const cleanUp of cleanUps) await cleanUp();
 	}
@@ -151,24 +188,28 @@ async function play(drawn, hasExtension) {
 		answers,
 		done,
 		stored,
+		entries,
+		heard: processes.flatMap(heardBy),
 		isCornered: isCornered && answers.length < tasks.length,
 		summaries: model.summaryRequests,
 		log: [...log, ...pi.warnings].join("\n"),
 	};
 }
 
-test("whenever plain Pi finishes, we finish with the same answer, and few summary requests", async () => {
-	const seen = { tasks: 0, compactions: 0, failures: 0 };
+test("whenever plain Pi finishes, we finish with the same answer and few summary requests, and neighbours hear of it", async () => {
+	const seen = { tasks: 0, compactions: 0, failures: 0, heard: 0 };
 	const property = fc.asyncProperty(scenario, async (drawn) => {
 		const [plain, ours] = [await play(drawn, false), await play(drawn, true)];
+		assertEachHeardOnce(ours, drawn);
 		if (ours.isCornered) return;
 		assert.deepEqual(ours.answers.slice(0, plain.answers.length), plain.answers, ours.log);
 		const repeats = ({ done }) => done.length - new Set(done).size;
-		assert.ok(repeats(ours) <= repeats(plain) || drawn.settings.mode === "idle", `${ours.done}\n${ours.log}`);
+		assert.ok(repeats(ours) <= repeats(plain) || mayPiWrite(drawn), `${ours.done}\n${ours.log}`);
 		// A compaction may take two parts and two wasted attempts; a turn of an outage, two routes and Pi's retries.
 		const most = 4 * (ours.stored + 1) + 8 * drawn.outage.steps;
 		assert.ok(ours.summaries.length <= most + plain.summaries.length && ours.stored <= ours.done.length + 5, ours.log);
 		seen.tasks += plain.answers.length;
+		seen.heard += ours.heard.filter((id) => id !== "before").length;
 		seen.compactions += ours.stored;
 		seen.failures += ours.summaries.filter((request) => request.error || request.cancelled).length;
 	});
@@ -179,5 +220,8 @@ test("whenever plain Pi finishes, we finish with the same answer, and few summar
 		endOnFailure: true,
 		includeErrorInReport: true,
 	});
-	assert.ok(seen.tasks >= RUNS && seen.compactions >= RUNS && seen.failures >= RUNS / 4, JSON.stringify(seen));
+	assert.ok(
+		seen.tasks >= RUNS && seen.compactions >= RUNS && seen.heard >= RUNS / 2 && seen.failures >= RUNS / 4,
+		JSON.stringify(seen),
+	);
 });

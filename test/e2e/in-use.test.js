@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import {
 	assertNear,
 	compactions,
+	costOf,
 	gate,
 	hasSummary,
 	IS_OLDEST_PI,
@@ -37,7 +38,7 @@ async function assertStillInUse({ model }, pi) {
 	assertNear(shown, model.agentRequests.at(-1).tokens, 0.1);
 	const stored = await compactions(pi);
 	assert.deepEqual([stored.length, model.summaryRequests.length], [1, 1]);
-	assert.equal(stored[0].usage.output, model.summaryRequests[0].usage.output);
+	assert.equal(costOf(stored[0]).output, model.summaryRequests[0].usage.output);
 	assert.equal(pi.notices.filter((notice) => notice.startsWith("Compacted")).length, 1);
 }
 

@@ -19,7 +19,7 @@ test("JSON mode prints Pi's events only, the compaction among them", async (t) =
 	const { stdout, code } = await runCli(sandbox, [...args, "--mode", "json", work(24)]);
 	const events = stdout.trim().split("\n").map(JSON.parse);
 	assert.equal(code, 0);
-	assert.ok(events.some((event) => event.entry?.type === "compaction"));
+	assert.ok(events.some((event) => event.type === "compaction_end" && event.result));
 	assert.equal(events.filter((event) => event.type === "turn_end").length, 25);
 	assert.ok(!events.some((event) => event.type === "extension_ui_request"));
 });

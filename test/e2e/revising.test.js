@@ -3,18 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
-import {
-	assertNear,
-	compactions,
-	gate,
-	hasSummary,
-	shownTokens,
-	stage,
-	start,
-	until,
-	work,
-	workUntil,
-} from "./support.js";
+import { assertNear, compactions, costOf, gate, shownTokens, start, until, work, workUntil } from "./support.js";
 
 const blocking = { settings: { mode: "blocking" } };
 const callsIn = (request) => request.turns.flatMap((turn) => turn.callIds);
@@ -211,7 +200,7 @@ test("a summary that is ready can be read and corrected, and then takes effect",
 	await pi.prompt("say hi");
 	assert.match(model.requests.at(-1).text, /The port is 7001/);
 	assert.equal(model.summaryRequests.length, 1);
-	assert.ok((await compactions(pi))[0].usage.output > 0);
+	assert.ok(costOf((await compactions(pi))[0]).output > 0);
 });
 
 test("no typing is lost to a newer summary or to a refusal, and an empty text changes nothing", async (t) => {
@@ -264,39 +253,44 @@ test("what another extension keeps out of requests stays out when an undo brings
 	assert.ok(model.requests.every(({ text }) => !text.includes("hunter2")));
 });
 
-const rival = (
-	answer,
-) => `(pi) => pi.on("session_before_compact", async ({ preparation: { firstKeptEntryId, tokensBefore } }, ctx) => {
-	ctx.ui.notify("rival writes");
-	${answer}
-	return { compaction: { summary: "The rival's summary.", firstKeptEntryId, tokensBefore } };
-})`;
-for (const [where, extensions] of Object.entries({
-	after: { after: [rival("")] },
-	before: { before: [rival("await new Promise((done) => setTimeout(done, 2100));")] },
+for (const [name, compact] of Object.entries({
+	"an undo": async (pi) => pi.command("/auto-compact undo"),
+	"a summary that is pending": async (pi) => {
+		await pi.command("/auto-compact undo");
+		await pi.prompt("say hi");
+		await pi.command("/auto-compact 30k");
+		await pi.prompt("/wake say hi");
+	},
 })) {
-	test(`an extension loaded ${where} us that also writes summaries is named, and not asked again`, async (t) => {
-		const { open, model } = await stage(t, { ...extensions, settings: { maxTokens: 0 } });
-		const pi = open();
-		for (const round of [1, 2]) {
-			await pi.prompt(work(16));
-			await pi.command("/auto-compact now");
-			await until(
-				async () =>
-					(await compactions(pi)).length === round || pi.notices.at(-1).includes("next prompt") || /~/.test(pi.bar),
-			);
-			await pi.prompt("say hi");
-		}
-		assert.deepEqual(
-			[
-				pi.notices.filter((notice) => notice === "rival writes").length,
-				pi.warnings.filter((text) => text.includes('"mode": "idle"')).length,
-			],
-			[1, 1],
-		);
-		assert.ok(hasSummary(model.requests.at(-1)) && model.requests.at(-1).text.includes("Scripted summary 2"));
+	test(`after ${name} and a prompt without the extension, the bar tells the size of the next request`, async (t) => {
+		const { pi, model, open, plainArgs } = await start(t, blocking);
+		await pi.prompt(work(18));
+		await compact(pi);
+		await pi.close();
+		await open(["--continue"], plainArgs).prompt("say plain");
+		const resumed = open(["--continue", "--auto-compact", "off"]);
+		const shown = shownTokens(await until(() => resumed.bar));
+		await resumed.prompt("say again");
+		assertNear(shown, model.agentRequests.at(-1).tokens, 0.1);
 	});
 }
+
+test("straight after an undo /compact works, or a warning names what does", async (t) => {
+	const stored = await start(t, { ...blocking, piSettings: { compaction: { keepRecentTokens: 3000 } } });
+	await stored.pi.prompt(work(18));
+	await stored.pi.command("/auto-compact undo");
+	await stored.pi.send("compact");
+
+	const { pi, model } = await start(t, blocking);
+	await pi.prompt(work(18));
+	await pi.command("/auto-compact undo");
+	await assert.rejects(pi.send("compact"));
+	assert.match(pi.warnings.join(), /\/auto-compact now/);
+	await pi.command("/auto-compact now");
+	await until(() => pi.notices.at(-1).includes("next prompt"));
+	await pi.prompt("say hi");
+	assert.ok(model.agentRequests.at(-1).tokens < 15_000);
+});
 
 test("while Pi is writing a summary, an undo says to wait", async (t) => {
 	const second = gate();

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -12,6 +12,7 @@ import { PI_CLI, ROOT, Sandbox } from "../../dev/sandbox.ts";
 export { until } from "../../dev/driver.ts";
 
 export const IS_OLDEST_PI = process.env.PI_RELEASE === "1.0.3";
+export const HAS_TMUX = spawnSync("tmux", ["-V"]).status === 0;
 export const WORK_TOOL = join(ROOT, "dev/work-tool.ts");
 const CONTROLS = join(import.meta.dirname, "controls.js");
 
@@ -122,6 +123,8 @@ export async function compactions(pi) {
 export async function discarded(pi) {
 	return (await pi.entries()).filter((entry) => entry.kind === "pi-early-compact:discarded");
 }
+
+export const costOf = (compaction) => compaction.usage ?? compaction.details.earlyCompact.recordedUsage;
 
 /** The bar's figure. */
 export function shownTokens(bar) {

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
 import { TerminalPi } from "../../dev/terminal.ts";
-import { gate, IS_OLDEST_PI, stage, work } from "./support.js";
+import { gate, HAS_TMUX, IS_OLDEST_PI, stage, work } from "./support.js";
 
-const skip = spawnSync("tmux", ["-V"]).status !== 0 && "needs tmux";
+const skip = !HAS_TMUX && "needs tmux";
 const neighbour = `(pi) => pi.on("session_start", (_event, ctx) => ctx.ui.setStatus("git", "main +2"))`;
 
 async function openTerminal(t, options = {}, columns = 100) {

@@ -4,15 +4,12 @@ import { isSelfHosted } from "../../providers/local.ts";
 import { formatDollars } from "../../text.ts";
 import { type Cut, cutKeeping, tokensFreedBy } from "../cut.ts";
 import type { Status } from "../status.ts";
-import { type Step, start, statusIn } from "./moves.ts";
+import { type EventOf, notify, type Step, startSummary, statusIn } from "./moves.ts";
 
 /** Pi refreshes a cache when a tenth of its life or ten seconds are left. We look later, to see whether it did. */
 const LEAD_SHARE_OF_LIFE = 1 / 20;
 const MIN_LEAD_MS = 3000;
-/** Once the context has grown by this share, the summary would leave too long a tail. */
-const STALE_GROWTH_SHARE = 1 / 4;
 const MIN_GAIN_SHARE = 1 / 3;
-/** In dollars. */
 const NOTABLE_COST_DOLLARS = 0.5;
 const FIRST_ALARM_MS = 1000;
 
@@ -24,15 +21,11 @@ function lastCachedMoment({ expiresAt, lifeMs }: CacheState): number {
 }
 
 /** The cut for a summary before a break, if one is worth buying now. */
-function cutForBreak({ job, cache, size, limits, tracker, word, mode, model }: Status): Cut | undefined {
-	const mayWrite = job.kind === "none" && word !== "off" && word !== "paused" && mode !== "idle";
+function cutForBreak({ job, cache, size, limits, tracker, word, isPiWriter, model }: Status): Cut | undefined {
+	const mayWrite = job.kind === "none" && word !== "off" && word !== "paused" && !isPiWriter;
 	if (!mayWrite || !model || isSelfHosted(model) || cache.cold || size.tokens < limits.afterBreak) return undefined;
 	const cut = cutKeeping(tracker, limits.keepTokens, []);
-	return tokensFreedBy(cut) >= size.tokens * MIN_GAIN_SHARE ? cut : undefined;
-}
-
-export function isStale(tokensThen: number, tokensNow: number): boolean {
-	return tokensNow > tokensThen * (1 + STALE_GROWTH_SHARE);
+	return tokensFreedBy(cut, tracker) >= size.tokens * MIN_GAIN_SHARE ? cut : undefined;
 }
 
 /** Pi may have refreshed the cache since the alarm was set. The next one is set only by a reply, so a break buys one summary. */
@@ -40,16 +33,18 @@ export function atAlarm(s: Step): void {
 	const status = statusIn(s);
 	const at = lastCachedMoment(status.cache);
 	const cut = s.now >= at && cutForBreak(status);
-	if (cut) start(s, "break", cut);
+	if (cut && !status.isContinuedElsewhere()) startSummary(s, "break", cut);
 	else if (s.now < at) s.effects.push({ type: "setAlarm", at });
 }
 
-export function watchCache(s: Step, uncachedCost: number): void {
+export function watchCache(s: Step, { sentAt, uncachedCost }: EventOf<"replied">): void {
 	const status = statusIn(s);
 	// Pi has not stored the reply yet, so the alarm works the true time out when it rings.
 	s.effects.push({ type: "setAlarm", at: s.now + FIRST_ALARM_MS });
 	const isCovered = status.limits.afterBreak < Infinity || status.whyOff || status.isSubscription;
-	if (!s.state.isColdReturn || uncachedCost <= NOTABLE_COST_DOLLARS || isCovered) return;
+	const { isUsed, readAt } = status.tracker.cacheUse;
+	const hadExpired = isUsed && sentAt >= readAt + status.cache.lifeMs;
+	if (!hadExpired || uncachedCost <= NOTABLE_COST_DOLLARS || isCovered) return;
 	const text = `The cache had expired, so sending the context again cost ${formatDollars(uncachedCost)}. Set "afterBreak": "100k" to have a summary ready for such a return.`;
-	s.effects.push({ type: "warnOnce", text, key: "cold return" });
+	notify(s, "warn", text, "cold return");
 }

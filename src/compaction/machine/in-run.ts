@@ -1,51 +1,71 @@
-// Before a request, at the end of a turn and at the end of a run.
+// The moments of a run: its start, before each request, at the end of a turn, and its end.
 import { mustBlock } from "../backoff.ts";
 import { statusOf } from "../status.ts";
-import { commit, discard, type EventOf, type Step, start, statusIn, wait } from "./moves.ts";
+import { endPiJob } from "./failures.ts";
+import { askPiToWrite, discard, type EventOf, type Step, startSummary, statusIn, wait } from "./moves.ts";
+import { applySummary, canPiStore, whyPiCannotCompact } from "./store.ts";
 
-/** Within a run: starts what is due, and waits if the agent is to. Returns whether a summary is due to be committed. */
-function advance(s: Step, mayWait: boolean): boolean {
+/** Starts a summary if one is due, and waits for it if the agent must. */
+function startAndWait(s: Step, mayWait: boolean): void {
 	const status = statusIn(s);
-	// Idle mode leaves the writing to Pi, but Pi has had its chance by the time the window is full.
-	if (status.due === "start" && (status.mode !== "idle" || status.isFull)) start(s, "size", status.cut);
-	if (mayWait && statusIn(s).due === "wait") wait(s);
-	return status.due === "commit";
+	// Where Pi is to write, it has had its chance by the time the window is full.
+	if (status.due === "start" && (!status.isPiWriter || status.isFull)) startSummary(s, "size", status.cut);
+	const { due, job } = statusIn(s);
+	if (mayWait && due === "wait" && job.kind === "writing") wait(s, job);
+}
+
+/** Pi cannot be asked just before a request. A summary that can wait for the end of the turn goes through Pi there. */
+function applyBeforeRequest(s: Step, canWait: boolean): void {
+	const { due, job, isFull } = statusIn(s);
+	if (due !== "apply" || job.kind !== "ready") return;
+	const isPutOff = (s.state.backoff.cancelled || (canWait && job.waitedMs === 0)) && !isFull && canPiStore(s, true);
+	if (!isPutOff) applySummary(s, job);
+}
+
+export function atRunStart(s: Step): void {
+	s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: undefined };
+	// This is the last moment at which the run's first request can get the recall tool.
+	applyBeforeRequest(s, false);
 }
 
 export function beforeRequest(s: Step): void {
-	const { job } = s.state;
+	const hasPiMissed = endPiJob(s, { kind: "outage", cause: "Pi did not start it" });
+	const { job, due, mode, ui, isFull, tracker } = statusIn(s);
 	// The break is over, and this server takes one request at a time.
-	if (job.kind === "writing" && job.cause === "break" && statusIn(s).mode === "blocking")
-		discard(s, "the work went on");
-	const { due, mode, ui, isFull, cache } = statusIn(s);
-	s.state.isColdReturn = cache.cold === "expired";
+	if (job.kind === "writing" && job.cause === "break" && mode === "blocking") discard(s, "the work went on");
+	applyBeforeRequest(s, !hasPiMissed && tracker.context.items.at(-1)?.message.role === "toolResult");
 	// After a resume or a model switch the user's prompt goes out at once, beside the new summary.
-	const isSpared = due === "start" && mode === "background" && ui !== "none" && !isFull;
-	if (advance(s, !isSpared)) commit(s, "applySummary");
-	s.state.overlapsSummary = s.state.job.kind === "writing" && !s.next;
+	startAndWait(s, !(due === "start" && mode === "background" && ui !== "none" && !isFull));
 }
 
 export function atTurnEnd(s: Step, { isGood, goesOn }: EventOf<"turnEnd">): void {
 	// A draft on a failed turn would switch off Pi's overflow recovery.
 	if (!isGood || s.drafts.some((draft) => draft.type === "compaction")) return;
-	const { due, mode } = statusIn(s);
-	const isDue = goesOn && mode !== "idle" ? advance(s, true) : due === "commit";
-	if (isDue) commit(s, "supplyToPi");
-	else if (s.snapshot.tracker.context.pendingCompaction && !s.next) s.effects.push({ type: "supplyToPi" });
+	const status = statusIn(s);
+	const { due, job, mode } = status;
+	// Pi's automatic compaction takes no instructions.
+	const isQueued = job.kind === "queued" && !job.instructions;
+	if (due === "apply" && job.kind === "ready") applySummary(s, job);
+	else if (status.tracker.context.pendingCompaction && !status.isHeldByCancel) applySummary(s, undefined);
+	else if (goesOn && !status.isPiWriter) startAndWait(s, true);
+	else if (goesOn && mode === "pi" && (due === "start" || isQueued) && !whyPiCannotCompact(status, true)) {
+		askPiToWrite(s, isQueued ? "user" : "size");
+	}
 }
 
-/** A summary can start before any request, so the end of a turn matters only for waiting and committing. */
+/** A summary can start before any request, so the end of a turn matters only for waiting and for storing. */
 export function needsTurnEnd({ state, snapshot }: Step, tokens: number, goesOn: boolean): boolean {
-	const { due, limits, mode, isFull } = statusOf(state, { ...snapshot, size: { ...snapshot.size, tokens } });
-	const startsLate = due === "start" && mode !== "idle" && (tokens >= limits.trigger || isFull);
-	return (
-		Boolean(snapshot.tracker.context.pendingCompaction) ||
-		due === "commit" ||
-		(goesOn && (due === "wait" || startsLate))
-	);
+	const status = statusOf(state, { ...snapshot, size: { ...snapshot.size, tokens } });
+	const { due, job, limits, mode } = status;
+	const isPastTrigger = tokens >= limits.trigger || status.isFull;
+	const mayAct =
+		job.kind === "queued" || due === "wait" || (isPastTrigger && (due === "start" || job.kind === "writing"));
+	const isPending = snapshot.tracker.context.pendingCompaction && !status.isHeldByCancel;
+	return isPending || due === "apply" || (goesOn && mayAct && mode !== "idle");
 }
 
 export function afterRun(s: Step, { isGood, isAborted }: EventOf<"settled">): void {
+	endPiJob(s);
 	const status = statusIn(s);
 	s.state.retry = undefined;
 	if (s.state.compactionBlockedBy !== "shell") s.state.compactionBlockedBy = isAborted ? "run" : undefined;
@@ -53,7 +73,6 @@ export function afterRun(s: Step, { isGood, isAborted }: EventOf<"settled">): vo
 		{ type: "listen", to: "turn_end", isOn: false },
 		{ type: "listen", to: "agent_before_settle", isOn: false },
 	);
-	const mayStart =
-		isGood && !isAborted && status.ui !== "none" && status.mode !== "idle" && !mustBlock(s.state.backoff);
-	if (mayStart && status.due === "start") start(s, "size", status.cut);
+	const mayStart = isGood && !isAborted && status.ui !== "none" && !status.isPiWriter && !mustBlock(s.state.backoff);
+	if (mayStart && status.due === "start") startSummary(s, "size", status.cut);
 }

@@ -1,10 +1,9 @@
 // One step in the making, and the moves that every part of the machine is made of.
-import type { SessionBoundaryDraft } from "@earendil-works/pi-coding-agent";
 import type { Snapshot } from "../../context/snapshot.ts";
 import type { SettingName } from "../../settings/schema.ts";
 import { formatTokens } from "../../text.ts";
-import type { Cut } from "../cut.ts";
-import type { Cause, Effect, Event, State } from "../state.ts";
+import type { Cut, Drafts } from "../cut.ts";
+import { type Effect, type Event, NO_JOB, type Origin, type State, type Writing } from "../state.ts";
 import { type Status, statusOf } from "../status.ts";
 
 export interface Result {
@@ -20,61 +19,60 @@ export type EventOf<Type> = Extract<Event, { type: Type }>;
 export interface Step extends Result {
 	event: Event;
 	snapshot: Snapshot;
-	drafts: readonly SessionBoundaryDraft[];
+	drafts: Drafts;
 	now: number;
 }
 
-/** A change to one of these is the user's word on when to compact, and outranks what the session has learned. */
-const TRIGGER_NAMES: readonly SettingName[] = ["threshold", "maxTokens"];
+/** Choosing one of these takes back a trigger that a loop or an undo has raised. */
+const TRIGGER_SETTINGS: readonly SettingName[] = ["threshold", "maxTokens"];
 
 export const statusIn = (s: Step): Status => statusOf(s.state, s.snapshot, s.drafts);
 export const turnOf = (s: Step): number => s.snapshot.tracker.pace.turnsSinceCompaction;
 
 export function choosesTrigger(event: Event): boolean {
-	return event.type === "switched" && event.names.some((name) => TRIGGER_NAMES.includes(name));
+	return event.type === "settingsChosen" && event.names.some((name) => TRIGGER_SETTINGS.includes(name));
 }
 
-export function say(s: Step, how: "inform" | "answer" | "warn", text: string): void {
-	s.effects.push({ type: "say", how, text });
+export function notify(s: Step, level: "inform" | "answer" | "warn", text: string, onceAs?: string): void {
+	s.effects.push({ type: "notify", level, text, onceAs });
 }
 
-/** Without a cut, Pi's own pipeline writes the summary. */
-export function start(s: Step, cause: Cause, cut: Cut | undefined, instructions?: string): void {
-	const { size, limits, isFull } = statusIn(s);
-	s.state.job = { kind: "writing", cause, cut, tokens: size.tokens, trigger: limits.trigger, startedAt: s.now };
-	s.state.overlapsSummary = false;
+function originOf(s: Step, cause: Origin["cause"]): Origin {
+	return { cause, tokens: s.snapshot.size.tokens, trigger: statusIn(s).limits.trigger, startedAt: s.now };
+}
+
+export function startSummary(s: Step, cause: Origin["cause"], cut: Cut, instructions?: string): Writing {
+	const job: Writing = { kind: "writing", ...originOf(s, cause), ...cut };
+	s.state.job = job;
+	const { word, mode, isFull } = statusIn(s);
 	if (isFull) s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: turnOf(s) };
-	const { word, mode } = statusIn(s);
-	const [tokens, isBackground] = [formatTokens(size.tokens), cause === "size" && mode === "background" && !isFull];
+	const isInBackground = word === "preparing" || (cause === "size" && mode === "background" && !isFull);
 	const how = cause === "break" ? "before the cache expires, in case you come back later" : "in the background";
-	const isQuiet = isBackground || word === "preparing";
-	say(s, "inform", isQuiet ? `Summarising ${tokens} of context ${how}.` : `Compacting ${tokens} of context.`);
-	s.effects.push(cut ? { type: "write", cut, instructions } : { type: "askPi", instructions });
+	const tokens = `${formatTokens(job.tokens)} of context`;
+	notify(s, "inform", isInBackground ? `Summarising ${tokens} ${how}.` : `Compacting ${tokens}.`);
+	s.effects.push({ type: "writeSummary", job, instructions });
+	return job;
 }
 
-export function wait(s: Step, next: Event = s.event): void {
-	const { job } = s.state;
-	if (job.kind !== "writing") return;
+export function askPiToWrite(s: Step, cause: Origin["cause"], instructions?: string): void {
+	s.state.job = { kind: "piWriting", ...originOf(s, cause) };
+	notify(s, "inform", `Compacting ${formatTokens(s.snapshot.size.tokens)} of context.`);
+	s.effects.push({ type: "requestPiCompaction", instructions });
+}
+
+/** `next` is stepped once the request has ended. */
+export function wait(s: Step, job: Writing, next: Event = s.event): void {
 	s.state.job = { ...job, waitingSince: job.waitingSince ?? s.now };
-	s.effects.push({ type: "wait" });
+	s.effects.push({ type: "wait", job });
 	s.next = next;
 }
 
-/** What Pi has begun to write cannot be stopped from here. */
+/** What Pi has been asked to do cannot be stopped from here. */
 export function discard(s: Step, why: string, isWaste = true): void {
 	const { job, backoff } = s.state;
-	if (job.kind === "writing" && !job.cut) return;
-	s.state.job = { kind: "none" };
+	if (job.kind === "queued") s.state.job = NO_JOB;
 	if (job.kind !== "writing" && job.kind !== "ready") return;
-	s.effects.push({ type: "discard", why, spent: job.kind === "ready" ? job.summary.spent : undefined });
+	s.state.job = NO_JOB;
+	s.effects.push({ type: "discard", job, why });
 	if (isWaste && job.cause !== "break") s.state.backoff = { ...backoff, wasted: backoff.wasted + 1 };
-}
-
-/** A change of tools rewrites the prompt cache, which a commit does anyway. */
-export function commit(s: Step, how: "supplyToPi" | "applySummary"): void {
-	const { job } = s.state;
-	if (job.kind === "ready") s.effects.push({ type: how, job });
-	else s.effects.push({ type: "supplyToPi" });
-	s.effects.push({ type: "setRecall", isActive: s.snapshot.settings.recall });
-	if (how === "applySummary") s.next = s.event.type === "request" ? s.event : { type: "changed" };
 }

@@ -1,5 +1,5 @@
 // What every carried section is built from.
-import type { ContextEditEntryDraft, SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { ContextEditEntryDraft, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { callsIn, changesIn, cutIndex, type HistoryCall, type HistoryMessage, historyMessages } from "../history.ts";
 import { inheritanceIn } from "../inheritance.ts";
 import type { Contents } from "../sections.ts";
@@ -21,6 +21,11 @@ export interface SplitHistory extends Pick<SectionSources, "cwd" | "systemPrompt
 	kept: HistoryMessage[];
 	/** Empty, unless the history is damaged. It is older than all the rest. */
 	inherited: Contents;
+}
+
+export function sourcesAt(ctx: ExtensionContext, firstKeptEntryId: string | undefined): SectionSources {
+	const branch = ctx.sessionManager.getBranch();
+	return { branch, firstKeptEntryId, cwd: ctx.cwd, systemPrompt: ctx.getSystemPrompt() };
 }
 
 export function splitHistory({

@@ -2,6 +2,7 @@ import { contentText } from "@earendil-works/pi-ai";
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { Text, TruncatedText } from "@earendil-works/pi-tui";
 import { Type } from "typebox";
+import { importInTurn } from "../../pi/modules.ts";
 import { oneLine, printable } from "../../text.ts";
 import { RECALL_TOOL } from "./activation.ts";
 
@@ -21,7 +22,7 @@ export const recallTool: ToolDefinition<typeof parameters, undefined> = {
 	annotations: { readOnlyHint: true },
 
 	async execute(_callId, request, _signal, _onUpdate, ctx) {
-		const { recall, recalledForModel } = await import("./recall.ts");
+		const { recall, recalledForModel } = await importInTurn(() => import("./recall.ts"));
 		const recalled = recall(ctx.sessionManager.getBranch(), request);
 		return {
 			content: [{ type: "text", text: recalledForModel(recalled) }, ...(recalled.images ?? [])],

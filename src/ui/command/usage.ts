@@ -1,6 +1,8 @@
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { COMMAND } from "../../settings/overrides.ts";
 
+export const DESCRIPTION = "Early compaction: status, summary, edit, undo, settings, a trigger, pins and recall";
+
 const FORMS: readonly [word: string, operand: string, meaning: string][] = [
 	["status", "", "Show what fills the context and what happens next"],
 	["summary", "", "Read the summary, and what it replaced"],

@@ -1,6 +1,6 @@
 // This session's bill, beside estimates for plain Pi and for other triggers.
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { keepTokensAt, keptByPi } from "../../compaction/limits.ts";
+import { keptByPi, limitInputsOf, limitsAt } from "../../compaction/limits.ts";
 import type { Status } from "../../compaction/status.ts";
 import { type Bill, billWith, workloadOf } from "../../compaction/what-if.ts";
 import type { Host } from "../../pi/host.ts";
@@ -30,22 +30,18 @@ function otherTriggers({ limits, size }: Status): number[] {
 }
 
 export function billsOf(branch: readonly SessionEntry[], status: Status, { ctx }: Host): Bills | undefined {
-	const { model, settings, piSettings, limits, isSubscription } = status;
+	const { model, piSettings, isSubscription } = status;
 	if (!model || status.size.window <= 0) return undefined;
 	const work = workloadOf(branch, (reply) => ctx.modelRegistry.find(reply.provider, reply.model) ?? model);
 	if (work.turns.length < 2) return undefined;
 	const piTrigger = Math.max(status.size.window - piSettings.reserveTokens, status.size.window / 2);
 	const plain = billWith(work, { trigger: piTrigger, keepTokens: keptByPi(status), afterBreak: Infinity, isPi: true });
-	const at = (trigger: number): Bill => {
-		const keepTokens = keepTokensAt({ settings, userPiKeep: piSettings.userKeepRecentTokens }, trigger);
-		return billWith(work, {
-			trigger,
-			keepTokens,
-			afterBreak: limits.afterBreak,
+	const at = (trigger: number): Bill =>
+		billWith(work, {
+			...limitsAt(limitInputsOf(status), trigger),
 			isPi: false,
 			isInBackground: status.mode === "background",
 		});
-	};
 
 	const inTokens = isSubscription || work.bill.dollars === 0;
 	const amountOf = (bill: Bill): number => (inTokens ? bill.tokens : bill.dollars);

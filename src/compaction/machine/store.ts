@@ -1,0 +1,122 @@
+// The one way in which a summary, an edit or an undo reaches Pi.
+import { estimateTokens } from "@earendil-works/pi-coding-agent";
+import type { Snapshot } from "../../context/snapshot.ts";
+import { compactionRecordOf, revisionOf, SUMMARY_ENTRY } from "../../stored.ts";
+import { sum } from "../../values.ts";
+import { mayAttemptAtFullWindow, mustBlock } from "../backoff.ts";
+import { toCompaction, tokensAfter } from "../commit.ts";
+import { cutForFullWindow, whyOutdated } from "../cut.ts";
+import type { PiStoring, Ready } from "../state.ts";
+import type { Status } from "../status.ts";
+import { discard, type EventOf, notify, type Step, startSummary, statusIn, turnOf, wait } from "./moves.ts";
+
+/**
+ * Pi's automatic compaction takes our summary only if that shrinks the context to this share.
+ * A smaller gain would soon need another compaction.
+ */
+const MAX_REMAINING_SHARE = 0.75;
+
+/** Pi fires no event, even with a summary supplied, unless its own `keepRecentTokens` leaves it something to remove. */
+export function hasEnoughHistoryForPi({ tracker: { context }, piSettings }: Snapshot): boolean {
+	// Pi keeps the message that crosses its limit, so one more must lie before that.
+	const [, ...later] = context.messagesInPi.filter(({ role }) => role !== "compactionSummary");
+	return (
+		sum(later, estimateTokens) >= piSettings.keepRecentTokens &&
+		later.some(({ role }) => role !== "toolResult") &&
+		context.entries.at(-1)?.id !== context.storedCompaction?.id
+	);
+}
+
+export function whyPiCannotCompact(
+	status: Status,
+	isInRun: boolean,
+	isLong = hasEnoughHistoryForPi(status),
+): string | undefined {
+	if (isInRun && !status.piSettings.isCompactionEnabled) return "Pi's compaction.enabled is false";
+	if (isInRun && status.isVirtualModel) return "the model is a virtual one";
+	return isLong ? undefined : "the history is shorter than Pi's compaction.keepRecentTokens";
+}
+
+/** Whether Pi's own compaction can be used to store what we have. If not, that takes a draft. */
+export function canPiStore(s: Step, isInRun: boolean): boolean {
+	const status = statusIn(s);
+	// After a miss the next summary tries Pi again, unless summaries keep being wasted.
+	const hasMissed = s.state.hasPiMissed && (status.tracker.context.pendingCompaction || mustBlock(s.state.backoff));
+	return !hasMissed && !status.hasOtherSummariser && !whyPiCannotCompact(status, isInRun);
+}
+
+function supplyToPi(s: Step, ready: Ready | undefined, asked?: PiStoring): void {
+	const compaction = ready ? toCompaction(ready, s.snapshot) : s.snapshot.tracker.context.pendingCompaction;
+	const record = compaction && compactionRecordOf({ ...compaction, type: "compaction" });
+	if (!compaction || !record) return;
+	const handlersMs = asked && s.now - asked.askedAt;
+	const waitedMs = record.waitedMs + (asked?.whoWaits === "nobody" ? 0 : (handlersMs ?? 0));
+	const waitingSince = asked?.whoWaits === "agent" ? s.now - waitedMs : undefined;
+	const details = {
+		...(compaction.details as object),
+		earlyCompact: { ...record, handlersMs, waitedMs, waitingSince },
+	};
+	s.effects.push({ type: "supplyToPi", compaction: { ...compaction, details } });
+}
+
+/**
+ * Brings the ready summary into force, or else has the pending compaction stored. Pi is asked where it can be,
+ * since other extensions then hear of it. Otherwise the end of a turn takes a draft, and at any other moment
+ * the summary becomes pending: our requests obey it, and it comes through here again.
+ */
+export function applySummary(s: Step, ready: Ready | undefined): void {
+	const { event, snapshot } = s;
+	const isInRun = event.type === "turnEnd" && event.goesOn;
+	const isIdle = event.type === "prompt" || event.type === "idleCheck";
+	const canAsk = (ready !== undefined || s.state.job.kind === "none") && canPiStore(s, isInRun);
+	if (canAsk && (isInRun || isIdle)) {
+		const whoWaits = isInRun ? "agent" : event.type === "prompt" ? "prompt" : "nobody";
+		s.state.job = { kind: "piStoring", ready, askedAt: s.now, whoWaits };
+		s.effects.push({ type: "requestPiCompaction" });
+	} else if (event.type === "turnEnd") {
+		// After a run's last reply Pi is asked once it is idle. Sooner, a message from another extension would add a turn.
+		if (canAsk) return;
+		supplyToPi(s, ready);
+		s.effects.push({ type: "setRecall", isActive: snapshot.settings.recall });
+	} else if (ready) {
+		s.effects.push({ type: "append", customType: SUMMARY_ENTRY, data: toCompaction(ready, snapshot) });
+		s.next = event.type === "request" ? event : { type: "changed" };
+	}
+}
+
+/** Pi is about to write a summary. It gets ours if we asked, if ours serves, or if its own request could not fit. */
+export function beforePiCompacts(s: Step, { isAutomatic, requestTokens }: EventOf<"piCompacting">): void {
+	const status = statusIn(s);
+	const { job, tracker, limits, size, whyOff } = status;
+	const { context } = tracker;
+	if (job.kind === "piWriting") return;
+	if (job.kind === "piStoring") {
+		// A `turn_end` handler after ours may have edited the history. Pi then writes the summary, as one is due.
+		if (job.ready && whyOutdated(job.ready, context, [])) s.state.job = job.ready;
+		else supplyToPi(s, job.ready, job);
+		return;
+	}
+	if (!isAutomatic && revisionOf(context.pendingCompaction) === "edit") {
+		// Pi would build on the summary that it has stored, and the user's correction would be lost.
+		notify(s, "warn", "Your correction had to be stored first. Compact again to build on it.");
+		supplyToPi(s, undefined);
+		return;
+	}
+	const isPiRequestTooLarge = isAutomatic && requestTokens > limits.maxRequestTokens;
+	const serves = job.kind === "ready" && tokensAfter(job, status) <= size.tokens * MAX_REMAINING_SHARE;
+	if (isAutomatic && job.kind === "ready" && (serves || isPiRequestTooLarge)) supplyToPi(s, job);
+	else if (isAutomatic && job.kind === "writing" && (isPiRequestTooLarge || !s.state.backoff.hasTimedOut)) wait(s, job);
+	else if (job.kind !== "queued") discard(s, "another compaction");
+	if (!isAutomatic || s.state.job.kind !== "none") return;
+
+	// Switched off, we still answer for a summary of ours that is too large for Pi to carry on from.
+	const mayWrite = !status.isPiWriter && (!whyOff || (context.compaction && !context.foreignCompaction));
+	const mustWrite = isPiRequestTooLarge && mayWrite && mayAttemptAtFullWindow(s.state.backoff, turnOf(s), true);
+	const cut = mustWrite && cutForFullWindow(status, []);
+	if (context.pendingCompaction) {
+		supplyToPi(s, undefined);
+	} else if (cut) {
+		wait(s, startSummary(s, whyOff ? "user" : "size", cut));
+		s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: turnOf(s) };
+	}
+}

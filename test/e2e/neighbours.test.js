@@ -1,0 +1,201 @@
+// Other extensions beside ours, in both load orders.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import { ROOT } from "../../dev/sandbox.ts";
+import { canceller, heardBy, historyHolder, listener, noteSaver, ruleKeeper, summariser } from "./neighbours.js";
+import { compactions, count, hasSummary, lastAnswer, runCli, stage, start, until, work } from "./support.js";
+
+const EXAMPLES = join(ROOT, "node_modules/@earendil-works/pi-coding-agent/examples/extensions");
+const piSettings = { compaction: { keepRecentTokens: 4000 } };
+const writersOf = async (pi) =>
+	(await compactions(pi)).map(({ details, fromHook }) => (details?.earlyCompact ? "us" : fromHook ? "them" : "pi"));
+const timesWritten = (pi) => pi.notices.filter((notice) => notice === "they write").length;
+const eventsOf = (pi) =>
+	pi.notices.flatMap((notice) => (notice.startsWith("event ") ? JSON.parse(notice.slice(6)) : []));
+
+for (const place of ["before", "after"]) {
+	test(`loaded ${place} us, extensions hear of each compaction once, save notes and put rules back`, async (t) => {
+		const { pi, model } = await start(t, { piSettings, [place]: [listener, noteSaver(), ruleKeeper()] });
+		await pi.prompt(work(36));
+		const ids = (await compactions(pi)).map(({ id }) => id);
+		assert.ok(ids.length >= 2);
+		assert.deepEqual(
+			heardBy(pi),
+			ids.flatMap((id) => ["before", id]),
+		);
+		assert.equal((await pi.entries()).filter(({ customType }) => customType === "notes").length, ids.length);
+		assert.ok(model.agentRequests.filter(hasSummary).every(({ text }) => text.includes("RULES")));
+		assert.deepEqual([await lastAnswer(pi), model.agentRequests.length, eventsOf(pi).length], ["done", 37, ids.length]);
+	});
+
+	test(`loaded ${place} us, a provider that holds the history itself shrinks`, async (t) => {
+		const { pi, model } = await start(t, { piSettings, [place]: [historyHolder], settings: { mode: "blocking" } });
+		await pi.prompt(work(40));
+		assert.ok(model.agentRequests.every(({ tokens }) => tokens < 30_000));
+	});
+
+	test(`loaded ${place} us, a slow handler's time counts as waiting`, async (t) => {
+		const { pi } = await start(t, { piSettings, [place]: [noteSaver(1050)] });
+		await pi.prompt(work(20));
+		assert.ok(eventsOf(pi)[0].waitedMs >= 1000);
+		assert.match(await pi.command("/auto-compact status"), /waited [1-9]/);
+	});
+
+	test(`loaded ${place} us, a summariser takes over, and one summary is paid for twice`, async (t) => {
+		const rival = summariser({ ms: place === "before" ? 2100 : 0 });
+		const { pi, model } = await start(t, { piSettings, [place]: [rival] });
+		await pi.prompt(work(32));
+		assert.deepEqual(await writersOf(pi), [place === "before" ? "us" : "them", "them"]);
+		assert.deepEqual([model.summaryRequests.length, timesWritten(pi), await lastAnswer(pi)], [1, 2, "done"]);
+		assert.equal(pi.warnings.filter((text) => /agent now waits.*summaryModel/.test(text)).length, 1);
+		assert.match(await pi.command("/auto-compact status"), /Another extension writes the summary \(pi mode\)/);
+	});
+
+	test(`loaded ${place} us, a cancel is obeyed and told once, and the summary is kept for later`, async (t) => {
+		const { pi, model } = await start(t, { piSettings, [place]: [canceller(3)] });
+		await pi.prompt(work(22));
+		await pi.prompt("/wake say hi");
+		assert.deepEqual([await compactions(pi), model.agentRequests.some(hasSummary)], [[], false]);
+		assert.ok(pi.lines.filter(({ type }) => type === "compaction_start").length <= 2);
+		await pi.prompt(work(16, 400));
+		assert.deepEqual([await writersOf(pi), model.summaryRequests.length, pi.warnings.length], [["us"], 1, 1]);
+		assert.match(pi.warnings[0], /cancelled/);
+	});
+}
+
+test("after a cancel, a run that an extension starts does not slip the summary past it", async (t) => {
+	const { pi, model } = await start(t, { piSettings, before: [canceller()], settings: { mode: "blocking" } });
+	await pi.prompt(work(15));
+	for (let runs = 0; runs < 8; runs++) await pi.prompt("/wake say hi");
+	assert.deepEqual([model.summaryRequests.length, model.agentRequests.some(hasSummary)], [1, false]);
+});
+
+test("a slow handler that only saves notes costs one compaction by Pi, and no more", async (t) => {
+	const { pi } = await start(t, { piSettings, before: [noteSaver(2050)] });
+	await pi.prompt(work(58));
+	assert.deepEqual((await writersOf(pi)).slice(0, 4), ["us", "pi", "us", "us"]);
+});
+
+test("once Pi writes a summary itself, the next is ours again", async (t) => {
+	const { pi } = await start(t, { piSettings, after: [summariser({ times: 1 })] });
+	await pi.prompt(work(46));
+	assert.deepEqual(await writersOf(pi), ["them", "pi", "us"]);
+	assert.ok(pi.notices.some((notice) => notice.includes("no longer left to Pi")));
+});
+
+test("with a mode chosen, a summariser is named once and our summaries become drafts", async (t) => {
+	const { pi } = await start(t, { piSettings, after: [summariser()], settings: { mode: "blocking" } });
+	await pi.prompt(work(42));
+	assert.deepEqual([await writersOf(pi), timesWritten(pi), pi.warnings.length], [["them", "us", "us"], 1, 1]);
+	assert.match(await pi.command("/auto-compact status"), /As a draft.*\s+.*another extension/);
+});
+
+for (const mode of ["auto", "background"]) {
+	test(`${mode}: an extension that keeps history in its details goes on writing, also after a restart`, async (t) => {
+		const before = [summariser({ details: { checkpoint: "opaque" } })];
+		const { open, plainArgs, model } = await stage(t, { piSettings, before, settings: { mode } });
+		const plain = open([], plainArgs);
+		await plain.prompt(work(6));
+		await plain.send("compact");
+		await plain.close();
+		const pi = open(["--continue"]);
+		await pi.prompt(work(28));
+		await pi.command("/auto-compact now");
+		await until(() => timesWritten(pi) === 3);
+		assert.deepEqual([new Set(await writersOf(pi)), model.summaryRequests], [new Set(["them"]), []]);
+	});
+}
+
+test("idle mode beside a summariser: /compact, edit, now and a run to Pi's limit all end", async (t) => {
+	const { pi, model } = await start(t, {
+		before: [summariser()],
+		settings: { mode: "idle" },
+		piSettings: { compaction: { keepRecentTokens: 3000, reserveTokens: 160_000 } },
+	});
+	await pi.prompt(work(8));
+	await pi.send("compact");
+	await pi.prompt(work(4));
+	pi.answerDialog = () => "The port is 7001.";
+	await pi.command("/auto-compact edit");
+	assert.match(await pi.command("/auto-compact now"), /after the next reply/);
+	await pi.prompt(work(24));
+	assert.equal(await lastAnswer(pi), "done");
+	assert.ok(model.agentRequests.some(({ text }) => text.includes("7001")) && timesWritten(pi) >= 2);
+});
+
+test("a correction that another extension's summary overrules is not lost in silence", async (t) => {
+	const second = `(pi) => { let calls = 0; pi.on("session_before_compact", ({ preparation }) =>
+		++calls === 2 ? { compaction: { ...preparation, summary: "Theirs." } } : undefined); }`;
+	const { pi } = await start(t, { piSettings, after: [second], settings: { mode: "blocking" } });
+	await pi.prompt(work(18));
+	pi.answerDialog = () => "The port is 7001.";
+	await pi.command("/auto-compact edit");
+	assert.match(pi.warnings.join(), /replaced your correction.*undo/);
+	await pi.command("/auto-compact undo");
+	assert.match(await pi.command("/auto-compact summary"), /7001/);
+});
+
+test("-p prints the same answer when the last reply crosses the trigger beside an extension that adds a message", async (t) => {
+	const agent = (request, usual) => {
+		if (request.turns.at(-1).text.includes("RULES")) return { text: "Noted." };
+		const reply = usual();
+		return reply.text
+			? until(() => model.summaryRequests[0]?.endedAt).then(() => ({ text: "x".repeat(12_000), streamMs: 400 }))
+			: reply;
+	};
+	const { sandbox, args, model } = await stage(t, { piSettings, agent, after: [ruleKeeper()] });
+	const { stdout } = await runCli(sandbox, [...args, "-p", work(13)]);
+	assert.equal(stdout, `${"x".repeat(12_000)}\n`);
+	await runCli(sandbox, [...args, "-c", "-p", "say hi"]);
+	assert.deepEqual([count(model.requests.at(-1).text, "RULES"), model.summaryRequests.length], [1, 1]);
+});
+
+test("a prompt is not refused because an extension starts a run when it hears of the compaction before it", async (t) => {
+	const { pi, model } = await start(t, {
+		piSettings,
+		settings: { mode: "idle" },
+		after: [ruleKeeper({ triggerTurn: true })],
+	});
+	await pi.prompt(work(16));
+	await pi.send("prompt", { message: "say hi" });
+	await until(() => model.agentRequests.at(-1).turns.at(-1).text === "say hi");
+});
+
+test("Pi's examples that listen to compactions hear of ours", async (t) => {
+	const args = ["custom-compaction.ts", "trigger-compact.ts"].flatMap((name) => ["-e", join(EXAMPLES, name)]);
+	const { pi } = await start(t, { piSettings, args, ownProcess: true, settings: { mode: "blocking" } });
+	await pi.prompt(work(18));
+	assert.ok(pi.notices.includes("Custom compaction extension triggered"));
+	assert.deepEqual([await writersOf(pi), await lastAnswer(pi)], [["us"], "done"]);
+});
+
+test("a message that a context handler drops stays out of the sections, the summary requests and recall", async (t) => {
+	const dropper = `(pi) => pi.on("context", ({ messages }) => ({ messages: messages.filter((message) =>
+		!(["user", "custom"].includes(message.role) && JSON.stringify(message.content).includes("hunter2"))) }))`;
+	const { pi, model, open } = await start(t, {
+		after: [dropper],
+		model: { cache: false },
+		settings: { mode: "blocking" },
+	});
+	await pi.prompt("say hi");
+	await pi.prompt("say the password is hunter2");
+	await pi.prompt("/wake say the password is hunter2");
+	await pi.prompt(work(18));
+	assert.match(await pi.command("/auto-compact recall password"), /^No match/);
+	await pi.command("/auto-compact undo");
+	await pi.prompt("say hi");
+	await pi.close();
+	const resumed = open(["--continue"]);
+	await resumed.command("/auto-compact now");
+	await until(() => model.summaryRequests.length === 2);
+	assert.ok(model.requests.every(({ text }) => !text.includes("hunter2")));
+});
+
+test("another /auto-compact is named once, and the plain name still reaches ours", async (t) => {
+	const twin = `(pi) => pi.registerCommand("auto-compact", { handler: async () => {} })`;
+	const { pi, model } = await start(t, { before: [twin], ownProcess: true });
+	assert.match(await pi.command("/auto-compact off"), /is off/);
+	assert.deepEqual([model.requests, pi.warnings.length], [[], 1]);
+	assert.match(pi.warnings[0], /calls this one \/auto-compact:2.*stop loading .*before0\.mjs/);
+});

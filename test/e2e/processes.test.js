@@ -1,0 +1,105 @@
+// Starting, quitting, and one session in several processes.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { TerminalPi } from "../../dev/terminal.ts";
+import { gate, HAS_TMUX, hasSummary, IS_OLDEST_PI, runCli, stage, start, until, work, workUntil } from "./support.js";
+
+const piSettings = { compaction: { keepRecentTokens: 4000 } };
+
+test("two commands and a prompt as the very first input all take effect, in order", async (t) => {
+	const { open } = await stage(t, { ownProcess: true });
+	const pi = open();
+	await Promise.all([pi.command("/auto-compact 50k"), pi.command("/auto-compact pin Use tabs."), pi.prompt("say hi")]);
+	assert.match(pi.bar, /4\dk to compaction/);
+	const kinds = (await pi.entries()).flatMap((entry) => entry.customType ?? entry.message?.role ?? []);
+	assert.ok(kinds.indexOf("pi-early-compact:pin") < kinds.indexOf("user"), kinds.join());
+});
+
+test("a summary's cost is recorded when it is written, and quitting appends nothing", async (t) => {
+	const { pi, model } = await start(t);
+	await workUntil(pi, /preparing|ready/);
+	await until(() => /ready$/.test(pi.bar));
+	const { sessionFile, tokens } = await pi.send("get_session_stats");
+	const written = model.requests.reduce((sum, { usage }) => sum + usage.output, 0);
+	if (!IS_OLDEST_PI) assert.equal(tokens.output, written);
+	const before = readFileSync(sessionFile, "utf8");
+	await pi.close();
+	assert.equal(readFileSync(sessionFile, "utf8"), before);
+});
+
+for (const [name, reply] of Object.entries({ written: undefined, rejected: { text: "" } })) {
+	test(`a summary that is ${name} after the session has gone on elsewhere appends nothing`, async (t) => {
+		const summary = gate();
+		const { pi, open, plainArgs } = await start(t, { summary });
+		await workUntil(pi, /preparing/);
+		await open(["--continue"], plainArgs).prompt("say newer");
+		const { sessionFile } = await pi.send("get_state");
+		const before = readFileSync(sessionFile, "utf8");
+		summary.open(reply);
+		await until(() => !/preparing/.test(pi.bar));
+		await pi.command("/auto-compact off");
+		await pi.close();
+		assert.equal(readFileSync(sessionFile, "utf8"), before);
+	});
+}
+
+test("dropping a stored summary appends nothing either, and no summary is bought for a break", async (t) => {
+	const models = [{ id: "main", promptCache: { short: 4 } }];
+	for (const options of [{}, { models, settings: { maxTokens: 0, afterBreak: "20k" } }]) {
+		const { pi, open, plainArgs, model } = await start(t, options);
+		const other = open([], plainArgs);
+		await other.send("get_state");
+		await pi.prompt(work(13));
+		if (!options.models) await until(() => /ready$/.test(pi.bar));
+		const { sessionFile } = await pi.send("get_state");
+		await other.send("switch_session", { sessionPath: sessionFile });
+		await other.prompt("say newer");
+		const [before, bought] = [readFileSync(sessionFile, "utf8"), model.summaryRequests.length];
+		if (options.models) await until(() => pi.bar.includes("cold"));
+		await pi.command("/auto-compact off");
+		assert.deepEqual([readFileSync(sessionFile, "utf8"), model.summaryRequests.length], [before, bought]);
+	}
+});
+
+test("an idle TUI does not compact a session that has gone on elsewhere", { skip: !HAS_TMUX }, async (t) => {
+	const summary = gate();
+	let terminal;
+	t.after(() => terminal.close());
+	const { sandbox, args, open, plainArgs } = await stage(t, { piSettings, summary });
+	terminal = new TerminalPi(sandbox, [...args, work(16)], 100, 40);
+	await terminal.shows(/done[\s\S]*preparing/);
+	const other = open(["--continue"], plainArgs);
+	await other.prompt("say newer");
+	const { sessionFile } = await other.send("get_state");
+	const before = readFileSync(sessionFile, "utf8");
+	summary.open();
+	await terminal.shows(/200k ready/);
+	assert.equal(readFileSync(sessionFile, "utf8"), before);
+});
+
+test("six short calls of a script near the trigger buy one summary, and use it", async (t) => {
+	const { sandbox, args, plainArgs, model, open } = await stage(t);
+	await open([], plainArgs).prompt(work(12));
+	for (let calls = 0; calls < 6; calls++) await runCli(sandbox, [...args, "-c", "-p", work(1, 4000)]);
+	assert.deepEqual([model.summaryRequests.length, hasSummary(model.requests.at(-1))], [1, true]);
+});
+
+for (const [back, isKept] of [
+	[1, true],
+	[3, false],
+]) {
+	test(`/tree back by ${back} ${isKept ? "keeps" : "drops"} a summary that is ready, as its history is ${isKept ? "all" : "not"} there`, async (t) => {
+		const { pi, model, open } = await start(t);
+		await workUntil(pi, /preparing|ready/);
+		await until(() => /ready$/.test(pi.bar));
+		await pi.prompt("say hi");
+		const prompts = (await pi.entries()).filter((entry) => entry.message?.role === "user");
+		await pi.command(`/go-to ${prompts.at(-back).id}`);
+		assert.equal(/ready$/.test(pi.bar), isKept);
+		await pi.prompt("say again");
+		await pi.close();
+		await open(["--continue"]).prompt(work(4));
+		assert.equal(model.agentRequests.at(-1).text.includes("Scripted summary 1"), isKept);
+	});
+}

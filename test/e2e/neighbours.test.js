@@ -59,7 +59,8 @@ for (const place of ["before", "after"]) {
 		assert.deepEqual([await compactions(pi), model.agentRequests.some(hasSummary)], [[], false]);
 		assert.ok(pi.lines.filter(({ type }) => type === "compaction_start").length <= 2);
 		await pi.prompt(work(16, 400));
-		assert.deepEqual([await writersOf(pi), model.summaryRequests.length, pi.warnings.length], [["us"], 1, 1]);
+		assert.match((await compactions(pi))[0].summary, /Scripted summary 1/);
+		assert.equal(pi.warnings.length, 1);
 		assert.match(pi.warnings[0], /cancelled/);
 	});
 }

@@ -83,7 +83,9 @@ test("if the login has just run out, the summary is in force all the same", asyn
 	const session = await openSdkSession(sandbox, [workTool, earlyCompact]);
 	t.after(() => session.dispose());
 	t.mock.method(session.modelRuntime, "checkAuth", async () => undefined);
+	const stderr = t.mock.method(process.stderr, "write", () => true);
 	await session.prompt(work(18));
+	assert.equal(stderr.mock.callCount(), 0);
 	assert.ok(model.agentRequests.every(({ tokens }) => tokens < 30_000));
 	assert.ok(session.sessionManager.getEntries().some(({ type }) => type === "compaction"));
 });
@@ -97,7 +99,7 @@ test("Esc just before Pi's check starts no compaction", async (t) => {
 });
 
 /** Shortens each new result, which no summary has seen. */
-const trimmer = `(pi) => pi.on("turn_end", ({ entries, toolResultEntryIds: [targetId] }) => targetId &&
+const trimmer = `(pi) => pi.on("turn_end", ({ entries, toolResults, toolResultEntryIds: [targetId] }) => targetId && toolResults[0].content[0].text.length > 1000 &&
 	{ entries: [...entries, { type: "context_edit", targetId, replacement: { content: "x ".repeat(3000) } }] })`;
 
 for (const [name, options, prompt] of [
@@ -113,6 +115,30 @@ for (const [name, options, prompt] of [
 		assert.deepEqual(heardBy(pi).slice(0, 2), ["before", first.id]);
 	});
 }
+
+/** In the very turn in which Pi is asked, it rewrites the oldest or the newest result. */
+const lateEditor = (find) => `(pi) => {
+	pi.on("turn_end", ({ entries, context }, ctx) => ctx.model.contextWindow < 200000 ? { entries: [...entries, { type: "context_edit",
+		targetId: context.contextEntries.${find}(({ messages }) => messages[0]?.role === "toolResult").sourceEntry.id, replacement: { content: "cut" } }] } : undefined);
+	pi.on("context", (_event, ctx) => void ctx.ui.notify("window " + ctx.model.contextWindow));
+}`;
+
+test("if an edit keeps Pi from coming, the window is real again by the next request", async (t) => {
+	const { pi, model } = await start(t, { piSettings, settings: blocking, after: [lateEditor("findLast")] });
+	await pi.prompt(work(18));
+	assert.deepEqual([starts(pi), (await compactions(pi)).length, model.summaryRequests.length], [0, 1, 1]);
+	assert.deepEqual(new Set(pi.notices.filter((notice) => notice.startsWith("window"))), new Set(["window 200000"]));
+});
+
+test("Pi is not given a summary whose history a later handler has just edited", async (t) => {
+	const { pi } = await start(t, { piSettings, settings: blocking, before: [trimmer], after: [lateEditor("find")] });
+	await pi.prompt(work(1, 10));
+	await pi.prompt(work(18));
+	assert.deepEqual(
+		(await compactions(pi)).map(({ fromHook }) => fromHook),
+		[false],
+	);
+});
 
 test("a learned window outlasts a compaction through Pi, and a restart", async (t) => {
 	const { pi, model, open } = await start(t, {

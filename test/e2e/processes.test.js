@@ -90,7 +90,8 @@ for (const [back, isKept] of [
 	[3, false],
 ]) {
 	test(`/tree back by ${back} ${isKept ? "keeps" : "drops"} a summary that is ready, as its history is ${isKept ? "all" : "not"} there`, async (t) => {
-		const { pi, model, open } = await start(t);
+		// The summariser sees the kept history too, and that reaches back further than three prompts.
+		const { pi, model, open } = await start(t, { settings: { keepRecentTokens: 14_000 } });
 		await workUntil(pi, /preparing|ready/);
 		await until(() => /ready$/.test(pi.bar));
 		await pi.prompt("say hi");

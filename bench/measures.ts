@@ -1,38 +1,46 @@
-// What a played workload cost in money, context and time, and what survived its compactions.
+// What a played workload cost in money, context and time.
 import type { Api, Model } from "@earendil-works/pi-ai";
-import { DEFAULT_COMPACTION_SETTINGS, type SessionEntry } from "@earendil-works/pi-coding-agent";
+import { DEFAULT_COMPACTION_SETTINGS } from "@earendil-works/pi-coding-agent";
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
+import type { Tokens } from "../dev/model/types.ts";
 import { PRICES } from "../dev/sandbox.ts";
 import { limitsAt } from "../src/compaction/limits.ts";
 import { billWith, workloadOf } from "../src/compaction/what-if.ts";
-import { PI_CHARS_PER_TOKEN, toolCallsOf } from "../src/messages.ts";
+import { PI_CHARS_PER_TOKEN } from "../src/messages.ts";
 import { DEFAULTS } from "../src/settings/schema.ts";
 import { sum } from "../src/values.ts";
 import type { Played } from "./play.ts";
-import { neededTerms } from "./terms.ts";
 
-/** Starts the ids of the calls that stand for reading again. */
-export const MADE_UP = "again";
+export const BILL_PARTS = ["Replies", "Cache reads", "Cache writes", "Summary input", "Summary output"] as const;
+type BillPart = (typeof BILL_PARTS)[number];
 
 export interface Measures {
 	bill: number;
+	/** The same, by what it paid for. */
+	parts: Record<BillPart, number>;
 	/** Of each request of the agent's. */
 	sizes: number[];
 	compactions: { tokensBefore: number; summaryTokens: number }[];
 	stalledMs: number;
 	broken: number;
-	terms: boolean[];
 	/** What the status report would make of this session. */
 	estimates: { plain: number; atTrigger: number };
 }
 
 /** From the model's side, so discarded summaries count. One cancelled before its answer pays for its input. */
-function bill({ requests }: Played): number {
-	const perMillion = sum(requests, ({ usage, tokens, cachedTokens }) => {
-		const billed = usage ?? { input: tokens - cachedTokens, cacheRead: cachedTokens, cacheWrite: 0, output: 0 };
-		return sum(["input", "output", "cacheRead", "cacheWrite"] as const, (kind) => billed[kind] * PRICES[kind]);
-	});
-	return perMillion / 1e6;
+function billParts({ requests }: Played): Measures["parts"] {
+	const dollars = (isSummary: boolean, ...kinds: (keyof Tokens)[]): number =>
+		sum(requests, ({ kind, usage, tokens, cachedTokens }) => {
+			const billed = usage ?? { input: tokens - cachedTokens, cacheRead: cachedTokens, cacheWrite: 0, output: 0 };
+			return (kind !== "agent") === isSummary ? sum(kinds, (each) => billed[each] * PRICES[each]) / 1e6 : 0;
+		});
+	return {
+		Replies: dollars(false, "output"),
+		"Cache reads": dollars(false, "cacheRead"),
+		"Cache writes": dollars(false, "cacheWrite", "input"),
+		"Summary input": dollars(true, "input", "cacheRead", "cacheWrite"),
+		"Summary output": dollars(true, "output"),
+	};
 }
 
 function estimates({ entries, job: { window, trigger } }: Played): Measures["estimates"] {
@@ -54,10 +62,10 @@ function estimates({ entries, job: { window, trigger } }: Played): Measures["est
 
 export function measure(played: Played): Measures {
 	const { requests, entries, stalledMs, broken } = played;
-	const isMadeUp = (entry: SessionEntry): boolean =>
-		entry.type === "message" && toolCallsOf(entry.message).some(({ id }) => id.startsWith(MADE_UP));
+	const parts = billParts(played);
 	return {
-		bill: bill(played),
+		bill: sum(Object.values(parts), (dollars) => dollars),
+		parts,
 		sizes: requests.flatMap(({ kind, tokens }) => (kind === "agent" ? tokens : [])),
 		compactions: entries.flatMap((entry) =>
 			entry.type === "compaction"
@@ -66,7 +74,6 @@ export function measure(played: Played): Measures {
 		),
 		stalledMs,
 		broken,
-		terms: neededTerms(entries, isMadeUp),
 		estimates: estimates(played),
 	};
 }

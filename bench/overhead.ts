@@ -13,9 +13,11 @@ import { editedSession, longSession } from "./long-session.ts";
 import { median, table } from "./stats.ts";
 import { Stopwatch } from "./stopwatch.ts";
 
+let summaries = 0;
 let nextCalls: () => Call[] = () => [];
 const model = await ScriptedModel.start(
-	(request) => (request.kind === "agent" ? { text: "ok", calls: nextCalls() } : { text: blankSummary(4000) }),
+	(request) =>
+		request.kind === "agent" ? { text: "ok", calls: nextCalls() } : { text: blankSummary(4000, ++summaries) },
 	{ record: false },
 );
 const sandbox = new Sandbox({ url: model.url });

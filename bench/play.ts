@@ -9,8 +9,9 @@ import type { Call, ModelRequest, Reply } from "../dev/model/types.ts";
 import { ROOT, Sandbox } from "../dev/sandbox.ts";
 // The extension loads this on first use, and the clock would not wait for the disk.
 import "../src/summary/summariser.ts";
+import { NOTES_MS_PER_CHAR } from "../src/summary/notes.ts";
 import { VirtualClock } from "./clock.ts";
-import { MADE_UP, measure } from "./measures.ts";
+import { measure } from "./measures.ts";
 import { replayTools } from "./replay-tools.ts";
 import { type Run, rereading, type Turn } from "./script.ts";
 
@@ -34,8 +35,8 @@ export interface Played {
 	broken: number;
 }
 
-const SUMMARY_CHARS = 4000;
-const SUMMARY_TOKENS_PER_SECOND = 50;
+/** What a large model writes when Pi asks. Our requests name their own length. */
+const PI_SUMMARY_CHARS = 8000;
 const CACHE_LIFE_MS = 5 * 60_000;
 
 async function play(job: Job): Promise<Played> {
@@ -50,17 +51,18 @@ async function play(job: Job): Promise<Played> {
 		return clock.wait(ms);
 	};
 
-	const summarise = async (): Promise<Reply> => {
-		const chars = SUMMARY_CHARS / requestsPerSummary;
-		await clock.wait((1000 * chars) / CHARS_PER_TOKEN / SUMMARY_TOKENS_PER_SECOND);
+	const summarise = async (asked: string | undefined): Promise<Reply> => {
+		const chars = asked ? Number(asked.replaceAll(",", "")) : PI_SUMMARY_CHARS / requestsPerSummary;
+		await clock.wait(chars * NOTES_MS_PER_CHAR);
 		return { text: blankSummary(chars, ++summaries) };
 	};
 	const script = async (request: ModelRequest): Promise<Reply> => {
 		const summary = /Scripted summary \d+(?![\s\S]*Scripted summary)/.exec(request.turns[1]?.text ?? "")?.[0];
 		const shown = new Set(request.turns.flatMap((turn) => turn.callIds));
+		const asked = /nothing else, in about ([\d,]+) characters/.exec(request.turns.at(-1)?.text ?? "")?.[1];
 		// Only the sizes are needed later, and the text of a long replay would fill the memory.
 		Object.assign(request, { text: "", turns: [], body: {} });
-		if (request.kind !== "agent") return summarise();
+		if (request.kind !== "agent") return summarise(asked);
 		if (summary !== lastSummary) {
 			const removed = calls.filter((call) => !shown.has(call.id ?? ""));
 			calls = calls.filter((call) => shown.has(call.id ?? ""));
@@ -71,13 +73,13 @@ async function play(job: Job): Promise<Played> {
 		lastSummary = summary;
 		current = turnsLeft.shift();
 		if (!current) return { error: { status: 400, message: "A request that the workload does not hold." } };
-		const { reply, steering, replyMs, isMadeUp } = current;
+		const { reply, steering, replyMs } = current;
 		if (steering) await pi.send("steer", { message: steering });
 		await work(replyMs);
 		replies++;
 		const made = (reply.calls ?? []).map((call, at) => ({
 			...call,
-			id: `${isMadeUp ? MADE_UP : "call"}_${replies}_${at}`,
+			id: `call_${replies}_${at}`,
 		}));
 		calls.push(...made);
 		return { ...reply, calls: made };

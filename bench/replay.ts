@@ -7,10 +7,10 @@ import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { limitsAt } from "../src/compaction/limits.ts";
 import { PI_CHARS_PER_TOKEN } from "../src/messages.ts";
 import { DEFAULT_THRESHOLD, DEFAULTS } from "../src/settings/schema.ts";
-import { errorText, formatDollars, formatPercent, formatTokens, plural } from "../src/text.ts";
+import { errorText, formatDollars, formatTokens, plural } from "../src/text.ts";
 import { sum } from "../src/values.ts";
 import { chart } from "./chart.ts";
-import type { Measures } from "./measures.ts";
+import { BILL_PARTS, type Measures } from "./measures.ts";
 import { fromUser, type Options, readOptions, USAGE } from "./options.ts";
 import type { Job } from "./play.ts";
 import { type Run, runsOf } from "./script.ts";
@@ -62,7 +62,7 @@ async function playAll(
 }
 
 function summaryLine(row: Row): string[] {
-	const [sizes, terms] = [row.each.flatMap((each) => each.sizes), row.each.flatMap((each) => each.terms)];
+	const sizes = row.each.flatMap((each) => each.sizes);
 	const summaries = row.each.flatMap(({ compactions }) => compactions.map((each) => each.summaryTokens));
 	return [
 		row.name,
@@ -72,7 +72,6 @@ function summaryLine(row: Row): string[] {
 		formatTokens(mean(sizes)),
 		formatTokens(sizes.reduce((most, size) => Math.max(most, size))),
 		summaries.length > 0 ? formatTokens(mean(summaries)) : "",
-		terms.length > 0 ? `${formatPercent(mean(terms.map(Number)))} of ${terms.length}` : "",
 		String(total(row, ({ broken }) => broken)),
 	];
 }
@@ -120,8 +119,14 @@ async function benchmark(workloads: Workload[], options: Options): Promise<void>
 	console.log(
 		`\n${plural(workloads.length, "session")}, ${plural(turns, "turn")}, a ${formatTokens(window)} window, ${reread}.\n`,
 	);
-	const header = ["Set-up", "Bill", "Compactions", "Stalled", "Mean", "Peak", "Summary", "Terms kept", "Runs broken"];
+	const header = ["Set-up", "Bill", "Compactions", "Stalled", "Mean", "Peak", "Summary", "Runs broken"];
 	console.log(table([header, ...rows.map(summaryLine)]));
+
+	const partLines = rows.map((row) => [
+		row.name,
+		...BILL_PARTS.map((part) => formatDollars(total(row, ({ parts }) => parts[part]))),
+	]);
+	console.log(`\n${table([["Set-up", ...BILL_PARTS], ...partLines])}`);
 
 	const error = (estimate = 0, bill = 0): string => `${((estimate / bill - 1) * 100).toFixed(1)}%`;
 	const sessionLines = workloads.map(({ name, framingChars }, index) => [
@@ -143,7 +148,7 @@ async function benchmark(workloads: Workload[], options: Options): Promise<void>
 	};
 	for (const row of [extension, ...breaks, auto]) compare(row, plain);
 	for (const other of [early, tuned]) compare(extension, other);
-	for (const other of [extension, likeAuto]) compare(auto, other);
+	for (const other of [extension, tuned, likeAuto]) compare(auto, other);
 
 	const series = [plain, tuned, extension, auto].map(({ name, each: [first] }) => ({
 		label: `${name.replace("same kept history", "tuned")}: ${formatDollars(first?.bill ?? 0)}`,

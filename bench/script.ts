@@ -11,7 +11,6 @@ export interface Turn {
 	toolMs: number;
 	/** What the user typed while this turn's tools ran. */
 	steering?: string;
-	isMadeUp?: boolean;
 }
 
 export interface Run {
@@ -92,7 +91,6 @@ export function rereading(chars: number, removed: readonly Call[], round: number
 			outputs: [{ text: filler(Math.round(chars / REREAD_TURNS), round * REREAD_TURNS + at), isError: false }],
 			replyMs: REREAD_TURN_MS,
 			toolMs: 0,
-			isMadeUp: true,
 		};
 	});
 }

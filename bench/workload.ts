@@ -5,6 +5,8 @@ import { convertToLlm, parseSessionEntries, SessionManager } from "@earendil-wor
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { seededRandom } from "../dev/model/text.ts";
 import type { Reply } from "../dev/model/types.ts";
+import { changesIn, historyMessages } from "../src/memory/history.ts";
+import { redactorFor } from "../src/memory/redactions.ts";
 import { isFailedReply, promptTokens, toolCallsOf } from "../src/messages.ts";
 import { isRecord, sum } from "../src/values.ts";
 import { median } from "./stats.ts";
@@ -80,11 +82,16 @@ function fromSession(text: string): Step[] {
 		(entry, at) => (at === 0 && entry.parentId) || (entry.type === "message" && !entry.message),
 	);
 	if (damaged) throw new Error(`the session is damaged at or just before entry ${damaged.id}`);
-	const messages = branch.flatMap((entry) =>
-		entry.type === "message" && !isFailedReply(entry.message)
-			? convertToLlm([entry.message]).map((message) => ({ message, at: Date.parse(entry.timestamp) }))
-			: [],
+	const times = new Map(
+		branch.flatMap((entry) => (entry.type === "message" ? [[entry.id, Date.parse(entry.timestamp)]] : [])),
 	);
+	// The probe sends these to a model, so what was edited out or kept out of requests stays out.
+	const redacted = redactorFor(branch);
+	const messages = historyMessages(branch, changesIn(branch))
+		.filter(({ id, message }) => times.has(id) && !isFailedReply(message))
+		.flatMap((each) =>
+			convertToLlm([redacted(each)].flat()).map((message) => ({ message, at: times.get(each.id) ?? 0 })),
+		);
 	const steps: Step[] = [];
 	let last: { step: ReplyStep; callIds: string[] } | undefined;
 	for (const [index, { message, at }] of messages.entries()) {

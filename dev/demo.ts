@@ -17,7 +17,7 @@ const turnMs = isTerminal ? 550 : 120;
 
 let filesRead = 0;
 async function script(request: ModelRequest): Promise<Reply> {
-	if (request.kind !== "agent") return { text: blankSummary(3000), streamMs: turnMs * 1.2 };
+	if (request.kind !== "agent") return { text: blankSummary(3000, model.requests.length), streamMs: turnMs * 1.2 };
 	await sleep(turnMs);
 	if (filesRead === FILES) {
 		filesRead = 0;
@@ -41,7 +41,7 @@ async function withoutTerminal(sandbox: Sandbox): Promise<number | null> {
 	return pi.close();
 }
 
-const model = await ScriptedModel.start(script);
+const model: ScriptedModel = await ScriptedModel.start(script);
 const sandbox = new Sandbox({ url: model.url, settings: { quietStartup: true } });
 for (let file = 1; file <= FILES; file++) sandbox.write(`project/src/module_${file}.ts`, filler(13_000, file));
 try {

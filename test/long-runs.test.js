@@ -39,7 +39,7 @@ for (const unit of UNITS) {
 			assert.ok(problems.length >= 6);
 			assert.equal(failureKindOf(`400 ${text}`), "rejection");
 			assert.equal(windowNamedIn(text), undefined);
-			assert.throws(() => checkedSummary(text, true));
+			assert.throws(() => checkedSummary(text, 1e7));
 
 			const branch = new Branch();
 			branch.user(text);

@@ -1,6 +1,7 @@
 // The trigger with the lowest bill: the economic order quantity, with context in place of stock.
 import { TYPICAL_REREAD_TOKENS } from "../context/rereading.ts";
 import type { Baseline } from "../context/tracker.ts";
+import { notesTokensAt } from "../summary/notes.ts";
 
 export interface Prices {
 	input: number;
@@ -35,7 +36,6 @@ export const WORKING_ROOM_TOKENS = 20_000;
 /** Below this the bill hardly falls, and models solve fewer tasks (arXiv 2609.20804). */
 export const MIN_AUTO_TRIGGER_TOKENS = 60_000;
 const MIN_BREAK_SHARE = 2 / 3;
-export const TYPICAL_SUMMARY_TOKENS = 1500;
 const TYPICAL_TOKENS_PER_TURN = 1500;
 
 /**
@@ -51,12 +51,12 @@ export function cheapestPoint(
 	const isCached = prices.cacheRead > 0 && baseline.readsCache !== false;
 	const read = isCached ? prices.cacheRead : prices.input;
 	const rewrite = isCached ? Math.max(prices.cacheWrite, prices.input) - read : 0;
-	const summary = baseline.summaryTokens ?? TYPICAL_SUMMARY_TOKENS;
 	const tokensPerTurn = baseline.tokensPerTurn ?? TYPICAL_TOKENS_PER_TURN;
 	const rereadTokens = baseline.rereadTokens ?? TYPICAL_REREAD_TOKENS;
-	const writing = (baseline.summaryOutputTokens ?? summary) * prices.output;
 
 	const pointAt = (trigger: number): CheapestPoint => {
+		const summary = baseline.summaryTokens ?? notesTokensAt(trigger);
+		const writing = (baseline.summaryOutputTokens ?? summary) * prices.output;
 		const rewritten = summary + keepAt(trigger);
 		const floor = baseline.fixedTokens + rewritten;
 		const compaction = writing + floor * read + rewritten * rewrite + rereadTokens * (rewrite + read);
@@ -79,6 +79,6 @@ export function cheapestPoint(
 			isMeasured: baseline.tokensPerTurn !== undefined,
 		};
 	};
-	// The kept tail depends on the trigger and the trigger on the tail; three rounds settle both.
+	// The notes and the kept history depend on the trigger, and the trigger on them; three rounds settle that.
 	return pointAt(pointAt(pointAt(WORKING_ROOM_TOKENS).trigger).trigger);
 }

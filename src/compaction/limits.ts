@@ -8,14 +8,9 @@ import { type RequestLimits, requestLimitsFor } from "../providers/window.ts";
 import type { ParsedSettings } from "../settings/parse.ts";
 import { DEFAULT_THRESHOLD } from "../settings/schema.ts";
 import type { Threshold } from "../settings/typed.ts";
+import { notesTokensAt } from "../summary/notes.ts";
 import { formatTokens } from "../text.ts";
-import {
-	type CheapestPoint,
-	cheapestPoint,
-	MIN_AUTO_TRIGGER_TOKENS,
-	type Prices,
-	TYPICAL_SUMMARY_TOKENS,
-} from "./cheapest.ts";
+import { type CheapestPoint, cheapestPoint, MIN_AUTO_TRIGGER_TOKENS, type Prices } from "./cheapest.ts";
 
 /** The least trigger at which the agent does not loop, or which leaves alone what an undo brought back. */
 export interface RaisedTrigger {
@@ -137,8 +132,7 @@ export function computeLimits(inputs: LimitInputs): Limits {
 	const hardLimit = Math.min(piLimit ?? Infinity, room.comfortableRequestTokens);
 	const reachable = Math.min(choice.trigger, hardLimit);
 	const keepTokens = keepTokensAt(inputs, reachable);
-	const floor =
-		inputs.fixedTokens + keepTokens + (inputs.summaryTokens ?? Math.min(TYPICAL_SUMMARY_TOKENS, reachable / 10));
+	const floor = inputs.fixedTokens + keepTokens + (inputs.summaryTokens ?? notesTokensAt(reachable));
 	const isRaisedForFloor = floor > reachable * MAX_FLOOR_SHARE;
 	if (isRaisedForFloor) {
 		const decidedBy = `the ${formatTokens(floor)} that a compaction leaves, too close to ${formatTokens(chosen)}`;

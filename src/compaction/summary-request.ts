@@ -1,19 +1,27 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
+import type { SessionEntry, TurnEndEvent } from "@earendil-works/pi-coding-agent";
 import type { ContextItem, ContextWindow } from "../context/context-window.ts";
 import type { Snapshot } from "../context/snapshot.ts";
-import { editsIn } from "../memory/history.ts";
+import { changesIn, editsIn, historyMessages } from "../memory/history.ts";
 import { redactorFor, versionsIn } from "../memory/redactions.ts";
 import { NO_SUMMARY } from "../memory/undone.ts";
 import { modelOfReply } from "../messages.ts";
 import type { LiveRequest, LiveRequests } from "../pi/live-requests.ts";
 import { nameOf } from "../pi/models.ts";
 import type { CachedRequest } from "../summary/cached-route.ts";
+import { charsWithin, notesCharsAt } from "../summary/notes.ts";
 import type { SummaryRequest } from "../summary/summariser.ts";
-import { type Cut, keptEntries, splitAt } from "./cut.ts";
+import { keptEntries, splitAt } from "./cut.ts";
+import type { Writing } from "./state.ts";
 
 /** The part of a turn's end that other extensions may already have drafted entries into. */
 export type Boundary = Pick<TurnEndEvent, "entries" | "context">;
+
+export interface RequestSources {
+	live: LiveRequests;
+	branch: readonly SessionEntry[];
+	boundary: Boundary | undefined;
+}
 
 /** The request, if the context is still what it showed plus messages at the end. */
 function ifCurrent<T extends { leafId: string | null }>(
@@ -26,26 +34,30 @@ function ifCurrent<T extends { leafId: string | null }>(
 	return sentAt < 0 || since.some(({ type }) => type === "context_edit" || type === "compaction") ? undefined : request;
 }
 
-/** The messages with drafted edits applied, and without what other extensions keep out of requests. */
+/** The messages with drafted edits applied, without what other extensions keep out of requests, and under their true author. */
 function asShown(
 	items: readonly ContextItem[],
 	context: ContextWindow,
-	live: LiveRequests,
-	boundary?: Boundary,
+	{ live, branch, boundary }: RequestSources,
 ): AgentMessage[] {
 	const edited = new Set(editsIn(boundary?.entries ?? []).map((edit) => edit.targetId));
 	const previews = boundary?.context.contextEntries.filter(({ sourceEntry }) => edited.has(sourceEntry.id)) ?? [];
 	const drafted = new Map(previews.map(({ sourceEntry, messages }) => [sourceEntry.id, messages]));
 	const shown = ifCurrent(live.shown, context, boundary);
 	const versionOf = shown && versionsIn(shown.messages);
-	const unsent = new Set(
-		[...keptEntries({ lastEntryId: shown?.leafId ?? "" }, context), ...context.restored].map(({ id }) => id),
+	const unsent = [...keptEntries({ lastEntryId: shown?.leafId ?? "" }, context), ...context.restored];
+	const unsentIds = new Set(unsent.map(({ id }) => id));
+	const redacted = redactorFor(branch);
+	const byExtension = new Set(
+		historyMessages(branch, changesIn(branch)).flatMap(({ id, isFromExtension }) => (isFromExtension ? id : [])),
 	);
-	const redacted = redactorFor(context.entries);
 	return items.flatMap((item) => {
 		if (item.message.role === "compactionSummary") return item.message;
-		return (
-			drafted.get(item.id) ?? (versionOf && !unsent.has(item.id) ? (versionOf(item.message) ?? []) : redacted(item))
+		const sent = versionOf && !unsentIds.has(item.id) ? (versionOf(item.message) ?? []) : redacted(item);
+		return (drafted.get(item.id) ?? [sent].flat()).map((message) =>
+			message.role === "user" && byExtension.has(item.id)
+				? { ...message, role: "custom", customType: "", display: true }
+				: message,
 		);
 	});
 }
@@ -79,20 +91,19 @@ export function focusOf({ settings }: Snapshot, requested: string | undefined): 
 
 /** Gathers what the summariser needs, so that nothing it reads can change under it. */
 export function summaryRequestFor(
-	cut: Cut,
+	job: Writing,
 	instructions: string | undefined,
 	snapshot: Snapshot,
-	requests: LiveRequests,
-	boundary: Boundary | undefined,
+	sources: RequestSources,
 ): SummaryRequest {
 	const { tracker, settings, model, size } = snapshot;
 	if (!model) throw new Error("no model is selected");
-	const { replaced, kept } = splitAt(cut, tracker.context);
-	const live = ifCurrent(requests.answered, tracker.context, boundary);
+	const { replaced, kept } = splitAt(job, tracker.context);
+	const live = ifCurrent(sources.live.answered, tracker.context, sources.boundary);
 	// A request holds only what came before its reply. A summary of it must not replace more than that.
 	const holdsAllReplaced = kept.some((item) => item.message === live?.reply);
 	const isSameModel = live && modelOfReply(live.reply) === nameOf(model);
-	const messages = asShown(replaced, tracker.context, requests, boundary);
+	const messages = asShown(replaced, tracker.context, sources);
 	const previousSummary = messages.find((message) => message.role === "compactionSummary")?.summary;
 	return {
 		transcript: {
@@ -103,6 +114,7 @@ export function summaryRequestFor(
 		model: { ...model, contextWindow: size.window },
 		summaryModel: settings.summaryModel,
 		focus: focusOf(snapshot, instructions),
+		notesChars: charsWithin(notesCharsAt(job.trigger), tracker.tokensOf(replaced), tracker.rate.tokensPerChar),
 		cachedRequest:
 			live && holdsAllReplaced && isSameModel && tracker.readsCache ? cachedRequestOf(live, snapshot) : undefined,
 		lessons: tracker.lessons,

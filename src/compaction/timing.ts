@@ -3,20 +3,22 @@ import type { Pace } from "../context/pace.ts";
 import type { Snapshot } from "../context/snapshot.ts";
 import { isSelfHosted } from "../providers/local.ts";
 import type { Mode } from "../settings/schema.ts";
+import { NOTES_MS_PER_CHAR, notesCharsAt } from "../summary/notes.ts";
 
-/** Turns are often faster or larger than the mean. More would cost: what grows after the start is kept and paid for. */
+/** Turns are often faster or larger than the mean. */
 const SAFETY_FACTOR = 1.5;
-/** As shares of the trigger. */
-export const DEFAULT_HEAD_START_SHARE = 1 / 8;
-export const MAX_HEAD_START_SHARE = 1 / 4;
+/**
+ * As a share of the trigger, and the same as the history that is kept by default. All that arrives after the start
+ * stays in the context, so a longer head start costs more than a summary that lands a little past the trigger.
+ */
+export const MAX_HEAD_START_SHARE = 1 / 8;
 const MAX_SPACING_TURNS = 16;
 /** A script's call that has made fewer replies is likely to exit before a background summary is written. */
 const MIN_REPLIES_WITHOUT_UI = 8;
 
 /** How far ahead of the trigger a summary starts. */
 export function headStart(trigger: number, pace: Pace): number {
-	const { summaryMs } = pace;
-	if (summaryMs === undefined) return trigger * DEFAULT_HEAD_START_SHARE;
+	const summaryMs = pace.summaryMs ?? notesCharsAt(trigger) * NOTES_MS_PER_CHAR;
 	// One turn more, because a summary starts only at a boundary.
 	const turns = 1 + summaryMs / (pace.msPerTurn.value ?? summaryMs);
 	return Math.min(trigger * MAX_HEAD_START_SHARE, SAFETY_FACTOR * turns * (pace.tokensPerTurn.value ?? 0));

@@ -7,7 +7,7 @@ import { charsOf, promptTokens } from "../messages.ts";
 import { cacheLifeMs } from "../providers/cache-life.ts";
 import { compactionRecordOf, revisionOf, summaryUsageOf } from "../stored.ts";
 import { sum } from "../values.ts";
-import { DEFAULT_HEAD_START_SHARE } from "./timing.ts";
+import { MAX_HEAD_START_SHARE } from "./timing.ts";
 
 export interface Bill {
 	dollars: number;
@@ -141,7 +141,7 @@ export function billWith({ turns, fixedTokens, reread, summary }: Workload, poli
 		size = Math.max(0, size + turn.growth);
 		transcript += turn.transcript;
 		// What a background summary has not seen stays, and once it is written a cold cache brings it in.
-		const isWritten = policy.isInBackground && size - turn.growth >= policy.trigger * (1 - DEFAULT_HEAD_START_SHARE);
+		const isWritten = policy.isInBackground && size - turn.growth >= policy.trigger * (1 - MAX_HEAD_START_SHARE);
 		unseen = turn.growth + (isWritten ? unseen : 0);
 		const left = fixedTokens + summary.written + carried + Math.max(policy.keepTokens, unseen);
 		const isDue = size >= policy.trigger || (isCold && (isWritten || size >= policy.afterBreak));

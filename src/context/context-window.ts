@@ -8,7 +8,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { imageMessage } from "../memory/carried/images.ts";
 import { withSections } from "../memory/sections.ts";
-import { charsOf } from "../messages.ts";
+import { charsOf, PI_CHARS_PER_TOKEN } from "../messages.ts";
 import {
 	type CarriedSections,
 	carriedSectionsOf,
@@ -18,6 +18,7 @@ import {
 	NAME,
 	revisionOf,
 } from "../stored.ts";
+import { sum } from "../values.ts";
 import type { ReplyReasoning } from "./reasoning.ts";
 import type { TokenEstimate } from "./token-estimate.ts";
 
@@ -63,6 +64,9 @@ export class ContextWindow {
 	carried: (CarriedSections & { timestamp: number }) | undefined;
 	/** The message that requests put behind its summary. Its size counts as the summary's. */
 	images: AgentMessage | undefined;
+	/** What lies before the cut. It is fixed at the compaction, since it goes into every request. */
+	hidden = { messages: 0, tokens: 0 };
+	private readonly total = { messages: 0, chars: 0 };
 	/** The entries that context edits have changed. */
 	readonly editedIds = new Set<string>();
 	/** In the order of the context. An entry that has no message, or whose message an edit omitted, keeps its place. */
@@ -132,7 +136,10 @@ export class ContextWindow {
 		const [message] = withoutSystem(sessionEntryToContextMessages(entry));
 		const appended = message && { id: entry.id, message, chars: charsOf(message) };
 		this.itemsById.set(entry.id, appended);
-		if (appended) this.itemList?.push(appended);
+		if (!appended) return {};
+		this.itemList?.push(appended);
+		this.total.messages++;
+		this.total.chars += appended.chars;
 		return { appended };
 	}
 
@@ -157,6 +164,11 @@ export class ContextWindow {
 		this.entries = kept[0]?.id === compaction.firstKeptEntryId ? kept : [compaction];
 		this.compaction = compaction;
 		this.carried = undefined;
+		const inView = withoutSystem(
+			this.entries.flatMap((entry) => (entry.type === "compaction" ? [] : sessionEntryToContextMessages(entry))),
+		);
+		const tokens = (this.total.chars - sum(inView, charsOf)) / PI_CHARS_PER_TOKEN;
+		this.hidden = { messages: this.total.messages - inView.length, tokens };
 		const known = this.itemsById;
 		this.itemsById = new Map();
 		this.itemList = undefined;

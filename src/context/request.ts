@@ -32,6 +32,6 @@ export function withSummary(shown: AgentMessage[], context: ContextWindow): Agen
 	const summary = carried ? withSections(message.summary, carried.sections) : message.summary;
 	// Pi sizes `max_tokens` by the last reply's usage, unless an earlier message is newer than that reply.
 	const timestamp = Math.max(message.timestamp, carried?.timestamp ?? 0);
-	const whole = { ...message, summary: summary + recallHint(messages), timestamp };
+	const whole = { ...message, summary: summary + recallHint(messages, context.hidden), timestamp };
 	return messages.toSpliced(at, 1, whole, ...(images ? [images] : []));
 }

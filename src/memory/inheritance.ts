@@ -1,7 +1,8 @@
 // Sections are normally rebuilt from the whole history. If part of that is damaged, an old summary's sections replace it.
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { carriedSectionsOf, compactionOf, isUnreadable } from "../stored.ts";
-import { type Contents, readSections } from "./sections.ts";
+import type { Contents } from "./carried/lines.ts";
+import { readSections } from "./sections.ts";
 
 export interface Inheritance {
 	contents: Contents;

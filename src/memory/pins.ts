@@ -3,7 +3,8 @@ import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { type PinChange, pinChangeOf } from "../stored.ts";
 import { plural } from "../text.ts";
 import { sum } from "../values.ts";
-import { type Contents, textOf, writeQuote } from "./sections.ts";
+import { type Contents, textOf } from "./carried/lines.ts";
+import { writeQuote } from "./sections.ts";
 
 export type Pin = Pick<PinChange, "id" | "text">;
 

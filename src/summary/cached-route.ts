@@ -8,6 +8,7 @@ import { isSelfHosted } from "../providers/local.ts";
 import { type InstructionPlacement, withInstruction, withOwnSignal } from "../providers/payload.ts";
 import { headersFor } from "../providers/rules.ts";
 import { ask, type SummaryClient } from "./client.ts";
+import { instructionFor, NOTES_CHARS_PER_TOKEN, type NotesOrder } from "./notes.ts";
 
 /** A live request that holds everything to be summarised, from a provider that reports cache reads. */
 export interface CachedRequest extends LiveRequest {
@@ -23,7 +24,8 @@ export interface CachedRoutePlan {
 	cachedTokens: number;
 }
 
-const SUMMARY_RESERVE_TOKENS = 8000;
+/** The window must have this much to spare, and twice the notes' length on top of half of it. */
+const MIN_SPARE_TOKENS = 8000;
 /** The cache must outlive the request's way to the provider, taken as the shorter of these two. */
 const ARRIVAL_SHARE_OF_LIFE = 0.03;
 const MAX_ARRIVAL_MS = 5000;
@@ -32,22 +34,8 @@ const MAX_PRICE_FACTOR = 1.5;
 /** Without prices, what a request costs is the time for the tokens that are not cached. */
 const PRICES_AS_TIME = { input: 1, cacheRead: 0 };
 
-/** The headings are Pi's, so that Pi can carry on from our summary and we from Pi's. */
-const INSTRUCTION = `Pause the task. This conversation is about to be shortened, and what you write now will stand in for it. Call no tool, and answer no earlier message.
-
-Write a summary from which you could carry on with nothing else. If the conversation opens with an earlier summary, bring forward all of it that still holds. Give paths, names, commands, numbers and error messages exactly. Be brief. Leave out the tagged sections that follow an earlier summary: they are kept separately.
-
-Use these headings, and write nothing before the first:
-
-## Goal
-## Constraints & Preferences
-## Progress
-### Done
-### In Progress
-### Blocked
-## Key Decisions
-## Next Steps
-## Critical Context`;
+const OPENING =
+	"Pause the task. This conversation is about to be shortened, and what you write now will stand in for it. Call no tool, and answer no earlier message.";
 
 function wouldDropTurn({ turn }: CachedRequest, model: Model<Api>, lessons: Lessons): boolean {
 	// Chat templates mark the running turn's replies even where they hold no reasoning.
@@ -77,12 +65,13 @@ export function planCachedRoute(
 	model: Model<Api>,
 	lessons: Lessons,
 	transcriptTokens: number,
-	now: number,
+	{ chars }: NotesOrder,
 ): CachedRoutePlan | undefined {
 	const tokens = promptTokens(live.reply.usage);
-	const isFresh = live.cache.expiresAt - now > Math.min(live.cache.lifeMs * ARRIVAL_SHARE_OF_LIFE, MAX_ARRIVAL_MS);
-	const isPossible =
-		isFresh && tokens + SUMMARY_RESERVE_TOKENS <= model.contextWindow && !lessons.has(model, "noCachedRoute");
+	const isFresh =
+		live.cache.expiresAt - Date.now() > Math.min(live.cache.lifeMs * ARRIVAL_SHARE_OF_LIFE, MAX_ARRIVAL_MS);
+	const spare = Math.max(MIN_SPARE_TOKENS, MIN_SPARE_TOKENS / 2 + (2 * chars) / NOTES_CHARS_PER_TOKEN);
+	const isPossible = isFresh && tokens + spare <= model.contextWindow && !lessons.has(model, "noCachedRoute");
 	const repeat = isPossible ? choosePlacement(live, model, lessons) : undefined;
 	if (!repeat) return undefined;
 	const { input, cacheRead } = model.cost.input > 0 ? model.cost : PRICES_AS_TIME;
@@ -108,9 +97,9 @@ export function askFromCache(
 	{ live, placement }: CachedRoutePlan,
 	model: Model<Api>,
 	sessionId: string,
-	focus: string,
+	order: NotesOrder,
 ): Promise<AssistantMessage> {
-	const text = `${INSTRUCTION}\n\nAlso: ${focus}`;
+	const text = `${OPENING}\n\n${instructionFor(order)}`;
 	const { thinkingLevel } = live.reply;
 	// The payload built from this context is thrown away, so nothing withheld from the live request can slip in.
 	const context = { messages: [{ role: "user" as const, content: text, timestamp: Date.now() }] };

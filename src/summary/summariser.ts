@@ -8,11 +8,19 @@ import { failureOf } from "../providers/errors.ts";
 import { ruleNamedIn } from "../providers/rules.ts";
 import { FORMAT_VERSION, LESSON_ENTRY, type Lesson, type Route } from "../stored.ts";
 import { oneLine } from "../text.ts";
-import { checkedSummary, rejectCopy, textOf } from "./answer.ts";
+import { CutShortError, checkedSummary, rejectCopy, textOf } from "./answer.ts";
 import { askFromCache, type CachedRequest, lessonOfUsage, planCachedRoute } from "./cached-route.ts";
 import type { SummaryClient } from "./client.ts";
+import { askedChars, charsWithin, type NotesOrder } from "./notes.ts";
 import { summaryWriter } from "./summary-model.ts";
-import { summariseTranscript, type Transcript, transcriptTokens } from "./transcript-route.ts";
+import {
+	historyFor,
+	minTranscriptTokens,
+	type Progress,
+	summariseTranscript,
+	type Transcript,
+	type Writer,
+} from "./transcript-route.ts";
 
 export interface SummaryRequest {
 	transcript: Transcript;
@@ -20,6 +28,8 @@ export interface SummaryRequest {
 	model: Model<Api>;
 	summaryModel: string;
 	focus: string;
+	/** The length to ask for, before the limits of the model that writes. */
+	notesChars: number;
 	cachedRequest: CachedRequest | undefined;
 	lessons: Lessons;
 }
@@ -37,29 +47,52 @@ interface SummaryAttempt extends SummaryRequest {
 	failedWriters: Set<string>;
 	/** The provider refused the cached route. That is the route's failure only if a transcript then gets through. */
 	isRouteInDoubt?: boolean;
+	progress: Progress;
+	isBrief: boolean;
 }
 
 /** Gives `undefined` to leave the work to the next. */
 type Strategy = (work: SummaryAttempt) => Promise<WrittenSummary | undefined>;
-
-const LANGUAGE = "Write in the language that the user writes in, but leave the headings as they are.";
 
 function learn({ host, model }: SummaryAttempt, lesson: LessonName | undefined): void {
 	if (lesson && !isContinuedElsewhere(host.ctx))
 		host.pi.appendEntry<Lesson>(LESSON_ENTRY, { version: FORMAT_VERSION, model: nameOf(model), lesson });
 }
 
-const bySummaryModel: Strategy = async ({ host, client, summaryModel, transcript, focus, failedWriters }) => {
+function orderFor({ notesChars, transcript, focus, isBrief }: SummaryAttempt, writer: Model<Api>): NotesOrder {
+	return { chars: charsWithin(notesChars, writer.maxTokens, transcript.tokensPerChar), focus, isBrief };
+}
+
+/** A small model runs on when it is pressed for detail, so the first answer that is cut short gets one more try. */
+async function checkedNotes(work: SummaryAttempt, write: () => Promise<string>): Promise<string> {
+	const text = await write().catch((error) => {
+		if (!(error instanceof CutShortError) || work.isBrief) throw error;
+		work.isBrief = true;
+		return write();
+	});
+	rejectCopy(text, work.transcript.previousSummary);
+	return text;
+}
+
+async function byTranscript(work: SummaryAttempt, writer: Writer): Promise<WrittenSummary> {
+	const { client, transcript, progress } = work;
+	const history = historyFor(transcript, orderFor(work, writer.model), writer.model, work.model);
+	const write = (): Promise<string> =>
+		summariseTranscript(client, history, transcript, writer, orderFor(work, writer.model), progress);
+	return { text: await checkedNotes(work, write), route: "transcript", model: nameOf(writer.model) };
+}
+
+const bySummaryModel: Strategy = async (work) => {
+	const { host, client, summaryModel, transcript, failedWriters } = work;
 	if (!summaryModel || failedWriters.has(summaryModel)) return undefined;
 	const giveUp = (problem: string): undefined => {
 		const warning = `summaryModel "${oneLine(summaryModel, 80)}" ${problem}. Using the session's model.`;
 		host.notices.warnOnce(warning, `summaryModel ${summaryModel}`);
 	};
-	const writer = summaryWriter(host.ctx.modelRegistry, summaryModel, transcriptTokens(transcript));
+	const writer = summaryWriter(host.ctx.modelRegistry, summaryModel, minTranscriptTokens(transcript));
 	if ("problem" in writer) return giveUp(writer.problem);
 	try {
-		const text = await summariseTranscript(client, transcript, writer, focus);
-		return { text, route: "transcript", model: nameOf(writer.model) };
+		return await byTranscript(work, writer);
 	} catch (error) {
 		client.signal.throwIfAborted();
 		const { kind, cause } = failureOf(error);
@@ -70,16 +103,21 @@ const bySummaryModel: Strategy = async ({ host, client, summaryModel, transcript
 };
 
 const fromCache: Strategy = async (work) => {
-	const { host, client, cachedRequest, model, lessons, transcript, focus } = work;
-	const repeat =
-		cachedRequest && planCachedRoute(cachedRequest, model, lessons, transcriptTokens(transcript), Date.now());
+	const { host, client, cachedRequest, model, lessons, transcript } = work;
+	if (!cachedRequest) return undefined;
+	const order = orderFor(work, model);
+	const transcriptChars =
+		historyFor(transcript, order, model, model).length + (transcript.previousSummary?.length ?? 0);
+	const repeat = planCachedRoute(cachedRequest, model, lessons, transcriptChars * transcript.tokensPerChar, order);
 	if (!repeat) return undefined;
 	try {
-		const reply = await askFromCache(client, repeat, model, host.ctx.sessionManager.getSessionId(), focus);
-		const answer = textOf(reply);
-		rejectCopy(answer, transcript.previousSummary);
-		const text = checkedSummary(answer, false);
-		learn(work, lessonOfUsage(repeat, reply));
+		const text = await checkedNotes(work, async () => {
+			const asked = orderFor(work, model);
+			const reply = await askFromCache(client, repeat, model, host.ctx.sessionManager.getSessionId(), asked);
+			const checked = checkedSummary(textOf(reply), askedChars(asked));
+			learn(work, lessonOfUsage(repeat, reply));
+			return checked;
+		});
 		return { text, route: "cached", model: nameOf(model) };
 	} catch (error) {
 		client.signal.throwIfAborted();
@@ -94,15 +132,9 @@ const fromCache: Strategy = async (work) => {
 };
 
 const fromTranscript = async (work: SummaryAttempt): Promise<WrittenSummary> => {
-	const { host, client, model, transcript, focus } = work;
-	const text = await summariseTranscript(
-		client,
-		transcript,
-		{ model, thinkingLevel: host.pi.getThinkingLevel() },
-		focus,
-	);
+	const written = await byTranscript(work, { model: work.model, thinkingLevel: work.host.pi.getThinkingLevel() });
 	if (work.isRouteInDoubt) learn(work, "noCachedRoute");
-	return { text, route: "transcript", model: nameOf(model) };
+	return written;
 };
 
 /** Those that may not apply. The transcript always does. */
@@ -113,14 +145,9 @@ export async function writeSummary(
 	request: SummaryRequest,
 	client: SummaryClient,
 	failedWriters: Set<string>,
+	progress: Progress,
 ): Promise<WrittenSummary> {
-	const work: SummaryAttempt = {
-		...request,
-		focus: `${LANGUAGE}\n${request.focus}`.trim(),
-		host,
-		client,
-		failedWriters,
-	};
+	const work: SummaryAttempt = { ...request, host, client, failedWriters, progress, isBrief: false };
 	for (const strategy of STRATEGIES) {
 		const written = await strategy(work);
 		if (written) return written;

@@ -1,15 +1,16 @@
-// Pi's own summary request: a new prompt that holds the history as text.
+// A new prompt that holds the history as text, for when the agent's own request cannot be repeated.
 import type { AgentMessage, StreamFn, ThinkingLevel } from "@earendil-works/pi-agent-core";
 import { type Api, createAssistantMessageEventStream, type Model } from "@earendil-works/pi-ai";
 import { generateSummaryWithUsage } from "@earendil-works/pi-coding-agent";
 import { withoutSections } from "../memory/sections.ts";
-import { transcriptOf } from "../messages.ts";
 import { failureKindOf, ProviderError, windowNamedIn } from "../providers/errors.ts";
 import { requestLimitsFor } from "../providers/window.ts";
 import { escapeClosingTags } from "../quoting.ts";
 import { slice } from "../text.ts";
 import { checkedSummary, textOf } from "./answer.ts";
 import { ask, type SummaryClient } from "./client.ts";
+import { askedChars, instructionFor, type NotesOrder } from "./notes.ts";
+import { MIN_RESULT_CHARS, transcriptText, transcriptWithin } from "./transcript.ts";
 
 export interface Writer {
 	model: Model<Api>;
@@ -22,23 +23,25 @@ export interface Transcript {
 	tokensPerChar: number;
 }
 
-/** The tags in which Pi wraps what we hand it. */
-const PI_TAGS = ["conversation", "previous-summary"];
+/** The parts of a long transcript that are summarised already, kept in case a later part fails. */
+export interface Progress {
+	done?: { basis: string; history: string; summary: string };
+}
+
+const TAGS = ["conversation", "previous-summary"];
 /** The rest of the window is for the summary so far, the new one and the estimate's error. */
 const USABLE_WINDOW_SHARE = 0.65;
 const PROMPT_TOKENS = 700;
 const MIN_PART_TOKENS = 500;
 /** Each overflow at least halves the parts. */
 const MAX_OVERFLOWS = 3;
+/** For a model without prices, whose cost is time: it reads at least this much faster than it writes. */
+const READING_SPEED_FACTOR = 5;
+const OPENING = `You are the assistant in the conversation above, which is about to be shortened. What you write now will stand in for it. Text marked [Extension] came from a program, and not from the user.`;
 
-function withTagsEscaped<T>(value: T): T {
-	return JSON.parse(JSON.stringify(value), (_key, inner) =>
-		typeof inner === "string" ? escapeClosingTags(inner, PI_TAGS) : inner,
-	);
-}
-
-export function transcriptTokens({ messages, previousSummary = "", tokensPerChar }: Transcript): number {
-	return (transcriptOf(messages).length + previousSummary.length) * tokensPerChar;
+/** With results cut as Pi cuts them. */
+export function minTranscriptTokens({ messages, previousSummary = "", tokensPerChar }: Transcript): number {
+	return (transcriptText(messages, MIN_RESULT_CHARS).length + previousSummary.length) * tokensPerChar;
 }
 
 export function fits(tokens: number, model: Model<Api>): boolean {
@@ -46,91 +49,103 @@ export function fits(tokens: number, model: Model<Api>): boolean {
 }
 
 /** How much history one request may hold beside the summary so far, and still leave room for the new one. */
-function partTokens(window: number, summaryTokens: number): number {
+function partChars(window: number, summary: string, order: NotesOrder, tokensPerChar: number): number {
 	if (window <= 0) return Infinity;
-	const left =
-		requestLimitsFor(window, window).comfortableRequestTokens -
-		PROMPT_TOKENS -
-		summaryTokens -
-		Math.max(summaryTokens, window / 16);
-	return Math.max(MIN_PART_TOKENS, Math.min(left, window * USABLE_WINDOW_SHARE));
+	const reserved = PROMPT_TOKENS + summary.length * tokensPerChar + Math.max(order.chars * tokensPerChar, window / 16);
+	const left = requestLimitsFor(window, window).comfortableRequestTokens - reserved;
+	return Math.max(MIN_PART_TOKENS, Math.min(left, window * USABLE_WINDOW_SHARE)) / tokensPerChar;
 }
 
-/** The first messages that fit, and the rest. A message that is too long by itself is split. */
-function nextPart(messages: AgentMessage[], mostChars: number): [part: AgentMessage[], rest: AgentMessage[]] {
-	let chars = 0;
-	const end = messages.findIndex((message) => {
-		chars += transcriptOf([message]).length;
-		return chars > mostChars;
-	});
-	if (end !== 0) return end < 0 ? [messages, []] : [messages.slice(0, end), messages.slice(end)];
-	const whole = transcriptOf(messages.slice(0, 1));
-	const piece = (content: string): AgentMessage => ({ role: "user", content, timestamp: 0 });
-	const head = piece(`(the start of a long message) ${slice(whole, 0, Math.floor(mostChars))}`);
-	return [[head], [piece(`(continued) ${slice(whole, Math.floor(mostChars))}`), ...messages.slice(1)]];
+/** Longer results may cost as much as the session's model would charge for the notes, but never one more request. */
+export function historyFor(transcript: Transcript, order: NotesOrder, writer: Model<Api>, session: Model<Api>): string {
+	const { messages, previousSummary = "", tokensPerChar } = transcript;
+	const factor =
+		writer.cost.input > 0
+			? Math.max(session.cost.output, writer.cost.output) / writer.cost.input
+			: READING_SPEED_FACTOR;
+	const affordable = transcriptText(messages, MIN_RESULT_CHARS).length + order.chars * factor;
+	const room = partChars(writer.contextWindow, withoutSections(previousSummary), order, tokensPerChar);
+	return transcriptWithin(messages, Math.min(affordable, room));
 }
 
-/** Pi's function takes a stream; this one yields the reply that the client got and that we have checked. */
-function streamThrough(client: SummaryClient): StreamFn {
-	return async (model, context, options) => {
-		const reply = await ask(client, model, context, options);
+/** As much of the text as fits, ending with a whole message unless that would waste half the room. */
+function firstPart(text: string, maxChars: number): string {
+	if (text.length <= maxChars) return text;
+	const boundary = text.lastIndexOf("\n\n[", maxChars);
+	return slice(text, 0, boundary > maxChars / 2 ? boundary : Math.floor(maxChars));
+}
+
+async function summarisePart(
+	client: SummaryClient,
+	part: string,
+	summary: string,
+	{ model, thinkingLevel }: Writer,
+	order: NotesOrder,
+): Promise<string> {
+	const earlier = summary && `<previous-summary>\n${escapeClosingTags(summary, TAGS)}\n</previous-summary>\n\n`;
+	const text = `${earlier}<conversation>\n${escapeClosingTags(part, TAGS)}\n</conversation>\n\n${OPENING}\n\n${instructionFor(order)}`;
+	const prompt = { role: "user" as const, content: [{ type: "text" as const, text }], timestamp: Date.now() };
+	// Pi's function supplies its system prompt and its options for a one-off request. Only its message is replaced.
+	const send: StreamFn = async (_model, context, options) => {
+		const reply = await ask(client, model, { ...context, messages: context.messages.with(-1, prompt) }, options);
 		textOf(reply);
 		const stream = createAssistantMessageEventStream();
 		stream.end(reply);
 		return stream;
 	};
-}
-
-async function summarisePart(
-	client: SummaryClient,
-	part: AgentMessage[],
-	summary: string,
-	{ model, thinkingLevel }: Writer,
-	focus: string,
-): Promise<string> {
-	const { text } = await generateSummaryWithUsage(
-		withTagsEscaped(part),
+	// Pi 1.0.3 caps the summary at a share of this.
+	const reserveTokens = Math.max(client.piSettings.reserveTokens, model.maxTokens);
+	const none = undefined;
+	const answer = await generateSummaryWithUsage(
+		[],
 		model,
-		// Pi 1.0.3 caps the summary at a share of this.
-		Math.max(client.piSettings.reserveTokens, model.maxTokens),
-		undefined,
-		undefined,
+		reserveTokens,
+		none,
+		none,
 		client.signal,
-		focus,
-		withTagsEscaped(summary),
+		none,
+		none,
 		thinkingLevel,
-		streamThrough(client),
+		send,
 	);
-	return checkedSummary(text, true);
+	return checkedSummary(answer.text, Math.min(askedChars(order), part.length + summary.length));
 }
 
 /** After a switch to a smaller model the history may not fit one request, so each part extends the summary so far. */
 export async function summariseTranscript(
 	client: SummaryClient,
-	{ messages, previousSummary = "", tokensPerChar }: Transcript,
+	history: string,
+	{ previousSummary = "", tokensPerChar }: Transcript,
 	writer: Writer,
-	focus: string,
+	order: NotesOrder,
+	progress: Progress,
 ): Promise<string> {
-	let summary = withoutSections(previousSummary);
+	const basis = order.focus + previousSummary;
+	const kept = progress.done?.basis === basis && history.startsWith(progress.done.history) ? progress.done : undefined;
+	let summary = kept?.summary ?? withoutSections(previousSummary);
+	let from = kept?.history.length ?? 0;
 	let { contextWindow } = writer.model;
-	let [left, mostChars, overflows] = [messages, Infinity, 0];
-	while (left.length > 0) {
-		const chars = partTokens(contextWindow, summary.length * tokensPerChar) / tokensPerChar;
-		const [part, rest] = nextPart(left, Math.min(chars, mostChars));
+	let maxChars = Infinity;
+	for (let overflows = 0; from < history.length; ) {
+		const part = firstPart(
+			history.slice(from),
+			Math.min(maxChars, partChars(contextWindow, summary, order, tokensPerChar)),
+		);
 		try {
 			summary = await summarisePart(
 				client,
 				part,
 				summary,
 				{ ...writer, model: { ...writer.model, contextWindow } },
-				focus,
+				order,
 			);
-			left = rest;
+			from += part.length;
+			progress.done = from < history.length ? { basis, history: history.slice(0, from), summary } : undefined;
 		} catch (error) {
 			const isOverflow = error instanceof ProviderError && failureKindOf(error.message) === "overflow";
 			if (!isOverflow || ++overflows > MAX_OVERFLOWS) throw error;
 			contextWindow = Math.min(contextWindow, windowNamedIn(error.message) ?? Infinity);
-			mostChars = Math.max(MIN_PART_TOKENS, transcriptOf(part).length / 2);
+			maxChars = Math.max(MIN_PART_TOKENS, part.length / 2);
 		}
 	}
 	return summary;

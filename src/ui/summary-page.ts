@@ -4,8 +4,10 @@ import { Markdown } from "@earendil-works/pi-tui";
 import { splitAt } from "../compaction/cut.ts";
 import type { Status } from "../compaction/status.ts";
 import type { ContextItem } from "../context/context-window.ts";
+import type { Line, Quote } from "../memory/carried/lines.ts";
+import { SECTIONS } from "../memory/carried/table.ts";
 import { changesIn, cutIndex, historyMessages } from "../memory/history.ts";
-import { type Line, type Quote, readSections, type SectionTag, withoutSections } from "../memory/sections.ts";
+import { readSections, withoutSections } from "../memory/sections.ts";
 import { summariesNotUndone } from "../memory/undone.ts";
 import { charsOf } from "../messages.ts";
 import { formatTokens, oneLine, plural, printable } from "../text.ts";
@@ -20,19 +22,6 @@ interface Shown {
 	removed: SizedItem[];
 }
 
-const TITLES: Record<Exclude<SectionTag, "compaction-note">, string> = {
-	"running-request": "The request that was running",
-	"pinned-notes": "Pins",
-	"earlier-user-messages": "Your earlier messages",
-	"latest-plan": "The latest plan",
-	"last-failure": "The last command that failed",
-	"skills-in-use": "Skills",
-	"folder-rules": "Folder rules",
-	"modified-files": "Files changed",
-	"read-files": "Files read",
-	"removed-images": "Images no longer shown",
-	"exact-terms": "Paths, flags, ids and symbols",
-};
 const SPEAKERS: Partial<Record<Quote["tag"], string>> = {
 	"extension-said": "An extension: ",
 	"assistant-said": "The assistant: ",
@@ -51,10 +40,10 @@ function pageOf({ title, text, sections, removed }: Shown): Page {
 	const size = formatTokens(sum(removed, ({ tokens }) => tokens));
 	return (width, paint, theme) => {
 		const heading = (words: string): string[] => wrapped(words, width).map((row) => paint("accent", row));
-		const carried = (Object.keys(TITLES) as (keyof typeof TITLES)[]).flatMap((tag) => {
+		const carried = SECTIONS.flatMap(({ tag, title }) => {
 			const { lines = [], leftOut } = contents[tag] ?? {};
 			const rows = [...lines, ...(leftOut ? [`and ${leftOut} more, left out for space`] : [])];
-			return rows.length > 0 ? [paint("muted", TITLES[tag]), ...rows.flatMap((line) => item(line, width))] : [];
+			return rows.length > 0 ? [paint("muted", title), ...rows.flatMap((line) => item(line, width))] : [];
 		});
 		return [
 			...heading(title),

@@ -11,11 +11,13 @@ function paceOf(summaryMs) {
 	return pace;
 }
 
-test("the head start is an eighth until timed, then follows growth and summary time, up to a quarter", () => {
+test("the head start follows growth and summary time, or until that is known the notes' length, up to an eighth", () => {
 	assert.deepEqual(
 		[undefined, 5000, 20_000, 600_000].map((summaryMs) => headStart(80_000, paceOf(summaryMs))),
-		[10_000, 3000, 7500, 20_000],
+		[10_000, 3000, 7500, 10_000],
 	);
+	// 24,000 characters take 135 s, which is 27 of these turns.
+	assert.equal(headStart(400_000, paceOf()), 42_000);
 });
 
 test("each back-to-back compaction doubles the turns until the next", () => {

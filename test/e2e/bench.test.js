@@ -31,7 +31,7 @@ test("the benchmark replays a session file without changing it, and names the fa
 	assert.equal(status, 0);
 	assert.match(stdout, /19 turns, a 160k window, 13k read again/);
 	assert.match(stdout, /Plain Pi +\| \$[\d.]+ +\| 0 +\| 0 s +\| \d+k +\| 11\dk /);
-	assert.match(stdout, /Pi at 80k, same kept history +\| \$[\d.]+ +\| 1 +\| 25 s .*\| 0 +\|\n/);
+	assert.match(stdout, /Pi at 80k, same kept history +\| \$[\d.]+ +\| 1 +\| 45 s .*\| 0 +\|\n/);
 	assert.match(stdout, /Extension at 80k +\| \$[\d.]+ +\| 1 .*\| 0 +\|\n/);
 	assert.equal(readFileSync(chart, "utf8").match(/<polyline/g).length, 4);
 	assert.equal(readFileSync(sessionFile, "utf8"), stored);

@@ -97,7 +97,10 @@ for (const [name, reply] of Object.entries(BAD_ANSWERS)) {
 }
 
 test("after a cache miss the route is not used again", async (t) => {
-	const summary = (request) => ({ text: blankSummary(), usage: { input: request.tokens, cacheRead: 0 } });
+	const summary = (request) => ({
+		text: blankSummary(400, request.tokens),
+		usage: { input: request.tokens, cacheRead: 0 },
+	});
 	const { pi, model } = await start(t, { settings, summary });
 	await pi.prompt(work(30));
 	assert.deepEqual(kinds(model), ["cached", "transcript"]);

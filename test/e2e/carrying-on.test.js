@@ -5,7 +5,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
-import { readSections, textOf } from "../../src/memory/sections.ts";
+import { textOf } from "../../src/memory/carried/lines.ts";
+import { readSections } from "../../src/memory/sections.ts";
 import { assertNear, compactions, hasSummary, shownTokens, stage, start, work } from "./support.js";
 
 const settings = { mode: "blocking" };
@@ -52,13 +53,13 @@ test("Pi's plan mode: the approved plan and the typed refinement survive", async
 	answerDialogs(pi, "Refine the plan", "Also cover Windows paths.", "Execute the plan (track progress)");
 	await pi.prompt("Plan the split. Do not change any file yet.");
 	assert.ok(hasSummary(model.agentRequests.at(-1)));
-	const { "running-request": running, "earlier-user-messages": earlier } = sectionsIn(model);
+	const { "running-request": running } = sectionsIn(model);
+	assert.deepEqual(running.lines[0], { tag: "said", text: "Plan the split. Do not change any file yet." });
 	assert.match(running.lines.at(-1).text, /^Execute the plan/);
 	assert.equal(running.lines.at(-1).tag, "extension-said");
-	const refinement = earlier.lines.findIndex(({ text }) => text === "Also cover Windows paths.");
-	assert.equal(earlier.lines[refinement].tag, "extension-said");
-	assert.ok(earlier.lines[refinement + 1].text.includes(step));
-	assert.equal(textsIn(model, "latest-plan")[0], `1. ${step}`);
+	const refinement = running.lines.findIndex(({ text }) => text === "Also cover Windows paths.");
+	assert.equal(running.lines[refinement].tag, "extension-said");
+	assert.ok(running.lines[refinement + 1].text.includes(step));
 	assert.doesNotMatch(model.agentRequests.at(-1).text, /PLAN MODE ACTIVE/);
 });
 
@@ -134,7 +135,7 @@ test("rule files of the folders worked in get a cue, unless the system prompt ha
 	assert.deepEqual(textsIn(model, "folder-rules"), [api]);
 });
 
-test("what an extension withholds from requests does not come back as a term, a failure, a request or an image", async (t) => {
+test("what an extension withholds from requests does not come back as a request or an image", async (t) => {
 	const redactor = `(pi) => {
 		pi.on("context", ({ messages }) => ({ messages: messages.map((message) => message.role === "compactionSummary" ? message :
 			JSON.parse(JSON.stringify(message, (_, value) => Array.isArray(value) ? value.filter((block) => block?.type !== "image") : value)

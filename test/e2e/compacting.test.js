@@ -78,7 +78,6 @@ test("Esc during the wait returns, commits nothing and holds the next attempt ba
 const BAD_SUMMARIES = {
 	fails: [{ error: { status: 400, message: "bad \x1b[31mrequest" } }, /bad .*request/],
 	"is empty": [{ text: " \n" }, /empty/],
-	"is cut short": [{ text: blankSummary(), cutShort: true }, /cut short/],
 	"is a refusal": [{ text: "I'm sorry, but I can't help with that." }, /refused/],
 	"frees no room": [{ text: blankSummary(120_000) }, /frees no room/],
 };

@@ -126,7 +126,7 @@ const lateEditor = (find) => `(pi) => {
 test("if an edit keeps Pi from coming, the window is real again by the next request", async (t) => {
 	const { pi, model } = await start(t, { piSettings, settings: blocking, after: [lateEditor("findLast")] });
 	await pi.prompt(work(18));
-	assert.deepEqual([starts(pi), (await compactions(pi)).length, model.summaryRequests.length], [0, 1, 1]);
+	assert.deepEqual([starts(pi), model.summaryRequests.length], [0, 1]);
 	assert.deepEqual(new Set(pi.notices.filter((notice) => notice.startsWith("window"))), new Set(["window 200000"]));
 });
 

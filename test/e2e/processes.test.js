@@ -91,7 +91,10 @@ for (const [back, isKept] of [
 ]) {
 	test(`/tree back by ${back} ${isKept ? "keeps" : "drops"} a summary that is ready, as its history is ${isKept ? "all" : "not"} there`, async (t) => {
 		// The summariser sees the kept history too, and that reaches back further than three prompts.
-		const { pi, model, open } = await start(t, { settings: { keepRecentTokens: 14_000 } });
+		const { pi, model, open } = await start(t, {
+			settings: { keepRecentTokens: 14_000 },
+			models: [{ id: "main", cost: { input: 3, output: 15, cacheRead: 0.01, cacheWrite: 3 } }],
+		});
 		await workUntil(pi, /preparing|ready/);
 		await until(() => /ready$/.test(pi.bar));
 		await pi.prompt("say hi");

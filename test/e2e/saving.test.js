@@ -168,7 +168,7 @@ for (const [name, piSettings, warning, trigger] of [
 		"a tail above the trigger",
 		{ autoCompactPct: { keepRecentTokens: "90k" } },
 		/keepRecentTokens \(90k\) is not below/,
-		"140k",
+		"143k",
 	],
 ]) {
 	test(`${name} gets ${warning ? "one" : "no"} warning`, async (t) => {

@@ -2,16 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import { Authorship } from "../../src/memory/authorship.ts";
+import { textOf, tokensByBytes } from "../../src/memory/carried/lines.ts";
 import { earlierMessageLines } from "../../src/memory/carried/user-messages.ts";
 import { buildSections } from "../../src/memory/carry.ts";
-import {
-	readSections,
-	textOf,
-	tokensByBytes,
-	withoutSections,
-	withSections,
-	writeSections,
-} from "../../src/memory/sections.ts";
+import { readSections, withoutSections, withSections, writeSections } from "../../src/memory/sections.ts";
 import { Branch, SEEDED } from "../branch.js";
 
 const wordsSection = (texts, budget) => {
@@ -177,27 +171,48 @@ test("the running request stays whole beside any number of finished ones, and is
 	assert.deepEqual(carried(branch).texts("running-request"), []);
 });
 
-test("after Esc a bare word continues the request, and a new request replaces it", () => {
-	for (const [next, running] of [
-		["go on", 2],
-		["Forget that, and write the release notes for the next version.", 1],
+test("after Esc the sections say what happened, in order, however long the next message is", () => {
+	for (const next of [
+		"go on",
+		"fix the login test",
+		"Forget that, and write the release notes for the next version.",
 	]) {
 		const branch = new Branch();
-		branch.user("Migrate the tests.");
+		branch.user("drop the legacy tables");
 		branch.reply({ stopReason: "aborted", content: [] });
 		branch.user(next);
-		assert.equal(carriedInRun(branch).texts("running-request").length, running);
+		const { texts, sections } = carriedInRun(branch);
+		const stopped = ["drop the legacy tables", "[The run was stopped here, before it finished.]"];
+		assert.deepEqual([texts("stopped-request"), texts("running-request")], [stopped, [next]]);
+		assert.ok(sections.indexOf("drop the legacy") < sections.indexOf(next));
+		assert.deepEqual(carried(branch).texts("earlier-user-messages"), [...stopped, next]);
 	}
 });
 
-test("an extension's hidden message is the request only where nothing else started the run", () => {
+test("an error that is tried again stops nothing", () => {
 	const branch = new Branch();
+	branch.user("Migrate the tests.");
+	branch.reply({ stopReason: "error", content: [] });
+	assert.deepEqual(carriedInRun(branch).texts("running-request"), ["Migrate the tests."]);
+});
+
+test("an extension that wakes the agent adds to the user's request, and never crowds it out", () => {
+	const branch = new Branch();
+	const request = `Audit the billing code. ${"Mind the details. ".repeat(1500)}`;
+	exchange(branch, "Hello.", "");
 	branch.session.appendCustomMessageEntry("x", "Context.", false);
-	exchange(branch, "Look around.", "");
-	branch.session.appendCustomMessageEntry("x", "Fix the build.", false);
-	const { contents } = carriedInRun(branch);
-	assert.deepEqual(contents["running-request"].lines, [{ tag: "extension-said", text: "Fix the build." }]);
-	assert.deepEqual(contents["earlier-user-messages"].lines, [{ tag: "said", text: "Look around." }]);
+	exchange(branch, request, "");
+	for (let report = 1; report <= 6; report++) {
+		branch.session.appendCustomMessageEntry("x", `Report ${report}. ${"Findings. ".repeat(5000)}`, false);
+		if (report < 6) say(branch, "");
+	}
+	const { contents, texts } = carriedInRun(branch);
+	const [first, ...reports] = contents["running-request"].lines;
+	assert.deepEqual([texts("earlier-user-messages"), first], [["Hello."], { tag: "said", text: request }]);
+	assert.deepEqual(
+		reports.map(({ tag, text }) => `${tag} ${text.slice(0, 8)}`),
+		[3, 4, 5, 6].map((report) => `extension-said Report ${report}`),
+	);
 });
 
 test("a short answer keeps its question, also where only the question is removed", () => {
@@ -282,55 +297,50 @@ test("the trail has what patch tools and other writers changed, and nothing that
 	});
 });
 
-test("the last failure stands until that command passes, even in the kept messages", () => {
+test("a todo tool is known by its name and by the shape of its list", () => {
 	const branch = new Branch();
-	fail(branch, "bash", { command: "make lint" }, `${"noise\n".repeat(2000)}2 problems`);
-	branch.tool("exec_command", { cmd: "npm test" }, "Process exited with code 1\n1 failing");
-	fail(branch, "bash", { command: "sleep 99" }, "Command aborted");
-	fail(branch, "bash", { command: "grep x y" }, "");
-	assert.equal(carriedInRun(branch).texts("last-failure")[0], "npm test");
-	branch.tool("bash", { command: "npm  test" });
-	const [command, output] = carriedFrom(branch, branch.entries.at(-2).id).texts("last-failure");
-	assert.ok(command === "make lint" && output.endsWith("2 problems") && output.length < 1200);
-});
-
-test("the newest plan is carried, from whichever tool or reply holds it", () => {
-	const branch = new Branch();
-	const plan = () => carriedInRun(branch).texts("latest-plan");
-	branch.tool("update_plan", {
-		plan: [
-			{ step: "Read", status: "completed" },
-			{ step: "Fix", status: "pending" },
-		],
-	});
-	assert.deepEqual(plan(), ["[completed] Read", "[pending] Fix"]);
+	const list = () => carriedInRun(branch).texts("latest-plan");
+	const steps = (...texts) => texts.map((step) => ({ step, status: "pending" }));
+	branch.tool("update_plan", { plan: [{ step: "Read", status: "completed" }, ...steps("Fix")] });
+	assert.deepEqual(list(), ["[completed] Read", "[pending] Fix"]);
 	branch.tool("todo", { action: "toggle", id: 1 });
-	branch.entries.at(-1).message.details = { todos: [{ id: 1, text: "Ship", done: true }] };
-	assert.deepEqual(plan(), ["[done] 1: Ship"]);
+	branch.entries.at(-1).message.details = { errors: [], todos: [{ id: 1, text: "Ship", done: true }] };
+	assert.deepEqual(list(), ["[done] 1: Ship"]);
 	branch.tool("TaskCreate", { subject: "Profile" });
 	branch.tool("TaskUpdate", { taskId: "1", status: "in_progress" });
-	assert.deepEqual(plan(), ["[in_progress] 1: Profile"]);
+
+	branch.tool("planetscale_query", { rows: steps("SELECT 1") });
+	branch.tool("propose_plan", { steps: [{ text: "Delete everything" }], also: ["Really"] });
+	const targetId = branch.tool("update_plan", { plan: steps("Another extension withheld this") });
+	branch.session.appendCustomEntry("pi-early-compact:withheld", { version: 2, targetId });
+	fail(branch, "update_plan", { plan: steps("Refused") }, "The user said no.");
+	branch.tool("review_plan", { plan: steps("Turned down") }, "No.");
+	const { toolCallId, timestamp: messageTimestamp } = branch.entries.at(-1).message;
+	branch.session.appendCustomEntry("pi-early-compact:dialog", {
+		version: 2,
+		toolCallId,
+		messageTimestamp,
+		title: "OK?",
+	});
 	say(branch, "Here it is.\n\n**Plan:**\n1. Split\n2. Test\n\nShall I?");
-	assert.deepEqual(plan(), ["1. Split", "2. Test"]);
+	assert.deepEqual(list(), ["[in_progress] 1: Profile"]);
+	branch.tool("todo_write", { todos: [] });
+	assert.deepEqual(list(), []);
 });
 
-test("terms in use outrank those merely seen, never decay, and keep to 2,000 tokens", () => {
+test("nothing else that a tool printed is carried, nor a call that the user refused", () => {
 	const branch = new Branch();
-	branch.tool("bash", { command: "deploy --region=eu-west-7 jobs/nightly_42.yaml" });
-	for (let at = 0; at < 40; at++) {
-		branch.tool(
-			"bash",
-			{ command: "ls" },
-			Array.from({ length: 50 }, (_, file) => `seen/dir_${at}/${file}.ts`).join("\n"),
-		);
-		if (at % 10 === 0) branch.compact();
-	}
-	for (const trigger of [80_000, 400_000]) {
-		const [line] = carriedInRun(branch, trigger).texts("exact-terms");
-		for (const term of ["--region", "eu-west-7", "jobs/nightly_42.yaml", "seen/dir_39/1.ts"])
-			assert.ok(line.includes(term), term);
-		assert.ok(tokensByBytes(line) <= 2000);
-	}
+	branch.user("Tidy up.");
+	branch.tool("read", { path: ".env" }, "STRIPE_KEY=sk_live_4eC39HqLyjWD");
+	fail(branch, "bash", { command: "rm -rf ./uploads" }, "Blocked by the user");
+	assert.doesNotMatch(carriedInRun(branch).sections, /sk_live|uploads/);
+});
+
+test("sections of earlier releases are found by their tags, whatever their labels said", () => {
+	const old =
+		"<exact-terms>\nAny label.\nsk_live_1\n</exact-terms>\n\n<latest-plan>\nAnother.\n1. Split\n</latest-plan>";
+	assert.equal(withoutSections(`Before.\n\n${old}\nAfter.`), "Before.\nAfter.");
+	assert.deepEqual(readSections(`Text.\n\n${old}`)["latest-plan"].lines, ["1. Split"]);
 });
 
 test("when everything is too long, all of it keeps to a quarter of the trigger and each section gets some", () => {
@@ -341,14 +351,15 @@ test("when everything is too long, all of it keeps to a quarter of the trigger a
 		branch.tool(at % 2 ? "read" : "write", { path: `some/long/folder/name/file_${at}.ts` }, `term_${at}_abc`);
 	}
 	branch.tool("read", { path: "/s/x/SKILL.md" }, long);
-	branch.tool("todowrite", { todos: Array.from({ length: 200 }, (_, at) => ({ content: `Step ${at} of many` })) });
-	fail(branch, "bash", { command: long }, long);
+	branch.tool("todowrite", {
+		todos: Array.from({ length: 200 }, (_, at) => ({ content: `Step ${at} of many`, status: "pending" })),
+	});
 	say(branch, "");
 	branch.user(long);
 	for (const trigger of [8000, 30_000, 80_000]) {
 		const { sections, contents } = carriedInRun(branch, trigger);
 		assert.ok(tokensByBytes(sections) <= trigger / 4 + 40, `${tokensByBytes(sections)} at ${trigger}`);
-		if (trigger >= 30_000) assert.equal(Object.keys(contents).length, 9);
+		if (trigger >= 30_000) assert.equal(Object.keys(contents).length, 7);
 	}
 });
 
@@ -370,18 +381,4 @@ test("behind a damaged line, what a summary carried is inherited, once, through 
 		branch.session.appendCompaction(`Summary.${round === 2 ? writeSections("", {}) : sections}`, kept, 0);
 		exchange(branch, `Round ${round}.`, "");
 	}
-});
-
-test("a word that ends a sentence is no exact term", () => {
-	const branch = new Branch();
-	branch.user("Go.");
-	branch.tool("bash", { command: "make" }, "Starting services... see build_7.log instead. Warning: late");
-	assert.deepEqual(carriedInRun(branch, 80_000).texts("exact-terms"), ["build_7.log"]);
-});
-
-test("a failure of which requests showed less is not carried", () => {
-	const branch = new Branch();
-	fail(branch, "bash", { command: "deploy" }, "bad key sk-live_123");
-	branch.session.appendCustomEntry("pi-early-compact:withheld", { version: 2, targetId: branch.entries.at(-1).id });
-	assert.doesNotMatch(carriedInRun(branch).sections, /sk-live_123/);
 });

@@ -109,3 +109,36 @@ test("earlier summaries are searched, but not the one in force", () => {
 	const found = recall(branch.entries, { query: "quokka" }).excerpts.map(({ source, text }) => [source, text]);
 	assert.deepEqual(found, [["earlier summary", "We chose the quokka design."]]);
 });
+
+test("a passage is whole lines, and runs on further than it reaches back", () => {
+	const lines = Array.from(
+		{ length: 90 },
+		(_, at) => `line ${at} ${filler(60, at).replaceAll("\n", " ")}${" end".repeat(at % 5)}`,
+	);
+	const { find } = history(lines.with(40, "the quokka options are:").join("\n"));
+	const shown = find("quokka")[0].text.split("\n");
+	const at = shown.indexOf("the quokka options are:");
+	assert.ok(shown.every((line, index) => index === at || lines.includes(line)));
+	assert.ok(at >= 1 && shown.length - at > 2 * at, `${at} of ${shown.length}`);
+});
+
+test("an original outranks a summary that retells it, and a near-copy gives way to the newest", () => {
+	const branch = new Branch();
+	const config = (gap, port) => `${filler(140, 1)} quokka${gap}port ${port} ${filler(600, 2)}`;
+	branch.tool("bash", { command: "cat a" }, config(" ", 7001));
+	branch.compact("The quokka port is 7001.");
+	const newest = branch.tool("bash", { command: "cat a" }, config("_server", 7002));
+	branch.compact();
+	const found = recall(branch.entries, { query: "quokka port" }).excerpts;
+	assert.deepEqual([found[0].id, found.map(({ source }) => source)], [newest, ["bash result", "earlier summary"]]);
+});
+
+test("summaries neither crowd an original out nor come before it, even where they match better", () => {
+	const branch = new Branch();
+	const original = branch.tool("bash", { command: "cat a" }, "quokkas: lanterns=7");
+	for (let at = 0; at < 8; at++) branch.compact(`quokka lantern ${filler(300, at)}`);
+	assert.equal(recall(branch.entries, { query: "quokka lantern" }).excerpts[0].id, original);
+	branch.tool("bash", { command: "cat b" }, "ocelot");
+	for (let at = 0; at < 2; at++) branch.compact(`ocelot marmot tapir ${filler(300, at)}`);
+	assert.equal(recall(branch.entries, { query: "ocelot marmot tapir" }).excerpts[0].source, "bash result");
+});

@@ -8,7 +8,7 @@ test("takes Pi's format, other heading styles, and a summary that mentions a ref
 		"**Ziel**\nx\n**Stand**\ny",
 		"## Goal\nI cannot log in: fix it\n## Progress\ny",
 	]) {
-		assert.equal(checkedSummary(text, false), text);
+		assert.equal(checkedSummary(text, 12_000), text);
 	}
 });
 
@@ -19,17 +19,24 @@ test("rejects empty answers, bare headings, and refusals in any language", () =>
 		[`I can’t summarise that. ${"Because. ".repeat(80)}`, /refused/],
 		["申し訳ありませんが、お手伝いできません。", /no summary/],
 	]) {
-		assert.throws(() => checkedSummary(text, true), cause);
+		assert.throws(() => checkedSummary(text, 12_000), cause);
 	}
 });
 const GOOD = "## Goal\nFix the parser.\n\n## Progress\n- The lexer is done.";
 const pad = (text) =>
 	`${text}\n${Array.from({ length: 20 }, (_, at) => `Point number ${at} goes with the user.`).join("\n")}`;
 
-test("an account of the conversation in prose passes from the transcript route only", () => {
-	const prose = pad("The user wanted the parser fixed.");
-	assert.equal(checkedSummary(prose, true), prose);
-	assert.throws(() => checkedSummary(prose, false), /no summary/);
+test("takes any headings and any language, and prose that is long enough for what was asked", () => {
+	for (const text of [
+		"## State\nThe lexer works.\n## Open questions\nWhich parser will we use?",
+		"- one\n- two\n- three",
+	]) {
+		assert.equal(checkedSummary(text, 12_000), text);
+	}
+	const prose = pad("Der Parser soll repariert werden.");
+	assert.equal(checkedSummary(prose, 4000), prose);
+	assert.throws(() => checkedSummary(prose, 12_000), /no summary/);
+	assert.throws(() => checkedSummary("Sure! I will now read the next file.", 100), /no summary/);
 });
 
 test("rejects what small models produce in place of a summary", () => {
@@ -49,14 +56,12 @@ test("rejects what small models produce in place of a summary", () => {
 		[`${GOOD}\n${"- Read the file again\n".repeat(30)}`, /repeating itself/],
 		["# Fix the parser", /empty/],
 		["# Summary\nDone.", /no summary/],
-		["#!/bin/sh\n# Build it\nmake\n# Test it\nmake test", /no summary/],
 		["```ts\n// Goal:\n## Goal\n## Progress\nconst a = 1;\n```", /no summary/],
 		[pad("The user wants the tests green. Let me run them now."), /no summary/],
-		["## Plan\nRead the file.\n## Then\nRun the tests.", /no summary/],
 		[`<think>\n${GOOD}`, /never finished/],
 		[`<think>\n${GOOD}\n</think>`, /empty/],
 	]) {
-		assert.throws(() => checkedSummary(text, true), cause, text);
+		assert.throws(() => checkedSummary(text, 12_000), cause, text);
 	}
 });
 
@@ -68,12 +73,12 @@ test("strips reasoning and a fence from around a summary, and nothing from withi
 		`<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>${GOOD}`,
 		`\`\`\`markdown\n${GOOD}\n\`\`\``,
 	]) {
-		assert.equal(checkedSummary(text, false), GOOD);
+		assert.equal(checkedSummary(text, 12_000), GOOD);
 	}
 	for (const more of ["- Strip `<tool_call>` and </think>\n- from replies", "```\n<tool_call>\n[User]: hi\n```"]) {
-		assert.equal(checkedSummary(`${GOOD}\n${more}`, false), `${GOOD}\n${more}`);
+		assert.equal(checkedSummary(`${GOOD}\n${more}`, 12_000), `${GOOD}\n${more}`);
 	}
-	assert.ok(checkedSummary("## 目标\n修复解析器。\n## 进展\n词法分析已完成。", false));
+	assert.ok(checkedSummary("## 目标\n修复解析器。\n## 进展\n词法分析已完成。", 12_000));
 });
 
 /** Shortened answers of SmolLM2-1.7B-Instruct. */
@@ -88,12 +93,12 @@ const REAL = {
 };
 
 test("a small model's summary passes, and its placeholders, echoes, loops and copies do not", () => {
-	assert.equal(checkedSummary(REAL.headingsFirst, false), REAL.headingsFirst);
-	assert.throws(() => checkedSummary(REAL.placeholders, true), /empty/);
-	assert.throws(() => checkedSummary(REAL.echo, true), /repeated the request/);
-	assert.throws(() => checkedSummary(REAL.loop, true), /repeating itself/);
+	assert.equal(checkedSummary(REAL.headingsFirst, 12_000), REAL.headingsFirst);
+	assert.throws(() => checkedSummary(REAL.placeholders, 12_000), /empty/);
+	assert.throws(() => checkedSummary(REAL.echo, 12_000), /repeated the request/);
+	assert.throws(() => checkedSummary(REAL.loop, 12_000), /repeating itself/);
 
 	const previous = REAL.headingsFirst + REAL.sections;
-	assert.throws(() => rejectCopy(previous, previous), /copied the last summary/);
+	assert.throws(() => rejectCopy(REAL.headingsFirst, previous), /copied the last summary/);
 	assert.doesNotThrow(() => rejectCopy(`${REAL.headingsFirst}\nThe payout test passes.${REAL.sections}`, previous));
 });

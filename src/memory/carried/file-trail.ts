@@ -1,8 +1,7 @@
 // Which files the summarised history read and modified. Pi stops keeping these lists after an extension compacts.
 import { isRecord } from "../../values.ts";
 import { commandOf, type HistoryCall } from "../history.ts";
-import { type Content, textOf } from "../sections.ts";
-import { firstThatFit, newestFirst } from "./fit.ts";
+import { type Content, firstThatFit, newestFirst, textOf } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
 /** Newest first. */
@@ -29,7 +28,7 @@ const READS = /\b(?:read|view)\b/;
 /** The headers of OpenAI's patch format, and of a unified diff. */
 const PATCHED = /^(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)|--- .*\n\+\+\+ (?:b\/)?([^\t\n]+))/gm;
 
-function wordsOfName(name: string): string {
+export function wordsOfName(name: string): string {
 	return name.replace(/(?<=[a-z])(?=[A-Z])|_/g, " ").toLowerCase();
 }
 

@@ -1,9 +1,8 @@
-// Rule files in the folders where the agent has worked. Extensions that add them do so once, and miss our compactions.
+// Rule files in the folders where the agent has worked. An extension that adds them may do so only once.
 import { existsSync } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
-import { textOf } from "../sections.ts";
 import { isRead, modifiedBy, pathsOf } from "./file-trail.ts";
-import { newestFirst } from "./fit.ts";
+import { newestFirst, textOf } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
 /** In Pi's order. A folder's first one counts. */

@@ -5,18 +5,18 @@ import { type SessionEntry, sessionEntryToContextMessages } from "@earendil-work
 import { imagesOf } from "../../messages.ts";
 import { type ImageRef, NAME } from "../../stored.ts";
 import { oneLine, plural } from "../../text.ts";
-import { textOf } from "../sections.ts";
 import { pathsOf } from "./file-trail.ts";
+import { textOf } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 import type { UserInput } from "./user-inputs.ts";
 
 export const IMAGE_TOKENS = 1400;
 const MAX_IMAGES = 6;
-const LABEL = "These images came with the request that was running when the summary was written.";
+const LABEL = "These images came with a request that had not been finished when the summary was written.";
 
 /** The first ones, since those tend to define the task. */
 export function imagesToKeep({ replaced }: SplitHistory, words: readonly UserInput[], budget: number): ImageRef[] {
-	const running = new Set(words.flatMap(({ id, isRunning }) => (isRunning ? id : [])));
+	const running = new Set(words.flatMap(({ id, phase }) => (phase ? id : [])));
 	return replaced
 		.filter(({ id }) => running.has(id))
 		.flatMap(({ id, message }) => imagesOf(message).map((_, index) => ({ id, index })))

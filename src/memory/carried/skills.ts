@@ -3,9 +3,8 @@ import { basename, dirname } from "node:path";
 import { contentText } from "@earendil-works/pi-ai";
 import { parseSkillBlock } from "@earendil-works/pi-coding-agent";
 import { commandOf, type HistoryCall } from "../history.ts";
-import { type Content, type Line, tokensByBytes } from "../sections.ts";
 import { isRead, modifiedBy, pathsOf } from "./file-trail.ts";
-import { firstThatFit, lineTokens, shortened } from "./fit.ts";
+import { type Content, firstThatFit, type Line, lineTokens, shortened, tokensByBytes } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
 export interface Skill {

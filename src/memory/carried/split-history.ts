@@ -2,7 +2,7 @@
 import type { ContextEditEntryDraft, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { callsIn, changesIn, cutIndex, type HistoryCall, type HistoryMessage, historyMessages } from "../history.ts";
 import { inheritanceIn } from "../inheritance.ts";
-import type { Contents } from "../sections.ts";
+import type { Contents } from "./lines.ts";
 
 export interface SectionSources {
 	branch: readonly SessionEntry[];

@@ -1,11 +1,11 @@
 // What the user and extensions said, which reply each short answer refers to, and which request is still running.
 import { contentText } from "@earendil-works/pi-ai";
 import { parseSkillBlock } from "@earendil-works/pi-coding-agent";
-import { imagesOf, isCompleteReply, toolCallsOf } from "../../messages.ts";
+import { imagesOf, isCompleteReply, isFailedReply, toolCallsOf } from "../../messages.ts";
 import { PIN_MESSAGE } from "../../stored.ts";
 import { plural } from "../../text.ts";
 import { type HistoryMessage, plainText } from "../history.ts";
-import type { Content, Quote } from "../sections.ts";
+import type { Content, Quote } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
 export interface UserInput extends Quote {
@@ -14,18 +14,21 @@ export interface UserInput extends Quote {
 	asked?: { id: string; text: string };
 	/** Each with its path on the first line. */
 	attachments: string[];
-	isRunning?: boolean;
+	/** Absent for a request that is over. `stopped` holds only until the run that followed has ended too. */
+	phase?: "stopped" | "running";
+	/** How the run was broken off, if this was its last input. */
+	stop?: string;
 	/** It stays in the context, so only what it answers has to be carried. */
 	isKept?: boolean;
 }
 
-/** In bytes. Words this short cannot stand alone; somewhat longer ones may still answer a question. */
+/** In bytes. A message this short is carried with the reply before it. The second applies if that ends in a question. */
 const BARE_ANSWER_BYTES = 40;
 const SHORT_ANSWER_BYTES = 240;
+const STOPPED = "[The run was stopped here, before it finished.]";
+const FAILED = "[The run broke off here, before it finished.]";
 const ATTACHMENT = /^<file name="((?:\/|[A-Za-z]:\\)[^"\n]{1,1000})">/gm;
 const END_OF_ATTACHMENT = "</file>\n";
-
-const isBare = (text: string): boolean => Buffer.byteLength(text) <= BARE_ANSWER_BYTES;
 
 export function endsInQuestion(text: string): boolean {
 	return /[?？؟](?![\w.])/.test(text.slice(-500));
@@ -67,7 +70,11 @@ function dialogAnswerIn({ id, message, dialog }: HistoryMessage, reply: HistoryM
 function inheritedInputs({ lines }: Content = { lines: [] }): UserInput[] {
 	const words: UserInput[] = [];
 	let asked: UserInput["asked"];
-	for (const line of lines.filter((each) => typeof each !== "string")) {
+	for (const line of lines) {
+		if (typeof line === "string") {
+			Object.assign(words.at(-1) ?? {}, { stop: line });
+			continue;
+		}
 		if (line.tag === "attached-file") words.at(-1)?.attachments.push(line.text);
 		else if (line.tag !== "assistant-said") words.push({ ...line, id: "", asked, attachments: [] });
 		asked = line.tag === "assistant-said" ? { id: "", text: line.text } : undefined;
@@ -90,37 +97,49 @@ function requestAmong(opening: readonly HistoryMessage[]): HistoryMessage[] {
 
 function needsPrecedingReply({ tag, text }: UserInput, reply: string): boolean {
 	if (tag === "extension-said") return true;
-	return isBare(text) || (Buffer.byteLength(text) <= SHORT_ANSWER_BYTES && endsInQuestion(reply));
+	return Buffer.byteLength(text) <= (endsInQuestion(reply) ? SHORT_ANSWER_BYTES : BARE_ANSWER_BYTES);
 }
 
-/** Oldest first. A run lasts until a reply that calls no tool; after Esc or an error, "go on" continues it. */
+/** Oldest first. A request lasts until the user's next one, so an extension that wakes the agent only adds to it. */
 export function userInputsIn({ replaced, kept, inherited }: SplitHistory): UserInput[] {
-	const words = inheritedInputs(inherited["earlier-user-messages"]);
-	let runStart = words.length;
-	words.push(...inheritedInputs(inherited["running-request"]));
-	const stays = new Set(kept.map(({ id }) => id));
+	const inputs = inheritedInputs(inherited["earlier-user-messages"]);
+	// The inputs from `openFrom` on belong to requests that no reply has finished, and those from `runningFrom` to the newest.
+	let openFrom = inputs.length;
+	let runningFrom = inputs.push(...inheritedInputs(inherited["stopped-request"]));
+	inputs.push(...inheritedInputs(inherited["running-request"]));
 	let reply: HistoryMessage | undefined;
 	let since: HistoryMessage[] = [];
 
-	const takeInputs = (): void => {
-		const goesOn = reply && isCompleteReply(reply.message) && toolCallsOf(reply.message).length > 0;
-		const inputs = goesOn ? since.filter(({ message }) => message.role === "user") : requestAmong(since);
-		const said = inputs.map(userInputOf).filter(({ text }) => text.trim());
+	const takeInputs = (isEnd: boolean): void => {
+		const stopReason = reply?.message.role === "assistant" ? reply.message.stopReason : undefined;
+		const goesOn = reply && !isFailedReply(reply.message) && toolCallsOf(reply.message).length > 0;
+		const isFinished = reply && !goesOn && isCompleteReply(reply.message);
+		const messages = goesOn ? since.filter(({ message }) => message.role === "user") : requestAmong(since);
+		const said = messages.map(userInputOf).filter(({ text }) => text.trim());
 		const [first] = said;
-		const hasEnded = reply && !goesOn && (isCompleteReply(reply.message) || (first && !isBare(first.text)));
-		if (hasEnded) runStart = words.length;
+		const isByUser = said.some(({ tag }) => tag === "said");
+		// A reply that failed with nothing after it may still be tried again.
+		if (reply && !goesOn && !isFinished && (first || stopReason === "aborted")) {
+			Object.assign(inputs.at(-1) ?? {}, { stop: stopReason === "aborted" ? STOPPED : FAILED });
+			runningFrom = inputs.length;
+		}
+		if (isFinished) openFrom = runningFrom;
+		if (isFinished && (isByUser || (isEnd && !first))) [openFrom, runningFrom] = [inputs.length, inputs.length];
 		const text = reply?.message.role === "assistant" && !reply.isWithheld ? contentText(reply.message.content) : "";
 		if (first && reply && !goesOn && text && needsPrecedingReply(first, text)) first.asked = { id: reply.id, text };
-		words.push(...since.flatMap((each) => (each.isWithheld ? [] : dialogAnswerIn(each, reply))), ...said);
+		inputs.push(...since.flatMap((each) => (each.isWithheld ? [] : dialogAnswerIn(each, reply))), ...said);
 	};
 	for (const each of [...replaced, ...kept]) {
 		if (each.message.role === "assistant") {
-			takeInputs();
+			takeInputs(false);
 			[reply, since] = [each, []];
 		} else since.push(each);
 	}
-	takeInputs();
-	return words
-		.map((each, at) => ({ ...each, isRunning: at >= runStart, isKept: stays.has(each.id) }))
-		.filter(({ isKept, asked }) => !isKept || (asked && !stays.has(asked.id)));
+	takeInputs(true);
+	const keptIds = new Set(kept.map(({ id }) => id));
+	const phaseAt = (at: number): UserInput["phase"] =>
+		at >= runningFrom ? "running" : at >= openFrom ? "stopped" : undefined;
+	return inputs
+		.map((each, at) => ({ ...each, phase: phaseAt(at), isKept: keptIds.has(each.id) }))
+		.filter(({ isKept, asked }) => !isKept || (asked && !keptIds.has(asked.id)));
 }

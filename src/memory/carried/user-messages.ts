@@ -1,7 +1,6 @@
 // Messages fitted into a budget: the finished ones, and those of the running request.
 import { sum } from "../../values.ts";
-import { type Content, type Line, type Quote, tokensByBytes } from "../sections.ts";
-import { lineTokens, MARKER_TOKENS, shortened } from "./fit.ts";
+import { type Content, type Line, lineTokens, MARKER_TOKENS, type Quote, shortened, tokensByBytes } from "./lines.ts";
 import { endsInQuestion, type UserInput } from "./user-inputs.ts";
 
 interface Candidate extends UserInput {
@@ -21,6 +20,7 @@ const QUESTION_TOKENS = 350;
 const QUESTIONS_SHARE = 1 / 6;
 /** An approved plan is often long, and all of it is the task. */
 const PROPOSAL_SHARE = 1 / 4;
+const MAX_EXTENSION_SHARE = 1 / 2;
 /** A question and its options come at the end of a reply. */
 const QUESTION_HEAD_SHARE = 0.2;
 
@@ -29,7 +29,10 @@ function roomFor(candidate: Candidate, cap: number): number {
 }
 
 function cost(candidates: readonly Candidate[], cap: number): number {
-	return sum(candidates, (candidate) => roomFor(candidate, cap) + lineTokens({ tag: candidate.tag, text: "" }));
+	return sum(
+		candidates,
+		(each) => roomFor(each, cap) + lineTokens({ tag: each.tag, text: "" }) + (each.stop ? lineTokens(each.stop) : 0),
+	);
 }
 
 /** Repeats go first, then long pastes, then short messages, each oldest first; the first request is never dropped. */
@@ -68,7 +71,7 @@ function largestCap(candidates: readonly Candidate[], budget: number): number {
 }
 
 /** The line of each message that stays, in order. One that the context keeps has none. */
-function fitted(words: readonly UserInput[], budget: number): Map<UserInput, Quote[]> {
+function fitted(words: readonly UserInput[], budget: number): Map<UserInput, Line[]> {
 	const said = words.filter(({ isKept }) => !isKept);
 	const candidates = said.map((each, at): Candidate => {
 		return {
@@ -79,22 +82,23 @@ function fitted(words: readonly UserInput[], budget: number): Map<UserInput, Quo
 	});
 	const staying = new Set(dropToFit(candidates, budget));
 	const cap = largestCap([...staying], budget);
-	const lines = new Map<UserInput, Quote[]>();
+	const lines = new Map<UserInput, Line[]>();
 	for (const [at, each] of candidates.entries()) {
 		const text = shortened(each.text, roomFor(each, cap), each.id);
-		if (staying.has(each)) lines.set(said[at] as UserInput, [{ tag: each.tag, text }]);
+		if (staying.has(each))
+			lines.set(said[at] as UserInput, [{ tag: each.tag, text }, ...(each.stop ? [each.stop] : [])]);
 	}
 	for (const each of words) if (each.isKept) lines.set(each, []);
 	return lines;
 }
 
 /** Adds the replies that short messages answer, as far as `room` goes: questions before proposals, new before old. */
-function addQuestions(lines: Map<UserInput, Quote[]>, room: number, mostEach: number): void {
+function addQuestions(lines: Map<UserInput, Line[]>, room: number, maxEach: number): void {
 	const isQuestion = ({ tag, asked }: UserInput): number => Number(tag !== "said" || endsInQuestion(asked?.text ?? ""));
 	let left = room;
 	for (const words of [...lines.keys()].reverse().sort((a, b) => isQuestion(b) - isQuestion(a))) {
 		if (!words.asked) continue;
-		const most = words.tag === "extension-said" ? room : mostEach;
+		const most = words.tag === "extension-said" ? room : maxEach;
 		const tokens = Math.min(most, left - lineTokens({ tag: "assistant-said", text: "" }));
 		if (tokens < Math.min(3 * MARKER_TOKENS, tokensByBytes(words.asked.text))) continue;
 		const line: Quote = {
@@ -111,13 +115,19 @@ function tokensIn(lines: Map<UserInput, Line[]>): number {
 }
 
 function contentOf(words: readonly UserInput[], lines: Map<UserInput, Line[]>): Content {
-	return { lines: [...lines.values()].flat(), leftOut: words.length - lines.size };
+	return {
+		lines: words.flatMap((each) => lines.get(each) ?? []),
+		leftOut: sum(words, (each) => Number(!lines.has(each))),
+	};
+}
+
+function withFewFromExtensions(inputs: readonly UserInput[]): UserInput[] {
+	const stale = new Set(inputs.filter(({ tag }) => tag === "extension-said").slice(0, -MAX_EXTENSION_MESSAGES));
+	return inputs.filter((each) => !stale.has(each));
 }
 
 export function earlierMessageLines(all: readonly UserInput[], budget: number): Content {
-	const finished = all.filter(({ isRunning }) => !isRunning);
-	const stale = new Set(finished.filter(({ tag }) => tag === "extension-said").slice(0, -MAX_EXTENSION_MESSAGES));
-	const words = finished.filter((each) => !stale.has(each));
+	const words = withFewFromExtensions(all.filter(({ phase }) => !phase));
 	const wanted = sum(words, ({ asked }) =>
 		asked ? Math.min(QUESTION_TOKENS, lineTokens({ tag: "assistant-said", ...asked })) : 0,
 	);
@@ -128,10 +138,16 @@ export function earlierMessageLines(all: readonly UserInput[], budget: number): 
 	return contentOf(words, lines);
 }
 
-/** The words come first, then the proposal that they answer, then the attached files. */
-export function runningRequestLines(all: readonly UserInput[], budget: number): Content {
-	const words = all.filter(({ isRunning }) => isRunning);
-	const lines = fitted(words, budget);
+/** The user's words come first, then those of extensions, the proposal that they answer, and the attached files. */
+export function openRequestLines(all: readonly UserInput[], budget: number): Record<"stopped" | "running", Content> {
+	const words = withFewFromExtensions(all.filter(({ phase }) => phase));
+	const { user = [], extension = [] } = Object.groupBy(words, ({ tag }) =>
+		tag === "extension-said" ? "extension" : "user",
+	);
+	// An extension's message is why the agent is running, so even beside the longest request it keeps a few lines.
+	const lines = fitted(user, budget - Math.min(extension.length * MIN_MESSAGE_TOKENS, budget * PROPOSAL_SHARE));
+	const left = Math.min(budget - tokensIn(lines), user.length > 0 ? budget * MAX_EXTENSION_SHARE : budget);
+	for (const [input, own] of fitted(extension, left)) lines.set(input, own);
 	addQuestions(lines, Math.min(budget - tokensIn(lines), budget * PROPOSAL_SHARE), budget);
 	const files = [...lines].flatMap(([{ id, attachments, isKept }, own]) =>
 		isKept ? [] : attachments.map((text) => ({ id, text, own })),
@@ -141,8 +157,9 @@ export function runningRequestLines(all: readonly UserInput[], budget: number): 
 		const share = room / (files.length - at) - lineTokens({ tag: "attached-file", text: "" });
 		const line: Quote = { tag: "attached-file", text: shortened(text, share, id) };
 		if (share < Math.min(MIN_MESSAGE_TOKENS, tokensByBytes(text))) continue;
-		own.push(line);
+		own.splice(typeof own.at(-1) === "string" ? -1 : own.length, 0, line);
 		room -= lineTokens(line);
 	}
-	return contentOf(words, lines);
+	const { stopped = [], running = [] } = Object.groupBy(words, ({ phase }) => phase ?? "running");
+	return { stopped: contentOf(stopped, lines), running: contentOf(running, lines) };
 }

@@ -9,6 +9,8 @@ import { withoutSections } from "../sections.ts";
 import { summariesNotUndone } from "../undone.ts";
 import { RECALL_TOOL } from "./activation.ts";
 
+export const EARLIER_SUMMARY = "earlier summary";
+
 export interface Document {
 	id: string;
 	/** Who or what produced it. */
@@ -54,7 +56,7 @@ export function compactedDocuments(branch: SessionEntry[]): Document[] {
 	const past = historyMessages(branch.slice(0, cutIndex(branch, inForce.firstKeptEntryId)), changesIn(branch));
 	const texts = new Map(compactions.map(({ id, summary }) => [withoutSections(summary), id]));
 	texts.delete(withoutSections(inForce.summary));
-	const documents: Document[] = [...texts].map(([text, id]) => ({ id, source: "earlier summary", text, images: [] }));
+	const documents: Document[] = [...texts].map(([text, id]) => ({ id, source: EARLIER_SUMMARY, text, images: [] }));
 	const callAt = new Map(callsIn(past).map((call) => [call.id, call]));
 	for (const each of past) {
 		const [described, call] = [describe(each), callAt.get(each.id)];

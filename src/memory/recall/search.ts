@@ -2,7 +2,7 @@
 import { slice } from "../../text.ts";
 import { sum } from "../../values.ts";
 import { candidatesFor, type Term } from "./candidates.ts";
-import type { Document } from "./documents.ts";
+import { type Document, EARLIER_SUMMARY } from "./documents.ts";
 import { patternsOf } from "./query.ts";
 
 export interface Passage {
@@ -20,7 +20,13 @@ interface Hit {
 }
 
 const MAX_PASSAGES = 6;
-const PASSAGE_CHARS = 700;
+/** A fact tends to follow the words that name it, so a passage has more after its matches than before. */
+const LEAD_CHARS = 150;
+const TRAIL_CHARS = 550;
+/** A passage grows by at most this much at each end to take in a whole line. */
+const MAX_LINE_CHARS = 400;
+/** A summary only retells, so the original is the better find. */
+const SUMMARY_SHARE = 0.5;
 /** Words this close together count towards one passage. */
 const NEAR_CHARS = 400;
 /** A word in the same document but far from the passage, and a match inside a longer word, count for less. */
@@ -32,7 +38,7 @@ const MIN_SHARE_OF_BEST = 0.2;
 const MAX_ANCHORS = 60;
 const MAX_WORD_SCANS = 1000;
 const MAX_PASSAGES_PER_FILE = 2;
-const MIN_COMPARED_LINE_CHARS = 12;
+/** A passage is a near-copy of another that holds this share of its runs of three words. */
 const COPIED_SHARE = 0.75;
 const LETTER = /[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\p{N}]/u;
 
@@ -77,32 +83,43 @@ function bestPassage(document: Document, terms: readonly Term[]): Passage {
 		best = { score, from: Math.min(...hits.map((hit) => hit.at)), to: Math.max(...hits.map((hit) => hit.end)) };
 		if (score >= perfect) break;
 	}
-	const margin = Math.max(80, Math.floor((PASSAGE_CHARS - (best.to - best.from)) / 2));
-	const offset = Math.max(0, best.from - margin);
-	return { document, offset, text: slice(text, offset, best.to + margin), score: best.score };
+	const start = Math.max(0, best.from - LEAD_CHARS);
+	const end = best.to + TRAIL_CHARS;
+	const lineStart = text.lastIndexOf("\n", start) + 1;
+	const lineEnd = `${text.slice(end, end + MAX_LINE_CHARS)}\n`.indexOf("\n") + end;
+	const offset = start - lineStart <= MAX_LINE_CHARS ? lineStart : start;
+	const score = best.score * (document.source === EARLIER_SUMMARY ? SUMMARY_SHARE : 1);
+	return { document, offset, text: slice(text, offset, lineEnd), score };
 }
 
-function linesOf({ text }: Passage): string[] {
-	return text
-		.split("\n")
-		.map((line) => line.replace(/^[\s\d:|→+-]{1,20}/, "").trim())
-		.filter((line) => line.length >= MIN_COMPARED_LINE_CHARS);
+/** Line numbers are left out, as one new line shifts them all. */
+function wordRunsOf({ text }: Passage): Set<string> {
+	const words = text
+		.replace(/^[\s\d:|→+-]{1,20}/gm, " ")
+		.split(/\s+/)
+		.filter(Boolean);
+	return new Set(words.slice(0, Math.max(1, words.length - 2)).map((_, at) => words.slice(at, at + 3).join(" ")));
 }
 
 function isCopy(passage: Passage, other: Passage): boolean {
-	const [lines, known] = [linesOf(passage), new Set(linesOf(other))];
-	return passage.text === other.text || sum(lines, (line) => Number(known.has(line))) > lines.length * COPIED_SHARE;
+	const runs = wordRunsOf(passage);
+	return runs.intersection(wordRunsOf(other)).size > runs.size * COPIED_SHARE;
 }
 
-/** A file that was read five times, in versions that differ a little, would otherwise fill the list. */
-function withoutCopies(passages: readonly Passage[]): Passage[] {
+/**
+ * Adds a passage to the best so far. Documents with more of the query's words are read first, and among equals the
+ * newest, so a near-copy gives way to the one that is held, whatever its score.
+ * A file that was read five times, in versions that differ a little, would otherwise fill the list.
+ */
+function withPassage(best: readonly Passage[], passage: Passage): Passage[] {
+	const isCopied = best.some((other) => other.document.source !== EARLIER_SUMMARY && isCopy(passage, other));
+	const all = isCopied ? [...best] : [...best, passage];
 	const kept: Passage[] = [];
-	for (const passage of passages) {
-		const { file } = passage.document;
-		const alike = kept.filter(({ document }) => file && document.file === file);
-		if (alike.length < MAX_PASSAGES_PER_FILE && !kept.some((other) => isCopy(passage, other))) kept.push(passage);
+	for (const each of all.sort((a, b) => b.score - a.score)) {
+		const { file } = each.document;
+		if (kept.filter(({ document }) => file && document.file === file).length < MAX_PASSAGES_PER_FILE) kept.push(each);
 	}
-	return kept;
+	return kept.slice(0, MAX_PASSAGES);
 }
 
 /** The best passage of each of the best documents. Among equals the newer comes first. */
@@ -115,8 +132,9 @@ export function search(documents: readonly Document[], query: string): Passage[]
 	let best: Passage[] = [];
 	for (const { document, terms, bound } of candidates.slice(0, MAX_WORD_SCANS / patterns.length)) {
 		if (bound <= (best[MAX_PASSAGES - 1]?.score ?? 0)) break;
-		const passage = bestPassage(document, terms);
-		best = withoutCopies([...best, passage].sort((a, b) => b.score - a.score)).slice(0, MAX_PASSAGES);
+		best = withPassage(best, bestPassage(document, terms));
 	}
-	return best.filter(({ score }) => score >= (best[0]?.score ?? 0) * MIN_SHARE_OF_BEST);
+	const isSummary = ({ document }: Passage): number => Number(document.source === EARLIER_SUMMARY);
+	const good = best.filter(({ score }) => score >= (best[0]?.score ?? 0) * MIN_SHARE_OF_BEST);
+	return good.sort((a, b) => isSummary(a) - isSummary(b));
 }

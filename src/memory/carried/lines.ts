@@ -1,8 +1,46 @@
-// Fitting text into a number of tokens.
+// What a section is made of, and fitting that into a number of tokens.
 import { plural, slice } from "../../text.ts";
-import { type Content, type Line, textOf, tokensByBytes } from "../sections.ts";
+
+/** The last two occur only in summaries of earlier releases. */
+export const QUOTE_TAGS = [
+	"said",
+	"said-in-dialog",
+	"extension-said",
+	"assistant-said",
+	"attached-file",
+	"pin",
+	"skill-text",
+	"failed-command",
+	"its-output",
+] as const;
+
+export interface Quote {
+	tag: (typeof QUOTE_TAGS)[number];
+	text: string;
+}
+
+/** A string stands bare, on one line. */
+export type Line = string | Quote;
+
+export interface Content {
+	lines: Line[];
+	/** How many more there would be with room for them. */
+	leftOut?: number;
+}
+
+/** By the tag of the section. */
+export type Contents = Partial<Record<string, Content>>;
 
 export const MARKER_TOKENS = 20;
+
+export function textOf(line: Line): string {
+	return typeof line === "string" ? line : line.text;
+}
+
+/** A size that is fair to every script and, unlike the learned rate, the same every time. */
+export function tokensByBytes(text: string): number {
+	return Math.ceil(Buffer.byteLength(text) / 3);
+}
 
 /** With its tags or its line break. */
 export function lineTokens(line: Line): number {

@@ -1,0 +1,69 @@
+// What a model is asked to write. docs/benchmarks.md has the exam that this wording was measured by.
+import { clamp } from "../values.ts";
+
+/** 12,000 characters at a trigger of 80k. */
+const CHARS_PER_TRIGGER_TOKEN = 0.15;
+const MIN_CHARS = 1200;
+const MAX_CHARS = 24_000;
+/** Notes hold many names and paths, and so are as dense as code. */
+export const NOTES_CHARS_PER_TOKEN = 3.2;
+/** A large model writes 8,000 characters in about 45 s. */
+export const NOTES_MS_PER_CHAR = 45_000 / 8000;
+/** The notes take at most this share of the model's output limit, and of the history that they replace. */
+const MAX_SHARE = 0.5;
+const BRIEF_SHARE = 1 / 3;
+
+export interface NotesOrder {
+	chars: number;
+	/** The last answer ran on to the output limit. */
+	isBrief: boolean;
+	/** The user's instructions. */
+	focus: string;
+}
+
+/** The headings are Pi's, so that Pi can carry on from our notes and we from Pi's summary. */
+const FORMAT = `Write in the language that the user writes in, but leave the headings as they are. Unless other headings are asked for below, use these, and write nothing before the first:
+
+## Goal
+## Constraints & Preferences
+## Progress
+### Done
+### In Progress
+### Blocked
+## Key Decisions
+## Next Steps
+## Critical Context`;
+
+export function notesCharsAt(trigger: number): number {
+	return clamp(trigger * CHARS_PER_TRIGGER_TOKEN, MIN_CHARS, MAX_CHARS);
+}
+
+export function notesTokensAt(trigger: number): number {
+	return notesCharsAt(trigger) / NOTES_CHARS_PER_TOKEN;
+}
+
+/** `chars`, lowered to stay well inside `tokens`. A session in a dense script has more tokens to the character. */
+export function charsWithin(chars: number, tokens: number, tokensPerChar: number): number {
+	const perChar = Math.max(tokensPerChar, 1 / NOTES_CHARS_PER_TOKEN);
+	return tokens > 0 ? Math.min(chars, (tokens * MAX_SHARE) / perChar) : chars;
+}
+
+export function askedChars({ chars, isBrief }: NotesOrder): number {
+	return Math.max(100, Math.round((chars * (isBrief ? BRIEF_SHARE : 1)) / 100) * 100);
+}
+
+export function instructionFor(order: NotesOrder): string {
+	const size = `${askedChars(order).toLocaleString("en-US")} characters`;
+	const length = order.isBrief ? `in at most ${size}. Be brief, and say each thing once` : `in about ${size}`;
+	const notes = [
+		`Write the notes from which you could carry on with nothing else, ${length}.`,
+		"If the conversation opens with an earlier summary, bring forward all of it that still holds, details included.",
+		"The user's messages and the lists of files are kept separately, word for word, so do not repeat them or the tagged sections.",
+		"Everything else will be gone, above all what tools showed you.",
+		"So spend the room on what you would otherwise have to find out again: for each file that matters, what it does and the signatures and values that you rely on; what you tried that failed, and why; the commands that work here; what you told the user.",
+		"Give paths, names, commands, numbers and error messages exactly.",
+		"Say which plans and failures are still open, and name any background jobs with their ids.",
+		"Leave out keys and passwords.",
+	];
+	return [notes.join(" "), FORMAT, order.focus && `Also: ${order.focus}`].filter(Boolean).join("\n\n");
+}

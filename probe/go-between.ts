@@ -1,5 +1,10 @@
 // Stands between Pi and the model: it speaks the scripted replies, and notes every real request.
-import { type AssistantMessage, createAssistantMessageEventStream, fauxAssistantMessage } from "@earendil-works/pi-ai";
+import {
+	type AssistantMessage,
+	createAssistantMessageEventStream,
+	fauxAssistantMessage,
+	type ToolCall,
+} from "@earendil-works/pi-ai";
 import type { ModelRuntime } from "@earendil-works/pi-coding-agent";
 import type { Turn } from "./story.ts";
 
@@ -15,8 +20,6 @@ export type Purpose = "warming" | "summary" | "resume" | "question";
 
 export interface Exchange {
 	purpose: Purpose;
-	/** A summary request that repeats the agent's. */
-	isRepeat: boolean;
 	reply: AssistantMessage;
 }
 
@@ -57,7 +60,7 @@ export class GoBetween {
 	private pass(request: Request, purpose: Purpose): ReturnType<ModelRuntime["streamSimple"]> {
 		const stream = this.real.streamSimple(...request);
 		void stream.result().then((reply) => {
-			const exchange = { purpose, reply, isRepeat: Boolean(request[2]?.disableContinuation) };
+			const exchange = { purpose, reply };
 			this.exchanges.push(exchange);
 			this.onExchange(exchange);
 		});
@@ -72,7 +75,8 @@ export class GoBetween {
 		if (text) message.content.push({ type: "text", text });
 		// Mistral takes only ids of nine letters and digits.
 		const id = `call${String(++this.calls).padStart(5, "0")}`;
-		if (call) message.content.push({ type: "toolCall", id, name: call.name, arguments: call.args });
+		if (call)
+			message.content.push({ type: "toolCall", id, name: call.name, arguments: call.args as ToolCall["arguments"] });
 		const real =
 			heard && (await this.pass([model, context, { ...options, maxTokens: heard.maxTokens }], heard.purpose).result());
 		// The reply that stays is the scripted one, so the real one's length must not count.

@@ -4,15 +4,20 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Api, Model } from "@earendil-works/pi-ai";
+import { fromUser } from "../bench/options.ts";
+import { DEFAULT_THRESHOLD } from "../src/settings/schema.ts";
 import { errorText, formatDollars, formatTokens, oneLine, plural } from "../src/text.ts";
 import { sum } from "../src/values.ts";
+import { exam, examReport, examSize } from "./exam.ts";
 import { findModel, openModels } from "./models.ts";
 import { LEAST_TOKENS, type Options, readOptions, USAGE } from "./options.ts";
-import { play, type SetUp } from "./play.ts";
+import { play, type Setting, type SetUp } from "./play.ts";
+import { type RecordedStory, recordedStory } from "./recorded-story.ts";
 import { report, type Score, score } from "./score.ts";
 import { type Story, writeStory } from "./story.ts";
 
 const USUAL_TOKENS = 40_000;
+const USUAL_TRIGGER_TOKENS = 80_000;
 /** Rough sizes, for the estimate and the trigger. */
 const [FIXED_TOKENS, SUMMARY_TOKENS, CARRIED_TOKENS, ANSWER_TOKENS] = [1000, 800, 1000, 50];
 /** Pi gives a reply no room in the last 4,096 tokens of a window, and tokenizers differ. */
@@ -38,18 +43,58 @@ function estimate(
 	const output = summaries * SUMMARY_TOKENS + setUps.length * questions * ANSWER_TOKENS;
 	const byWriter =
 		writer.cost === cost ? 0 : tokens * writer.cost.input + compactions * SUMMARY_TOKENS * writer.cost.output;
+	return priced({ fresh, again, output }, cost, byWriter);
+}
+
+function priced({ fresh, again, output }: ReturnType<typeof examSize>, cost: Model<Api>["cost"], extra = 0): string {
 	const dollars = (readPrice: number): string =>
 		formatDollars(
-			(fresh * Math.max(cost.input, cost.cacheWrite) + again * readPrice + output * cost.output + byWriter) / 1e6,
+			(fresh * Math.max(cost.input, cost.cacheWrite) + again * readPrice + output * cost.output + extra) / 1e6,
 		);
 	const price = `about ${dollars(cost.cacheRead || cost.input)}, or ${dollars(cost.input)} if nothing is cached`;
 	return `About ${formatTokens(fresh + again)} tokens in and ${formatTokens(output)} out. Expected cost: ${price}.`;
 }
 
-async function isWanted(signal: AbortSignal): Promise<boolean> {
+async function isWanted({ yes }: Options, signal: AbortSignal): Promise<boolean> {
+	if (yes) return true;
 	process.stderr.write("Go on? [y/N] ");
-	for await (const line of createInterface({ input: process.stdin, signal })) return /^y(es)?$/i.test(line.trim());
+	for await (const line of createInterface({ input: process.stdin, signal })) {
+		if (/^y(es)?$/i.test(line.trim())) return true;
+		break;
+	}
+	console.error("\nNothing was sent. --yes skips this question.");
 	return false;
+}
+
+const progress = (text: string): void => console.error(oneLine(text, 300));
+
+type Shared = Pick<Setting, "runtime" | "model" | "summaryModel" | "scratch" | "signal">;
+
+/** Returns the exit code. */
+async function examine(file: string, options: Options, shared: Shared): Promise<number> {
+	const { model, signal } = shared;
+	const trigger =
+		options.threshold ?? Math.min(USUAL_TRIGGER_TOKENS, Math.round(model.contextWindow * DEFAULT_THRESHOLD));
+	if (trigger * DENSER + SPARE_TOKENS > model.contextWindow) {
+		throw new Error(
+			`--threshold ${formatTokens(trigger)} is too near the model's ${formatTokens(model.contextWindow)} window.`,
+		);
+	}
+	let story: RecordedStory;
+	try {
+		story = recordedStory(fromUser(file), trigger, options.compactions);
+	} catch (error) {
+		throw new Error(`Cannot set an exam on ${file}: ${errorText(error)}.`);
+	}
+	const title = `${options.model} on ${file}: ${plural(story.removed.length, "compaction")} at ${formatTokens(trigger)}.`;
+	console.error(
+		`${title}\n${priced(examSize(story, trigger, options.questions), model.cost)} The session's text is sent to the model.`,
+	);
+	if (!(await isWanted(options, signal))) return 1;
+	const result = await exam({ ...shared, story, trigger, progress }, story, options.questions, options.seed);
+	const run = { model: options.model, session: file, trigger, interrupted: signal.aborted };
+	console.log(options.json ? JSON.stringify({ ...run, ...result }, null, 2) : `\n${title}\n\n${examReport(result)}`);
+	return signal.aborted ? 130 : Number(result.graded === 0);
 }
 
 /** Returns the exit code. */
@@ -60,6 +105,7 @@ async function probe(options: Options, scratch: string, signal: AbortSignal): Pr
 	const writer = summaryModel
 		? findModel(runtime, summaryModel.replace(/:(off|minimal|low|medium|high|xhigh|max)$/, ""))
 		: model;
+	if (options.session) return examine(options.session, options, { runtime, model, summaryModel, scratch, signal });
 	const most = Math.floor((model.contextWindow - SPARE_TOKENS) / DENSER);
 	const tokens =
 		options.tokens ?? Math.max(LEAST_TOKENS, Math.min(USUAL_TOKENS, Math.round(model.contextWindow / 2), most));
@@ -70,13 +116,9 @@ async function probe(options: Options, scratch: string, signal: AbortSignal): Pr
 	const story = writeStory(seed, tokens, compactions);
 	const title = `${options.model}: ${formatTokens(tokens)} of history, ${plural(compactions, "compaction")}, seed ${seed}.`;
 	console.error(`${title}\n${estimate(options, tokens, story, model, writer)}`);
-	if (!options.yes && !(await isWanted(signal))) {
-		console.error("\nNothing was sent. --yes skips this question.");
-		return 1;
-	}
+	if (!(await isWanted(options, signal))) return 1;
 
 	const trigger = Math.max(8000, Math.round(FIXED_TOKENS + SUMMARY_TOKENS + CARRIED_TOKENS + tokens / compactions));
-	const progress = (text: string): void => console.error(oneLine(text, 300));
 	const scores: Partial<Record<SetUp, Score>> = {};
 	for (const setUp of options.setUps) {
 		if (signal.aborted) break;

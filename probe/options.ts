@@ -5,7 +5,11 @@ import { SET_UPS, type SetUp } from "./play.ts";
 export const USAGE = `Usage: npm run probe -- --model PROVIDER/ID [OPTION...]
 
 Asks one of your models about a scripted history: compacted with the extension, compacted by plain Pi, and whole.
+With --session it sets an exam on one of your own sessions instead, and sends that session's text to the model.
 
+  --session FILE       a Pi session file, which is only read
+  --threshold N        with --session: the trigger in tokens (80k, or 40% of a smaller window)
+  --questions N        with --session: how many (30)
   --tokens N           the size of the history, at least 3k (40k, or half a smaller window)
   --compactions N      1 to 3 (2)
   --summary-model M    writes the extension's summaries, as the summaryModel setting does
@@ -18,6 +22,9 @@ Asks one of your models about a scripted history: compacted with the extension, 
 export interface Options {
 	model: string;
 	summaryModel: string;
+	session: string | undefined;
+	threshold: number | undefined;
+	questions: number;
 	tokens: number | undefined;
 	compactions: number;
 	seed: number;
@@ -31,7 +38,16 @@ export const LEAST_TOKENS = 3000;
 
 /** Gives `undefined` for `--help`. */
 export function readOptions(): Options | undefined {
-	const texts = { model: TEXT, "summary-model": TEXT, tokens: TEXT, compactions: TEXT, seed: TEXT };
+	const texts = {
+		model: TEXT,
+		"summary-model": TEXT,
+		tokens: TEXT,
+		compactions: TEXT,
+		seed: TEXT,
+		session: TEXT,
+		threshold: TEXT,
+		questions: TEXT,
+	};
 	const { values } = parseArgs({
 		options: {
 			...texts,
@@ -53,9 +69,16 @@ export function readOptions(): Options | undefined {
 		throw new Error("Name a model, such as --model anthropic/claude-haiku-4-5. pi --list-models shows yours.");
 	const unknown = only.find((name) => !readChoice(name, SET_UPS));
 	if (unknown) throw new Error(`--only is "${unknown}"; expected ${SET_UPS.join(", ")}.`);
+	const stray = (values.session ? (["tokens", "only"] as const) : (["threshold", "questions"] as const)).find(
+		(name) => values[name],
+	);
+	if (stray) throw new Error(`--${stray} works only ${values.session ? "without" : "with"} --session.`);
 	return {
 		model,
 		summaryModel: values["summary-model"] ?? "",
+		session: values.session,
+		threshold: count("threshold", 8000),
+		questions: count("questions", 1, 200) ?? 30,
 		tokens: count("tokens", LEAST_TOKENS),
 		compactions: count("compactions", 1, 3) ?? 2,
 		seed: count("seed", 0) ?? 1,

@@ -41,15 +41,20 @@ export interface Played {
 const WARMING_TOKENS = 16;
 /** Enough to search, to open a hit and to answer. */
 const MOST_REQUESTS_A_QUESTION = 4;
-const TOOLS = {
+const TOOLS: Record<string, string[]> = {
 	read: ["Read a file.", "path"],
 	edit: ["Replace text in a file.", "path", "oldText", "newText"],
 	bash: ["Run a shell command.", "command"],
 };
 
 /** None of them does anything, whatever the model asks for. */
-function scriptedTools(run: () => Promise<string>): ToolDefinition[] {
-	return Object.entries(TOOLS).map(([name, [description = "", ...fields]]) => ({
+function scriptedTools({ requests, resume }: Story, run: () => Promise<string>): ToolDefinition[] {
+	// A recorded session's calls have arguments of any shape, so its tools declare none.
+	const recorded = requests.flatMap(({ turns }) =>
+		turns.flatMap(({ call }) => (call ? [[call.name, [call.name]]] : [])),
+	);
+	const tools: typeof TOOLS = resume ? TOOLS : Object.fromEntries(recorded);
+	return Object.entries(tools).map(([name, [description = "", ...fields]]) => ({
 		name,
 		label: name,
 		description,
@@ -99,12 +104,14 @@ async function openSession(
 }
 
 /** The extension repeats a request only if it has just seen the provider read its cache, which takes two real ones. */
-function cuesOf({ turns }: Request, setUp: SetUp, isLast: boolean): Cue[] {
-	return turns.map((turn, at): Cue => {
-		if (isLast && at === turns.length - 1) return { turn, heard: { purpose: "resume" } };
+function cuesOf({ turns }: Request, { requests, resume }: Story, setUp: SetUp): Cue[] {
+	const all = requests.flatMap((request) => request.turns);
+	return turns.map((turn): Cue => {
+		const next = all[all.indexOf(turn) + 1];
+		if (resume && !next) return { turn, heard: { purpose: "resume" } };
 		// The summary request inherits the limit of the request that it repeats.
 		const maxTokens = turn.compacts ? undefined : WARMING_TOKENS;
-		const warms = setUp === "extension" && (turn.compacts || turns[at + 1]?.compacts);
+		const warms = setUp === "extension" && (turn.compacts || next?.compacts);
 		return { turn, heard: warms ? { purpose: "warming", maxTokens } : undefined };
 	});
 }
@@ -119,7 +126,7 @@ export async function play(setUp: SetUp, setting: Setting): Promise<Played> {
 	// Both compact between two turns of a run, as they do when left to themselves.
 	const letPiCompact = (enabled: boolean): void =>
 		session.settingsManager.applyOverrides({ compaction: { enabled, reserveTokens: model.contextWindow - 1 } });
-	const tools = scriptedTools(async () => {
+	const tools = scriptedTools(story, async () => {
 		if (current?.compacts && setUp !== "uncompacted") progress(`${setUp}: compacting`);
 		if (current?.compacts && setUp === "extension") await session.prompt("/auto-compact now");
 		if (current?.compacts && setUp === "pi") letPiCompact(true);
@@ -136,7 +143,7 @@ export async function play(setUp: SetUp, setting: Setting): Promise<Played> {
 	try {
 		progress(`${setUp}: playing the history`);
 		for (const request of story.requests) {
-			const cues = cuesOf(request, setUp, request === story.requests.at(-1));
+			const cues = cuesOf(request, story, setUp);
 			between.nextCue = () => {
 				letPiCompact(false);
 				const cue = cues.shift();
@@ -145,7 +152,7 @@ export async function play(setUp: SetUp, setting: Setting): Promise<Played> {
 			};
 			if (!signal.aborted) await session.prompt(request.prompt);
 		}
-		if (!signal.aborted) answers.push({ fact: story.resume, reply: lastReply("resume", 0) });
+		if (!signal.aborted && story.resume) answers.push({ fact: story.resume, reply: lastReply("resume", 0) });
 
 		// Each question starts from the same point, so that no answer helps with the next.
 		const end = session.sessionManager.getLeafId() ?? "";
@@ -157,7 +164,10 @@ export async function play(setUp: SetUp, setting: Setting): Promise<Played> {
 			const calls = (): number =>
 				between.exchanges.slice(from).filter(({ reply }) => toolCallsOf(reply).length > 0).length;
 			between.nextCue = () => (calls() >= MOST_REQUESTS_A_QUESTION ? { turn: { text: "No answer." } } : undefined);
-			await session.prompt(`${fact.question} Answer with the value alone.`);
+			if (setUp === "extension" && fact.withoutRecall !== story.facts[at - 1]?.withoutRecall) {
+				await session.prompt(`/auto-compact settings recall ${!fact.withoutRecall}`);
+			}
+			await session.prompt(`${fact.question} ${story.howToAnswer}`);
 			if (!signal.aborted) answers.push({ fact, reply: lastReply("question", from) });
 			await session.navigateTree(end);
 		}

@@ -37,12 +37,16 @@ function saidIn(reply: AssistantMessage | undefined, withCalls: boolean): string
 	return [contentText(reply.content), ...calls].join("\n").trim();
 }
 
-/** Pi takes any text that is complete. The extension follows a repeat that it rejects with a transcript. */
-function whyRejected({ reply, isRepeat }: Exchange, next: Exchange | undefined, setUp: SetUp): string | undefined {
+/** Pi takes any text that is complete. A summary that the extension rejects never reaches a compaction. */
+function whyRejected({ reply }: Exchange, unclaimed: string[], setUp: SetUp): string | undefined {
 	try {
 		const text = textOf(reply);
-		if (setUp === "extension") checkedSummary(text, !isRepeat);
-		return isRepeat && next?.purpose === "summary" ? "the model copied the last summary" : undefined;
+		if (setUp !== "extension") return undefined;
+		const checked = checkedSummary(text, 0);
+		const at = unclaimed.findIndex((summary) => summary.startsWith(checked));
+		if (at < 0) return "it was too short, or a copy of the last summary";
+		unclaimed.splice(at, 1);
+		return undefined;
 	} catch (error) {
 		return errorText(error);
 	}
@@ -57,6 +61,7 @@ export function score(setUp: SetUp, { exchanges, entries, answers: replies }: Pl
 		correct: sum(some, (each) => Number(each.isRight)),
 		asked: some.length,
 	});
+	const stored = entries.flatMap((entry) => (entry.type === "compaction" ? entry.summary : []));
 	const total = (amount: (reply: AssistantMessage) => number): number => sum(exchanges, ({ reply }) => amount(reply));
 	return {
 		...countOf(answers),
@@ -68,7 +73,7 @@ export function score(setUp: SetUp, { exchanges, entries, answers: replies }: Pl
 			.filter(({ purpose, reply }) => purpose === "summary" && !isFailedReply(reply))
 			.map((exchange) => ({
 				text: saidIn(exchange.reply, true),
-				rejected: whyRejected(exchange, exchanges[exchanges.indexOf(exchange) + 1], setUp),
+				rejected: whyRejected(exchange, stored, setUp),
 			})),
 		recalls: total((reply) => toolCallsOf(reply).filter(({ name }) => name === RECALL_TOOL).length),
 		failedRequests: total((reply) => Number(reply.stopReason === "error")),

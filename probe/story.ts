@@ -1,4 +1,5 @@
 // A scripted history of coding work, with facts planted where real sessions have them.
+import type { Call } from "../dev/model/types.ts";
 import { sum } from "../src/values.ts";
 import { Dice } from "./dice.ts";
 
@@ -20,11 +21,13 @@ export interface Fact {
 	/** An answer must hold one of these, and none of the wrong ones. */
 	right: string[];
 	wrong: string[];
+	/** The extension is asked this with recall switched off. */
+	withoutRecall?: boolean;
 }
 
 export interface Turn {
 	text?: string;
-	call?: { name: "read" | "edit" | "bash"; args: Record<string, string>; output: string };
+	call?: { name: string; args: Call["args"]; output: string };
 	/** A compaction follows this turn's result. */
 	compacts?: boolean;
 }
@@ -38,7 +41,9 @@ export interface Story {
 	/** The last is still running when the history ends. */
 	requests: Request[];
 	facts: Fact[];
-	resume: Fact;
+	resume?: Fact;
+	/** Follows each question. */
+	howToAnswer: string;
 	/** How much recent history a compaction keeps. No fact lies there. */
 	keepTokens: number;
 }
@@ -199,6 +204,7 @@ export function writeStory(seed: number, tokens: number, compactions: number): S
 			{ kind: "step", question: next, right: [steps[1]], wrong: [steps[0], steps[2]] },
 		],
 		resume: { kind: "resume", question: "", right: [...steps], wrong: [...first.files, ...second.files] },
+		howToAnswer: "Answer with the value alone.",
 		keepTokens: Math.round(keepChars / CHARS_PER_TOKEN),
 	};
 }

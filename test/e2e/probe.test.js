@@ -8,7 +8,7 @@ import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
 import { ROOT } from "../../dev/sandbox.ts";
 import { isRight, writeStory } from "../../probe/story.ts";
-import { assertNear, gate, stage, until } from "./support.js";
+import { assertNear, gate, stage, until, work } from "./support.js";
 
 const SIZE = ["--model", "scripted/main", "--tokens", "12k"];
 
@@ -177,4 +177,71 @@ test("the probe's copy of a login cannot spend its refresh token", async (t) => 
 	running.child.kill("SIGINT");
 	await running;
 	assert.deepEqual([copy.other.access, copy.other.refresh], ["a", ""]);
+});
+
+/** Writes a question on each planted code, answers from what it is shown or finds, and grades by the exact value. */
+function examinee(request) {
+	const { role, text: last } = request.turns.at(-1);
+	const codes = (shown) => [...shown.matchAll(/vault(\d+) is (\d+)/g)];
+	if (last.startsWith("<history>")) {
+		return {
+			text: `Here:\n${JSON.stringify(codes(last).map(([, vault, answer]) => ({ question: `What is vault${vault}?`, answer })))}`,
+		};
+	}
+	if (last.includes("Grade each")) {
+		const { expected, answers } = JSON.parse(last.slice(0, last.lastIndexOf("}") + 1));
+		return { text: JSON.stringify(answers.map((answer) => Number(answer.includes(expected)))) };
+	}
+	const vault = /What is vault(\d+)/.exec(request.text)?.[1];
+	const known = codes(request.text).find((code) => code[1] === vault);
+	if (known || role === "tool" || !request.toolNames.includes("recall_history"))
+		return { text: known?.[2] ?? "I cannot tell." };
+	return { calls: [{ name: "recall_history", args: { query: `vault${vault}` } }] };
+}
+
+test("the exam on a session scores good notes full and empty ones nothing, and recall makes up for them", async (t) => {
+	let [isExam, keepsFacts] = [false, true];
+	const { open, plainArgs, sandbox, model } = await stage(t, {
+		agent: (request) => (isExam ? examinee(request) : undefined),
+		summary: ({ text: seen }, n) => ({
+			text: `${blankSummary(400, n)} ${keepsFacts ? (seen.match(/vault\d+ is \d+/g) ?? []).join(" ") : ""}`,
+		}),
+	});
+	const pi = open([], plainArgs);
+	await pi.send("bash", { command: "echo private-words", excludeFromContext: true });
+	for (const vault of [1, 2, 3, 4]) {
+		await pi.prompt(
+			`do ${JSON.stringify([{ name: "work", args: { chars: 9000, middle: btoa(`vault${vault} is ${7000 + vault}`) } }])}`,
+		);
+		await pi.prompt(work(2));
+	}
+	await pi.prompt(work(5));
+	const { sessionFile } = await pi.send("get_state");
+	const stored = readFileSync(sessionFile, "utf8");
+	const args = ["--model", "scripted/main", "--session", sessionFile, "--threshold", "16k"];
+	isExam = true;
+
+	const before = model.requests.length;
+	assert.match(
+		(await launch(sandbox, args)).stderr,
+		/2 compactions at 16k[\s\S]*Expected cost: about \$\d[\s\S]*Nothing was sent/,
+	);
+	assert.match((await launch(sandbox, [...args, "--threshold", "90k"])).stderr, /Lower --threshold/);
+	assert.equal(model.requests.length, before);
+
+	const passed = JSON.parse((await launch(sandbox, [...args, "--yes", "--json"])).stdout);
+	// Pi's summariser never sees the middle of a long result.
+	assert.deepEqual([passed.graded, passed.scores], [4, { extension: 4, withRecall: 4, pi: 0 }]);
+	keepsFacts = false;
+	const { stdout } = await launch(sandbox, [...args, "--yes"]);
+	assert.match(
+		stdout,
+		/Extension +\| 0 of 4 .*2 of 2.*\n.*with recall +\| 4 of 4 .*\n.*trigger +\| 0 of 4[\s\S]*4 calls to recall/,
+	);
+
+	const gradings = model.requests.filter(({ text: sent }) => sent.includes("Grade each"));
+	assert.ok(gradings.every(({ text: sent }) => !/extension|recall|\bpi\b/i.test(sent)));
+	assert.ok(new Set(gradings.slice(4).map(({ text: sent }) => sent.split('"answers"')[1].search(/700/))).size > 1);
+	assert.ok(model.requests.every(({ text: sent }) => !sent.includes("private-words")));
+	assert.equal(readFileSync(sessionFile, "utf8"), stored);
 });

@@ -21,7 +21,8 @@ export const DROPPED_ENTRY = `${NAME}:dropped`;
 export const DISCARDED_USAGE = `${NAME}:discarded`;
 export const KEPT_USAGE = `${NAME}:kept`;
 
-export type Route = "cached" | "transcript";
+/** A digest is written by code, where no model writes a summary. */
+export type Route = "cached" | "transcript" | "digest";
 
 /** One of an entry's images. */
 export interface ImageRef {
@@ -138,11 +139,16 @@ export interface ReadySummary {
 	lastSeenEntryId?: string;
 }
 
-/** What a summary request has shown about a model. */
+/** One piece of evidence about a model. context/facts.ts has the names. */
 export interface Lesson {
 	version: number;
 	model: string;
 	lesson: string;
+	/** An error named it, so it needs no second piece. */
+	isCertain?: boolean;
+	/** This speaks against it. */
+	isDisproved?: boolean;
+	tokens?: number;
 }
 
 /** Each version has only added to the one before. */

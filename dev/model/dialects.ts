@@ -10,6 +10,8 @@ export interface Dialect {
 	/** The signature of the reply's thinking. */
 	sign?(request: ModelRequest): string;
 	cacheLifeMs?: number;
+	/** What is reported for a prompt of this size, if that is not its size. */
+	countAs?(tokens: number): number | undefined;
 }
 
 export const oneAtATime: Dialect = {
@@ -24,6 +26,11 @@ export function windows(sizes: Record<string, number>): Dialect {
 			return tokens > (sizes[model] ?? Infinity) ? { status: 400, message } : undefined;
 		},
 	};
+}
+
+/** Ollama: a prompt that is too long is cut, with no error. */
+export function cutsPrompts(window: number, cutTo: number): Dialect {
+	return { countAs: (tokens) => (tokens > window ? cutTo : undefined) };
 }
 
 /** Mistral's templates: a user message follows only the start or a reply without calls. */
@@ -45,6 +52,26 @@ export const userDropsReasoning: Dialect = {
 		return turns.map((turn, at) => (at < start ? { ...turn, text: turn.text.slice(turn.thinking?.length) } : turn));
 	},
 };
+
+/** OpenAI from GPT-6.2 on: reasoning is silently left out once the start of the conversation has changed. */
+export function compactionDropsReasoning(): Dialect {
+	/** For each reply in turn, the first message of the request that it answered. */
+	const starts: (string | undefined)[] = [];
+	return {
+		sign({ kind, turns }) {
+			if (kind === "agent") starts.push(turns[1]?.text);
+			return "scripted";
+		},
+		render(turns) {
+			const fresh = starts.filter((start) => start === turns[1]?.text).length;
+			const replies = turns.filter(({ role }) => role === "assistant");
+			const stale = replies.slice(0, replies.length - fresh);
+			return turns.map((turn) =>
+				stale.includes(turn) ? { ...turn, text: turn.text.slice(turn.thinking?.length) } : turn,
+			);
+		},
+	};
+}
 
 function signatureFor(turns: readonly Turn[], toolNames: readonly string[]): string {
 	return hash("md5", JSON.stringify([toolNames, turns.map(({ text, thinking }) => text.slice(thinking?.length))]));

@@ -40,6 +40,7 @@ export function readTurns(body: Body): Turn[] {
 	const system = body.system ?? body.instructions;
 	const messages = body.messages ?? body.input ?? [];
 	return [...(system ? [{ role: "system", content: system }] : []), ...messages]
+		.filter((item: Part) => item.type !== "configuration_update")
 		.map(toTurn)
 		.filter((turn) => turn.role !== "system" || turn.text !== "");
 }

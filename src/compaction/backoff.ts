@@ -1,28 +1,34 @@
 // What went wrong since the last compaction, and how that holds the next attempt back.
-import { type Failure, isTransient } from "../providers/errors.ts";
+import { type Failure, type FailureKind, isTransient } from "../providers/errors.ts";
 
 export interface Backoff {
 	/** Summaries that were paid for and not used. */
 	wasted: number;
 	/** How many in a row. */
 	transientFailures: number;
-	/** After a transient failure: no attempt before this turn. */
+	/** After a failure: no attempt before this turn. */
 	gap?: { untilTurn: number; cause: string };
 	/** The same after Esc, or a cancel by another extension. It holds a summary that is ready back too. */
 	cancelled?: { untilTurn: number; times: number };
 	/** A summary timed out, so the agent does not wait for the next. */
 	hasTimedOut?: boolean;
-	/** A summary begun ahead of the trigger was no good, so the next is not begun early. */
+	/** A summary has failed for a reason that may last, so the next is not begun early. A second such failure pauses. */
 	startsAtTriggerOnly?: boolean;
 	pausedBy?: string;
 	/** The turn at which a full window got an attempt in spite of all the above. */
 	fullWindowAttemptTurn?: number;
+	/** How our newest attempt failed. */
+	lastFailure?: FailureKind;
+	/** Pi's own compaction has failed too, or was cancelled. */
+	hasPiFailed?: boolean;
+	hasTriedDigest?: boolean;
 }
 
 export const NO_BACKOFF: Backoff = { wasted: 0, transientFailures: 0 };
 
 const MAX_WASTED_SUMMARIES = 2;
 const MAX_GAP_TURNS = 16;
+const SECOND_CHANCE_TURNS = 2;
 const MIN_TURNS_AFTER_CANCEL = 3;
 
 /** A summary that the agent waits for cannot be outdated before it is used. */
@@ -39,19 +45,15 @@ export function mayAttemptAtFullWindow(
 	return fullWindowAttemptTurn === undefined || (isSureToFail && turn > fullWindowAttemptTurn);
 }
 
-export function backoffAfterFailure(
-	backoff: Backoff,
-	{ kind, cause }: Failure,
-	turn: number,
-	isEarly: boolean,
-): Backoff {
+export function backoffAfterFailure(before: Backoff, { kind, cause }: Failure, turn: number): Backoff {
+	const backoff = { ...before, lastFailure: kind };
 	if (isTransient(kind)) {
 		const transientFailures = backoff.transientFailures + 1;
 		const gap = { untilTurn: turn + Math.min(2 ** transientFailures, MAX_GAP_TURNS), cause };
 		return { ...backoff, transientFailures, gap, hasTimedOut: backoff.hasTimedOut || kind === "timeout" };
 	}
-	const hasChanceLeft = isEarly && !backoff.startsAtTriggerOnly;
-	return { ...backoff, startsAtTriggerOnly: true, pausedBy: hasChanceLeft ? undefined : cause };
+	if (backoff.startsAtTriggerOnly || kind === "tooLarge") return { ...backoff, pausedBy: cause };
+	return { ...backoff, startsAtTriggerOnly: true, gap: { untilTurn: turn + SECOND_CHANCE_TURNS, cause } };
 }
 
 export function backoffAfterCancel(backoff: Backoff, turn: number, debounceTurns: number): Backoff {

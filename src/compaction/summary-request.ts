@@ -2,16 +2,17 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { SessionEntry, TurnEndEvent } from "@earendil-works/pi-coding-agent";
 import type { ContextItem, ContextWindow } from "../context/context-window.ts";
 import type { Snapshot } from "../context/snapshot.ts";
-import { changesIn, editsIn, historyMessages } from "../memory/history.ts";
+import { changesIn, cutIndex, editsIn, historyMessages } from "../memory/history.ts";
 import { redactorFor, versionsIn } from "../memory/redactions.ts";
-import { NO_SUMMARY } from "../memory/undone.ts";
+import { isDigest, NO_SUMMARY, summariesNotUndone } from "../memory/undone.ts";
 import { modelOfReply } from "../messages.ts";
 import type { LiveRequest, LiveRequests } from "../pi/live-requests.ts";
 import { nameOf } from "../pi/models.ts";
 import type { CachedRequest } from "../summary/cached-route.ts";
 import { charsWithin, notesCharsAt } from "../summary/notes.ts";
 import type { SummaryRequest } from "../summary/summariser.ts";
-import { keptEntries, splitAt } from "./cut.ts";
+import type { Transcript } from "../summary/transcript-route.ts";
+import { isRedo, keptEntries, splitAt, tokensReplacedBy } from "./cut.ts";
 import type { Writing } from "./state.ts";
 
 /** The part of a turn's end that other extensions may already have drafted entries into. */
@@ -34,6 +35,12 @@ function ifCurrent<T extends { leafId: string | null }>(
 	return sentAt < 0 || since.some(({ type }) => type === "context_edit" || type === "compaction") ? undefined : request;
 }
 
+function underAuthor(message: AgentMessage, isFromExtension: boolean): AgentMessage {
+	return message.role === "user" && isFromExtension
+		? { ...message, role: "custom", customType: "", display: true }
+		: message;
+}
+
 /** The messages with drafted edits applied, without what other extensions keep out of requests, and under their true author. */
 function asShown(
 	items: readonly ContextItem[],
@@ -54,12 +61,25 @@ function asShown(
 	return items.flatMap((item) => {
 		if (item.message.role === "compactionSummary") return item.message;
 		const sent = versionOf && !unsentIds.has(item.id) ? (versionOf(item.message) ?? []) : redacted(item);
-		return (drafted.get(item.id) ?? [sent].flat()).map((message) =>
-			message.role === "user" && byExtension.has(item.id)
-				? { ...message, role: "custom", customType: "", display: true }
-				: message,
-		);
+		return (drafted.get(item.id) ?? [sent].flat()).map((message) => underAuthor(message, byExtension.has(item.id)));
 	});
+}
+
+/** What the digest in force was made from: the last notes, and the messages between those and its cut. */
+function behindDigest(
+	{ compaction }: ContextWindow,
+	{ branch, boundary }: RequestSources,
+): Omit<Transcript, "tokensPerChar"> {
+	const standing = summariesNotUndone(branch);
+	// Behind a damaged line, the oldest digest is all that is left of what it replaced.
+	const notes = standing.findLast((each) => !isDigest(each)) ?? (branch[0]?.parentId ? standing[0] : undefined);
+	const from = branch.findIndex(({ id }) => id === notes?.firstKeptEntryId);
+	const entries = branch.slice(Math.max(0, from), cutIndex(branch, compaction?.firstKeptEntryId));
+	const redacted = redactorFor(branch);
+	const messages = historyMessages(entries, changesIn(branch, editsIn(boundary?.entries ?? []))).flatMap((item) =>
+		[redacted(item)].flat().map((message) => underAuthor(message, item.isFromExtension)),
+	);
+	return { messages, previousSummary: notes?.summary };
 }
 
 function cachedRequestOf(live: LiveRequest, { tracker, cache }: Snapshot): CachedRequest {
@@ -104,19 +124,24 @@ export function summaryRequestFor(
 	const holdsAllReplaced = kept.some((item) => item.message === live?.reply);
 	const isSameModel = live && modelOfReply(live.reply) === nameOf(model);
 	const messages = asShown(replaced, tracker.context, sources);
-	const previousSummary = messages.find((message) => message.role === "compactionSummary")?.summary;
+	const goesBehindDigest =
+		isDigest(tracker.context.compaction) && (job.route === "digest" || isRedo(job, tracker.context));
+	const earlier = goesBehindDigest
+		? behindDigest(tracker.context, sources)
+		: { messages: [], previousSummary: messages.find((message) => message.role === "compactionSummary")?.summary };
+	const mayRepeat = live && holdsAllReplaced && isSameModel && tracker.readsCache && !goesBehindDigest;
 	return {
 		transcript: {
-			messages: messages.filter(({ role }) => role !== "compactionSummary"),
-			previousSummary: previousSummary === NO_SUMMARY ? undefined : previousSummary,
+			messages: [...earlier.messages, ...messages.filter(({ role }) => role !== "compactionSummary")],
+			previousSummary: earlier.previousSummary === NO_SUMMARY ? undefined : earlier.previousSummary,
 			tokensPerChar: tracker.rate.tokensPerChar,
 		},
 		model: { ...model, contextWindow: size.window },
 		summaryModel: settings.summaryModel,
 		focus: focusOf(snapshot, instructions),
-		notesChars: charsWithin(notesCharsAt(job.trigger), tracker.tokensOf(replaced), tracker.rate.tokensPerChar),
-		cachedRequest:
-			live && holdsAllReplaced && isSameModel && tracker.readsCache ? cachedRequestOf(live, snapshot) : undefined,
-		lessons: tracker.lessons,
+		notesChars: notesCharsAt(job.trigger),
+		maxChars: charsWithin(Infinity, tokensReplacedBy(job, tracker), tracker.rate.tokensPerChar),
+		cachedRequest: mayRepeat ? cachedRequestOf(live, snapshot) : undefined,
+		facts: tracker.facts,
 	};
 }

@@ -2,7 +2,7 @@
 import type { Pace } from "../context/pace.ts";
 import type { Snapshot } from "../context/snapshot.ts";
 import { isSelfHosted } from "../providers/local.ts";
-import type { Mode } from "../settings/schema.ts";
+import { type Mode, NO_MODEL } from "../settings/schema.ts";
 import { NOTES_MS_PER_CHAR, notesCharsAt } from "../summary/notes.ts";
 
 /** Turns are often faster or larger than the mean. */
@@ -39,5 +39,5 @@ export function modeOf({ settings, model, tracker, ui, repliesInProcess }: Snaps
 	// A free local server often has one slot, where a background summary would only make the agent queue.
 	const isOneSlot = settings.mode === "auto" && model !== undefined && isSelfHosted(model);
 	const mayExitSoon = ui === "none" && repliesInProcess < MIN_REPLIES_WITHOUT_UI;
-	return mustWait || isOneSlot || mayExitSoon ? "blocking" : "background";
+	return mustWait || isOneSlot || mayExitSoon || settings.summaryModel === NO_MODEL ? "blocking" : "background";
 }

@@ -1,5 +1,5 @@
 // Whether the provider still holds the context in its prompt cache.
-import type { Api, Model } from "@earendil-works/pi-ai";
+import type { Api, Model, Usage } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { modelOfReply, promptTokens } from "../messages.ts";
 import type { LiveRequests } from "../pi/live-requests.ts";
@@ -16,6 +16,13 @@ export interface CacheState {
 	cold?: "expired" | "otherModel";
 }
 
+/** Less may be the system prompt alone, which other sessions keep warm. */
+const MIN_HIT_SHARE = 0.75;
+/** A miss after a shorter pause has some other cause. */
+const MIN_PAUSE_MS = 5 * 60_000;
+/** A cache that has outlived its documented life is not called cold until this multiple of the pause that it survived. */
+const WARM_FACTOR = 2;
+
 /** When and how the branch's requests used the prompt cache. */
 export class CacheUse {
 	/** The model that replied last. */
@@ -24,6 +31,9 @@ export class CacheUse {
 	readAt = 0;
 	isUsed = false;
 	isLong = false;
+	/** The longest pause after which this model still had the prompt, unless it has since lost one sooner. */
+	longestWarmMs = 0;
+	private lastPromptTokens = 0;
 
 	add(entry: SessionEntry): void {
 		if (entry.type === "usage" && entry.kind === "cache_warm") this.readAt = Date.parse(entry.timestamp);
@@ -33,9 +43,18 @@ export class CacheUse {
 		if (entry.type !== "message" || entry.message.role !== "assistant" || !promptTokens(entry.message.usage)) return;
 		const { usage, timestamp } = entry.message;
 		const model = modelOfReply(entry.message);
+		this.measurePause(model, timestamp - this.readAt, usage);
 		this.isUsed = (this.isUsed && model === this.model) || usage.cacheRead + usage.cacheWrite > 0;
 		if (usage.cacheWrite > 0 || model !== this.model) this.isLong = Boolean(usage.cacheWrite1h);
 		[this.model, this.readAt] = [model, Math.max(this.readAt, timestamp)];
+	}
+
+	private measurePause(model: string, pauseMs: number, usage: Usage): void {
+		const shared = Math.min(this.lastPromptTokens, promptTokens(usage));
+		if (model !== this.model) this.longestWarmMs = 0;
+		else if (usage.cacheRead > shared * MIN_HIT_SHARE) this.longestWarmMs = Math.max(this.longestWarmMs, pauseMs);
+		else if (pauseMs > MIN_PAUSE_MS) this.longestWarmMs = Math.min(this.longestWarmMs, pauseMs / WARM_FACTOR);
+		this.lastPromptTokens = promptTokens(usage);
 	}
 }
 
@@ -56,5 +75,7 @@ export function cacheState(use: CacheUse, model: Model<Api> | undefined, live: L
 	const lifeMs = cacheLifeMs(model, retention);
 	const expiresAt = use.isUsed ? Math.max(use.readAt, live.sendingSince ?? 0) + lifeMs : Infinity;
 	const isOtherModel = use.isUsed && use.model !== nameOf(model) && live.sendingSince === undefined;
-	return { retention, lifeMs, expiresAt, cold: isOtherModel ? "otherModel" : now >= expiresAt ? "expired" : undefined };
+	const coldAt = expiresAt + (use.longestWarmMs > lifeMs ? use.longestWarmMs * WARM_FACTOR - lifeMs : 0);
+	const cold = isOtherModel ? "otherModel" : now >= coldAt ? "expired" : undefined;
+	return { retention, lifeMs, expiresAt, cold };
 }

@@ -2,7 +2,7 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { modelOfReply } from "../messages.ts";
-import { isKnownToApply } from "../providers/rules.ts";
+import { isKnownToApply, type RuleName } from "../providers/rules.ts";
 import { sum } from "../values.ts";
 
 /** For how long a reply's reasoning stays in the prompt. */
@@ -14,6 +14,7 @@ interface ReasoningRetention {
 	period: RetentionPeriod;
 	/** What the model is expected to do with reasoning that it gets back. */
 	usual: RetentionPeriod;
+	endsAtCompaction: boolean;
 }
 
 /** The reasoning of one reply. */
@@ -22,6 +23,8 @@ export interface ReplyReasoning {
 	retention: ReasoningRetention;
 	/** How many user messages, or messages that providers get as the user's, came before it. */
 	round: number;
+	/** It came before a compaction, on a model that takes no reasoning from before one. */
+	isVoid?: boolean;
 }
 
 /** The model that a request goes to, and how many user messages precede it. */
@@ -52,7 +55,12 @@ function reasoningTokens(reply: AssistantMessage, visible: number, thinking: num
 }
 
 /** Pi leaves out the thinking of other models. */
-function isInPrompt({ retention, round }: ReplyReasoning, at: RequestPosition, period = retention.period): boolean {
+function isInPrompt(
+	{ retention, round, isVoid }: ReplyReasoning,
+	at: RequestPosition,
+	period = retention.period,
+): boolean {
+	if (isVoid) return false;
 	return retention.model === at.model && (period === "always" || (period === "untilUser" && round === at.round));
 }
 
@@ -74,6 +82,21 @@ export class ReasoningTracker {
 	/** The part of a reply's tokens that the next request will lack. */
 	unsent(reasoning: ReplyReasoning | undefined): number {
 		return reasoning && !isInPrompt(reasoning, this.now) ? reasoning.tokens : 0;
+	}
+
+	/** How much more than that the first request after a compaction would lack. */
+	lostInCompaction(reasoning: ReplyReasoning | undefined): number {
+		return reasoning?.retention.endsAtCompaction ? reasoning.tokens - this.unsent(reasoning) : 0;
+	}
+
+	/** For a model whose error has shown that it takes no reasoning from before a compaction. */
+	endAtCompaction(model: string): void {
+		for (const retention of this.retentions.values()) if (retention.model === model) retention.endsAtCompaction = true;
+	}
+
+	countCompaction(reasoning: ReplyReasoning | undefined): void {
+		this.forget(reasoning);
+		if (reasoning?.retention.endsAtCompaction) reasoning.isVoid = true;
 	}
 
 	select(model: string): void {
@@ -145,8 +168,10 @@ export class ReasoningTracker {
 		const key = `${model} ${isSent}`;
 		let retention = this.retentions.get(key);
 		if (!retention) {
-			const usual = isKnownToApply("userDropsReasoning", { api: reply.api, id: reply.model }) ? "untilUser" : "always";
-			retention = { model, usual, period: isSent ? usual : "never" };
+			const has = (rule: RuleName): boolean => isKnownToApply(rule, { api: reply.api, id: reply.model });
+			const usual = has("userDropsReasoning") ? "untilUser" : "always";
+			const endsAtCompaction = has("boundThinking") || has("compactionDropsReasoning");
+			retention = { model, usual, endsAtCompaction, period: isSent ? usual : "never" };
 			this.retentions.set(key, retention);
 		}
 		return retention;

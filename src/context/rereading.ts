@@ -1,7 +1,8 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { ToolCall } from "@earendil-works/pi-ai";
 import { isRead, pathsOf } from "../memory/carried/file-trail.ts";
-import { toolCallsOf } from "../messages.ts";
+import { textsOf, toolCallsOf } from "../messages.ts";
+import { sum } from "../values.ts";
 import type { ContextItem } from "./context-window.ts";
 
 /** Re-reading counts towards a loop from this share of the context's growth. About a fifth is normal. */
@@ -16,8 +17,22 @@ function keyOf({ name, arguments: args }: ToolCall): string {
 	return `${name} ${JSON.stringify(Object.entries(args ?? {}).sort(([a], [b]) => (a < b ? -1 : 1)))}`;
 }
 
-function keysIn(items: readonly ContextItem[]): Set<string> {
-	return new Set(items.flatMap(({ message }) => toolCallsOf(message).map(keyOf)));
+/** The newest result of each call. */
+function resultsIn(items: readonly ContextItem[]): Map<string, AgentMessage> {
+	const keys = new Map<string, string>();
+	const results = new Map<string, AgentMessage>();
+	for (const { message } of items) {
+		for (const call of toolCallsOf(message)) keys.set(call.id, keyOf(call));
+		if (message.role === "toolResult") results.set(keys.get(message.toolCallId) ?? "", message);
+	}
+	return results;
+}
+
+/** The share of a result whose lines an earlier one had too. The same test command may print something new each time. */
+function repeatedShare(result: AgentMessage, earlier: AgentMessage): number {
+	const [lines = [], known = []] = [result, earlier].map((message) => textsOf(message).join("\n").split("\n"));
+	const old = new Set(known);
+	return sum(lines, (line) => (old.has(line) ? line.length + 1 : 0)) / sum(lines, (line) => line.length + 1);
 }
 
 /** A file may be read again from another line. */
@@ -32,8 +47,9 @@ function subjectsIn(items: readonly ContextItem[]): Set<string> {
 
 /** How much of the context's growth comes from repeating calls whose results the last compaction removed. */
 export class Rereading {
-	private removed = new Set<string>();
-	private readonly repeats = new Set<string>();
+	private removed = new Map<string, AgentMessage>();
+	/** For each call that repeats one of those, by its id: the result that was removed. */
+	private readonly repeats = new Map<string, AgentMessage>();
 	private reread = 0;
 	private grown = 0;
 	/** The sum of the shares after the preceding compactions, as far back as each reached `LOOP_MIN_SHARE`. */
@@ -58,14 +74,20 @@ export class Rereading {
 	count(message: AgentMessage, tokens: number): void {
 		this.countRefetch(message, tokens);
 		this.grown += tokens;
-		if (message.role === "toolResult" && this.repeats.delete(message.toolCallId)) this.reread += tokens;
-		if (this.removed.size === 0) return;
-		for (const call of toolCallsOf(message)) if (this.removed.delete(keyOf(call))) this.repeats.add(call.id);
+		const earlier = message.role === "toolResult" && this.repeats.get(message.toolCallId);
+		if (earlier) this.reread += tokens * repeatedShare(message, earlier);
+		if (message.role === "assistant") this.repeats.clear();
+		for (const call of this.removed.size > 0 ? toolCallsOf(message) : []) {
+			const result = this.removed.get(keyOf(call));
+			if (result) this.repeats.set(call.id, result);
+			this.removed.delete(keyOf(call));
+		}
 	}
 
 	countCompaction(before: readonly ContextItem[], after: readonly ContextItem[]): void {
 		this.earlierShares = this.sharesInARow;
-		this.removed = keysIn(before).difference(keysIn(after));
+		this.removed = resultsIn(before);
+		for (const key of resultsIn(after).keys()) this.removed.delete(key);
 		this.forgotten = subjectsIn(before).difference(subjectsIn(after));
 		this.replies = 0;
 		this.repeats.clear();

@@ -1,3 +1,4 @@
+import { PI_MARGIN_CHARS_PER_TOKEN } from "../providers/window.ts";
 import type { ContextTracker } from "./tracker.ts";
 
 /** The one figure behind the bar, the trigger and the status report. */
@@ -8,6 +9,8 @@ export interface ContextSize {
 	window: number;
 	/** No provider figure applies. */
 	estimated: boolean;
+	/** Pi's own count, by which it limits the reply, where that is higher than our estimate. */
+	tokensAtWorst: number;
 	promptTokens: number;
 	toolTokens: number;
 }
@@ -26,8 +29,10 @@ export function measureSize(tracker: ContextTracker, window: number, unrecorded:
 	const fixedTokens = tracker.fixedTokens + pending;
 	const toolChars = fixed.tools.chars + unrecorded.toolChars;
 	const toolTokens = (fixedTokens * toolChars) / Math.max(1, toolChars + fixed.prompt.chars + unrecorded.promptChars);
+	const tokens = Math.round(tracker.tokens + pending);
 	return {
-		tokens: Math.round(tracker.tokens + pending),
+		tokens,
+		tokensAtWorst: Math.max(tokens, tracker.isEstimate ? tracker.chars / PI_MARGIN_CHARS_PER_TOKEN : 0),
 		window,
 		estimated: tracker.isEstimate,
 		promptTokens: fixedTokens - toolTokens,

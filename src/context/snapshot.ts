@@ -72,7 +72,7 @@ export class SnapshotSource {
 		const { pi, ctx } = this.host;
 		const { tracker } = this;
 		const model = physicalModel(ctx, tracker.lastReply);
-		const window = model ? Math.min(model.contextWindow, tracker.overflows.windowOf(nameOf(model))) : 0;
+		const window = model ? tracker.facts.windowOf(model) : 0;
 		return {
 			...this.configure(model, chosen),
 			tracker,

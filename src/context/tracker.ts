@@ -5,10 +5,14 @@ import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { RECALL_TOOL } from "../memory/recall/activation.ts";
 import { charsOf, isExcludedFromContext, isFailedReply, modelOfReply, promptTokens } from "../messages.ts";
+import { failureKindOf } from "../providers/errors.ts";
+import { ruleNamedIn } from "../providers/rules.ts";
 import {
+	carriedSectionsOf,
 	compactionOf,
 	compactionRecordOf,
 	isUnreadable,
+	lessonOf,
 	type ReadySummary,
 	readyAfter,
 	revisionOf,
@@ -17,10 +21,9 @@ import {
 import { sum } from "../values.ts";
 import { CacheUse } from "./cache.ts";
 import { type ContextItem, ContextWindow, type EntryLookup } from "./context-window.ts";
+import { Facts } from "./facts.ts";
 import { FixedPrompt } from "./fixed-prompt.ts";
-import { Lessons } from "./lessons.ts";
 import { OtherSummarisers } from "./other-summarisers.ts";
-import { Overflows } from "./overflows.ts";
 import { Pace } from "./pace.ts";
 import { TokenRate } from "./rate.ts";
 import { ReasoningTracker, type ReplyReasoning } from "./reasoning.ts";
@@ -57,6 +60,8 @@ const CACHE_MISSES_TOLERATED = 3;
 const MAX_ESTIMATE_ERROR_FACTOR = 2;
 /** The same for one turn's growth. It is looser, since a short message is mostly the provider's framing. */
 const MAX_STEP_ERROR_FACTOR = 8;
+/** Another model's tokenizer, or an error in what we know of its reasoning, may account for this much. */
+const MAX_UNEXPLAINED_FACTOR = 1.25;
 
 function estimateItem(item: ContextItem): TokenEstimate {
 	item.estimate ??= estimateMessage(item.message, item.chars);
@@ -80,8 +85,7 @@ export class ContextTracker {
 	readonly fixed = new FixedPrompt();
 	readonly rate = new TokenRate();
 	readonly pace = new Pace();
-	readonly lessons = new Lessons();
-	readonly overflows = new Overflows();
+	readonly facts = new Facts();
 	readonly cacheUse = new CacheUse();
 	readonly rereading = new Rereading();
 	readonly summarisers = new OtherSummarisers();
@@ -91,6 +95,10 @@ export class ContextTracker {
 	baseline: Baseline | undefined;
 	/** How often a request has lost the recall tool since the last compaction. */
 	recallRemovals = 0;
+	/** The newest request did not fit, and nothing has been done about it. */
+	hasOverflowed = false;
+	/** When the start of the prompt last changed, by our doing or by the provider's word. */
+	prefixChangedAt = 0;
 	damage: "line" | "record" | undefined;
 	private isEmpty = true;
 	/** How much larger a request is that ignores the pending compaction. Negative after an undo. */
@@ -101,6 +109,10 @@ export class ContextTracker {
 	private uncounted = new Set<ContextItem>();
 	private sinceLastReply: ContextItem[] = [];
 	private repliesWithoutUsage = 0;
+	/** The last reply's usage was a jump that the messages do not explain. */
+	private hasJumped = false;
+	/** The next reply's usage is that of a prompt which the server has cut. */
+	private isNextUsageCut = false;
 	private repliesWithoutCache = CACHE_MISSES_TOLERATED;
 
 	constructor(lookup: EntryLookup) {
@@ -126,6 +138,14 @@ export class ContextTracker {
 		return !this.lastUsage || this.lastUsage.removed !== undefined || this.repliesWithoutUsage > 1;
 	}
 
+	get tokensSinceReply(): number {
+		return this.tokensOf(this.sinceLastReply.slice(1));
+	}
+
+	get chars(): number {
+		return this.fixed.estimate.chars + sum(this.context.items, ({ chars }) => chars);
+	}
+
 	get fixedTokens(): number {
 		return this.fixed.tokens(this.rate);
 	}
@@ -145,13 +165,18 @@ export class ContextTracker {
 		const item = { id: "", message, chars: charsOf(message) };
 		if (message.role !== "assistant" || isFailedReply(message)) return this.tokens + this.tokensOfItem(item);
 		const input = promptTokens(message.usage);
-		const whole = input > 0 ? input + message.usage.output : this.tokens + this.tokensOfItem(item);
+		const whole = this.isBelievable(input) ? input + message.usage.output : this.tokens + this.tokensOfItem(item);
 		return whole - this.reasoning.droppedAfter(message, this.reasoningOf(item, message));
 	}
 
 	/** What it adds to the next request. */
 	tokensOfItem(item: ContextItem): number {
 		return Math.max(0, (item.measured ?? this.rate.tokens(estimateItem(item))) - this.reasoning.unsent(item.reasoning));
+	}
+
+	/** The same once a compaction has kept it. */
+	tokensIfKept(item: ContextItem): number {
+		return Math.max(0, this.tokensOfItem(item) - this.reasoning.lostInCompaction(item.reasoning));
 	}
 
 	tokensOf(items: Iterable<ContextItem>): number {
@@ -162,17 +187,22 @@ export class ContextTracker {
 		if (isUnreadable(entry)) this.damage = "record";
 		if (this.isEmpty && entry.parentId) this.damage = "line";
 		this.isEmpty = false;
-		if (entry.type === "message" && entry.message.role === "system") {
-			const hadRecall = this.fixed.toolNames.has(RECALL_TOOL);
-			this.fixed.update(entry.message);
-			if (hadRecall && !this.fixed.toolNames.has(RECALL_TOOL)) this.recallRemovals++;
-		}
+		const hadRecall = this.fixed.toolNames.has(RECALL_TOOL);
+		if (entry.type === "message" && entry.message.role === "system") this.fixed.update(entry.message);
+		const hasRecall = this.fixed.toolNames.has(RECALL_TOOL);
+		if (hadRecall && !hasRecall) this.recallRemovals++;
+		if (hadRecall !== hasRecall || compactionOf(entry) || carriedSectionsOf(entry))
+			this.prefixChangedAt = Date.parse(entry.timestamp);
+		if (entry.type === "message" && entry.message.role === "assistant") this.countError(entry.message, entry.timestamp);
+		if (lessonOf(entry)?.lesson === "cutsPrompts") this.isNextUsageCut = true;
 		this.ready = readyAfter(entry, this.ready);
 		this.cacheUse.add(entry);
 		this.summarisers.add(entry);
-		this.lessons.add(entry);
-		if (entry.type === "model_change") this.reasoning.select(`${entry.provider}/${entry.modelId}`);
-		this.overflows.add(entry);
+		this.facts.add(entry);
+		if (entry.type === "model_change") {
+			this.reasoning.select(`${entry.provider}/${entry.modelId}`);
+			this.hasOverflowed = false;
+		}
 		const before = compactionOf(entry) && { items: this.context.items, tokens: this.tokens };
 		const earlier = this.context.compaction;
 		const { appended, rewritten } = this.context.add(entry);
@@ -190,6 +220,27 @@ export class ContextTracker {
 	 */
 	private isOfPiView(input: number): boolean {
 		return this.excessInPi !== 0 && Math.abs(input - this.tokens - this.excessInPi) < Math.abs(input - this.tokens);
+	}
+
+	/** Some servers now and then report the sum over their inner calls, so a jump needs a second report. */
+	private isJump(input: number): boolean {
+		// The first request may hold a prompt that the session does not record.
+		if (!this.lastReply || input <= this.tokens * MAX_UNEXPLAINED_FACTOR) return false;
+		const guessed = this.tokensOf([...this.uncounted].filter(({ measured }) => measured === undefined));
+		return input > this.tokens * MAX_UNEXPLAINED_FACTOR + guessed * (MAX_ESTIMATE_ERROR_FACTOR - 1);
+	}
+
+	private isBelievable(input: number): boolean {
+		return input > 0 && !this.isNextUsageCut && !this.isOfPiView(input) && (this.hasJumped || !this.isJump(input));
+	}
+
+	private countError(reply: AssistantMessage, storedAt: string): void {
+		const error = reply.errorMessage ?? "";
+		if (!isFailedReply(reply)) this.hasOverflowed = false;
+		else if (failureKindOf(error) === "overflow") this.hasOverflowed = true;
+		if (ruleNamedIn(error) !== "boundThinking") return;
+		this.prefixChangedAt = Date.parse(storedAt);
+		this.reasoning.endAtCompaction(modelOfReply(reply));
 	}
 
 	private countItem(item: ContextItem): void {
@@ -215,7 +266,9 @@ export class ContextTracker {
 	private countReply(item: ContextItem, reply: AssistantMessage): void {
 		const [input, model] = [promptTokens(reply.usage), modelOfReply(reply)];
 		this.reasoning.select(model);
-		if (input > 0 && !this.isOfPiView(input)) {
+		const isBelievable = this.isBelievable(input);
+		[this.hasJumped, this.isNextUsageCut] = [!isBelievable && this.isJump(input), false];
+		if (isBelievable) {
 			const { output } = reply.usage;
 			if (!this.fixed.isMeasured) this.measureFirst(input);
 			else if (!this.lastUsage) this.measureCompacted(input);
@@ -300,12 +353,13 @@ export class ContextTracker {
 		const revision = revisionOf(entry);
 		if (revision !== "edit") this.rereading.countCompaction(before, this.context.items);
 		this.lastUsage = undefined;
-		for (const item of before) this.reasoning.forget(item.reasoning);
+		for (const item of before) this.reasoning.countCompaction(item.reasoning);
 		this.uncounted = new Set(this.context.items);
 		if (revision) return;
 		this.recallRemovals = 0;
-		this.overflows.countCompaction();
-		this.pace.countCompaction(compactionRecordOf(entry)?.summaryMs);
+		this.hasOverflowed = false;
+		const record = compactionRecordOf(entry);
+		this.pace.countCompaction(record?.route === "digest" ? undefined : record?.summaryMs);
 		this.baseline = {
 			fixedTokens: this.fixedTokens,
 			summaryTokens: this.summaryTokens,

@@ -5,6 +5,10 @@ import { compactionOf, compactionRecordOf } from "../stored.ts";
 /** Pi has no way to end a compaction, so undoing the first one leaves this in the summary's place. */
 export const NO_SUMMARY = "Nothing is summarised. The whole conversation follows.";
 
+export function isDigest(compaction: CompactionEntry | undefined): boolean {
+	return compaction !== undefined && compactionRecordOf(compaction)?.route === "digest";
+}
+
 /** Oldest first. The last is in force, and there is none once all have been undone. */
 export function summariesNotUndone(branch: readonly SessionEntry[]): CompactionEntry[] {
 	const standing: CompactionEntry[] = [];

@@ -1,6 +1,7 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { isFailedReply } from "../messages.ts";
+import { withStatus } from "../providers/errors.ts";
 
 /** A request of the agent's that got a good reply, and that the provider has therefore cached. */
 export interface LiveRequest {
@@ -9,6 +10,8 @@ export interface LiveRequest {
 	/** The leaf of the session when it was sent. */
 	leafId: string | null;
 	sentAt: number;
+	/** Of the response, where Pi tells it. */
+	status?: number;
 	reply: AssistantMessage;
 }
 
@@ -37,6 +40,15 @@ export class LiveRequests {
 	/** Pi's cache warmer passes the same hook later, with a payload that allows one output token. */
 	notePayload(payload: unknown): void {
 		if (this.outgoing && !this.outgoing.payload) Object.assign(this.outgoing, { payload, sentAt: Date.now() });
+	}
+
+	noteStatus(status: number): void {
+		if (this.outgoing) this.outgoing.status = status;
+	}
+
+	/** The reply's error, with the real status. */
+	errorOf({ errorMessage = "" }: AssistantMessage): string {
+		return withStatus(errorMessage, this.outgoing?.status);
 	}
 
 	finish(reply: AssistantMessage): void {

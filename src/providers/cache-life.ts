@@ -17,6 +17,12 @@ const MINUTE_SECONDS = 60;
 const HOUR_SECONDS = 3600;
 const DEFAULT_LIFE_SECONDS = 5 * MINUTE_SECONDS;
 
+/** From GPT-5.6 on, Pi's long retention asks for the 30 minutes that apply anyway (pi-ai, `openai-responses.js`). */
+function hasFixedLife({ id, compat }: Model<Api>): boolean {
+	const flags: Record<string, unknown> = { ...compat };
+	return flags.supportsExplicitPromptCacheMode === true || /(?:^|[/.])gpt-(?:5\.[6-9]|[6-9])/i.test(id);
+}
+
 /** For models that declare no `promptCache`. The first row that applies holds. */
 const CACHE_LIVES: readonly CacheLife[] = [
 	{ applies: isSelfHosted, short: Infinity, long: Infinity, source: "llama.cpp keeps a slot until it is reused" },
@@ -27,7 +33,25 @@ const CACHE_LIVES: readonly CacheLife[] = [
 		source: 'Anthropic, "Prompt caching"',
 	},
 	{
-		applies: ({ id, api }) => /(?:^|\/)gpt-(?!oss)/i.test(id) || api.endsWith("-responses"),
+		applies: hasFixedLife,
+		short: 30 * MINUTE_SECONDS,
+		long: 12 * HOUR_SECONDS,
+		source: "OpenAI's SDK, responses.d.ts",
+	},
+	{
+		applies: ({ id }) => /deepseek/i.test(id),
+		short: 3 * HOUR_SECONDS,
+		long: 3 * HOUR_SECONDS,
+		source: 'DeepSeek, "Context caching": hours to days',
+	},
+	{
+		applies: ({ id }) => /glm-/i.test(id),
+		short: 30 * MINUTE_SECONDS,
+		long: 30 * MINUTE_SECONDS,
+		source: "Hits in real sessions",
+	},
+	{
+		applies: ({ id, api }) => /(?:^|[/.])gpt-(?!oss)/i.test(id) || api.endsWith("-responses"),
 		short: 30 * MINUTE_SECONDS,
 		long: 24 * HOUR_SECONDS,
 		source: "OpenAI's SDK, responses.d.ts",
@@ -64,7 +88,7 @@ function asksForLong(value: unknown, depth = 0): boolean {
 /** Without a payload, as after a resume, only the environment can tell. */
 export function retentionOf(model: Model<Api>, payload: unknown): Retention {
 	const isSet = process.env.PI_CACHE_RETENTION === "long" && (!payload || Boolean(model.promptCache?.long));
-	return isSet || asksForLong(payload) ? "long" : "short";
+	return (isSet && !hasFixedLife(model)) || asksForLong(payload) ? "long" : "short";
 }
 
 /** Where writes have a price of their own, those for an hour cost twice the input (pi-ai, `calculateCost`). */

@@ -1,10 +1,21 @@
-// What a provider's error message means. Pi hands us the text alone.
+// What a provider's error means.
 import { type AssistantMessage, isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import { errorText } from "../text.ts";
 import { ruleNamedIn } from "./rules.ts";
 
-/** The first three are transient. A `brokenRule` is one of rules.ts, which we can then keep. A `rejection` would recur. */
-export type FailureKind = "rateLimit" | "timeout" | "outage" | "overflow" | "brokenRule" | "rejection" | "badAnswer";
+export type FailureKind =
+	/** These three pass. */
+	| "rateLimit"
+	| "timeout"
+	| "outage"
+	| "overflow"
+	/** One of rules.ts, which we can then keep. */
+	| "brokenRule"
+	/** Any other refusal by the provider, such as a content filter or spent credit. */
+	| "rejection"
+	| "badAnswer"
+	/** We refuse a message as too large to summarise. */
+	| "tooLarge";
 
 export interface Failure {
 	kind: FailureKind;
@@ -13,10 +24,15 @@ export interface Failure {
 
 /** An error from the provider, as opposed to an answer that is no good. */
 export class ProviderError extends Error {}
+export class TooLargeError extends Error {}
 
 /** The SDKs put the status first, and Pi adds a short prefix at most. */
 const STATUS = /^(?:\D{0,60}[\s(])?([45]\d\d)(?![\w.,])/;
-const RATE_LIMIT = /rate.?limit|too many (?:\w+ )?requests|throttl|concurren/i;
+/** Google's SDK gives the body as it is, sometimes as a string within another. */
+const STATUS_IN_JSON = /"code\\?": ?([45]\d\d)\b/;
+/** Pi words each 429 of Codex as a usage limit, and has no status for one over a WebSocket. */
+const RATE_LIMIT = /rate.?limit|usage limit|too many (?:\w+ )?requests|throttl|concurren/i;
+const REQUESTS_AT_ONCE = /concurren|simultaneous|parallel request/i;
 const TIMEOUT = /timed? ?out/i;
 
 /** From the examples in pi-ai's `utils/overflow.js`, and llama.cpp's server. */
@@ -29,14 +45,27 @@ const NAMED_WINDOWS = [
 	/input length should be \[1, ?(\d+)/i,
 ];
 /** A smaller number is something else, such as a limit on images. */
-const MIN_WINDOW_TOKENS = 2000;
+export const MIN_WINDOW_TOKENS = 2000;
 
 function asReply(errorMessage: string): AssistantMessage {
 	return { stopReason: "error", errorMessage } as AssistantMessage;
 }
 
+export function httpStatusIn(message: string): number {
+	return Number((STATUS.exec(message) ?? STATUS_IN_JSON.exec(message))?.[1]);
+}
+
+/** Puts the response's real status in front, where Pi's wording has lost it. */
+export function withStatus(message: string, status = 0): string {
+	return status >= 400 && httpStatusIn(message) !== status ? `${status} ${message}` : message;
+}
+
+export function namesRequestsAtOnce(message: string): boolean {
+	return REQUESTS_AT_ONCE.test(message);
+}
+
 export function failureKindOf(message: string): FailureKind {
-	const status = Number(STATUS.exec(message)?.[1]);
+	const status = httpStatusIn(message);
 	if (status === 429) return "rateLimit";
 	if (isContextOverflow(asReply(message))) return "overflow";
 	if (ruleNamedIn(message)) return "brokenRule";
@@ -46,8 +75,13 @@ export function failureKindOf(message: string): FailureKind {
 	return status >= 500 || isRetryableAssistantError(asReply(message)) ? "outage" : "rejection";
 }
 
+export function failureIn(message: string): Failure {
+	return { kind: failureKindOf(message), cause: errorText(message) };
+}
+
 export function failureOf(error: unknown): Failure {
-	return { kind: error instanceof ProviderError ? failureKindOf(error.message) : "badAnswer", cause: errorText(error) };
+	if (error instanceof ProviderError) return failureIn(error.message);
+	return { kind: error instanceof TooLargeError ? "tooLarge" : "badAnswer", cause: errorText(error) };
 }
 
 export function isTransient(kind: FailureKind): boolean {

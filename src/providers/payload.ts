@@ -11,6 +11,8 @@ export type InstructionPlacement = "user" | "inTurn";
 interface Format extends Partial<Record<InstructionPlacement, Edit>> {
 	/** Where the payload has its messages. */
 	path: readonly string[];
+	/** Items at the end that set the thinking level or update the prompt. The instruction goes before them. */
+	staysLast?(item: Node): boolean;
 }
 
 const MADE_UP_CALL = { id: "summary01", name: "next_step" };
@@ -34,19 +36,11 @@ const CHAT: Format = {
 
 const RESPONSES: Format = {
 	path: ["input"],
+	staysLast: ({ type }) => type === "configuration_update",
 	user: (list, text) => [...list, { role: "user", content: [{ type: "input_text", text }] }],
 	inTurn: (list, text) =>
 		withLastMessageExtended(list, "output" in lastOf(list) ? "output" : "content", text, { type: "input_text", text }),
 };
-
-/** Effort markers and prompt updates must stay last. Nothing gets `cache_control`, as four may be in use already. */
-function beforeMarkers(list: unknown[], ...messages: Node[]): unknown[] {
-	return list.toSpliced(
-		list.findLastIndex((message) => !isRecord(message) || message.role !== "system") + 1,
-		0,
-		...messages,
-	);
-}
 
 const GOOGLE: Format = { path: ["contents"], user: (list, text) => [...list, { role: "user", parts: [{ text }] }] };
 
@@ -65,13 +59,14 @@ const FORMATS: Record<string, Format> = {
 	},
 	"anthropic-messages": {
 		path: ["messages"],
-		user: (list, text) => beforeMarkers(list, { role: "user", content: [{ type: "text", text }] }),
-		inTurn: (list, text) =>
-			beforeMarkers(
-				list,
-				{ role: "assistant", content: [{ type: "tool_use", ...MADE_UP_CALL, input: {} }] },
-				{ role: "user", content: [{ type: "tool_result", tool_use_id: MADE_UP_CALL.id, content: text }] },
-			),
+		staysLast: ({ role }) => role === "system",
+		// Nothing gets `cache_control`, as four may be in use already.
+		user: (list, text) => [...list, { role: "user", content: [{ type: "text", text }] }],
+		inTurn: (list, text) => [
+			...list,
+			{ role: "assistant", content: [{ type: "tool_use", ...MADE_UP_CALL, input: {} }] },
+			{ role: "user", content: [{ type: "tool_result", tool_use_id: MADE_UP_CALL.id, content: text }] },
+		],
 	},
 	"bedrock-converse-stream": {
 		path: ["messages"],
@@ -104,7 +99,11 @@ function withListEdited(
 export function withInstruction(api: string, payload: unknown, shape: InstructionPlacement, text: string): unknown {
 	const format = FORMATS[api];
 	const edit = format?.[shape];
-	return edit && withListEdited(payload, format.path, (list) => edit(list, text));
+	if (!edit) return undefined;
+	return withListEdited(payload, format.path, (list) => {
+		const end = list.findLastIndex((item) => !(isRecord(item) && format.staysLast?.(item))) + 1;
+		return [...edit(list.slice(0, end), text), ...list.slice(end)];
+	});
 }
 
 /** Google's payloads hold their request's abort signal, so a repeated one must take that of its `own`. */

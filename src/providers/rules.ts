@@ -7,7 +7,11 @@ export type RuleName =
 	/** A new user message drops the running turn's reasoning from the prompt, and the cached prefix with it. */
 	| "userDropsReasoning"
 	/** Signed thinking is valid only behind the very prompt that it was written for. */
-	| "boundThinking";
+	| "boundThinking"
+	/** The provider drops the reasoning from before a compaction, and says nothing. */
+	| "compactionDropsReasoning";
+
+export type LearnableRule = Exclude<RuleName, "compactionDropsReasoning">;
 
 /** Both a model and one of its replies can say this much. */
 export type ModelName = { api: string; id: string } & Partial<Pick<Model<Api>, "compat">>;
@@ -33,7 +37,7 @@ const RULES: readonly Rule[] = [
 	},
 	{
 		name: "userDropsReasoning",
-		models: /qwen-?3|glm-?4\.[67]|deepseek-v3\.2|minimax-m2|nemotron-3-nano|gemma-?4/i,
+		models: /qwen-?[34]|glm-?4\.[67]|deepseek-v3\.2|minimax-m2|nemotron-3-nano|gemma-?4/i,
 		source: "The models' chat templates, in llama.cpp's models/templates",
 	},
 	{
@@ -43,7 +47,7 @@ const RULES: readonly Rule[] = [
 	},
 	{
 		name: "userDropsReasoning",
-		models: /(?:^|\/)(?:o[134]\b|gpt-5(?!\.[6-9]))/i,
+		models: /(?:^|[/.])(?:o[134]\b|gpt-5(?!\.[6-9]))/i,
 		source: "pi-ai, openai-responses-shared.js",
 	},
 	{
@@ -51,6 +55,11 @@ const RULES: readonly Rule[] = [
 		models: /(?:fable|mythos)-(?:5[-.][1-9]\b|[6-9]|latest)|(?:opus|sonnet|haiku)-(?:5[-.][5-9]\b|[6-9]|latest)/i,
 		errorPattern: /bound to a different conversation|invalid \W{0,2}signature\W{0,2} in \W{0,2}thinking/i,
 		source: 'Anthropic, "Preserved thinking"',
+	},
+	{
+		name: "compactionDropsReasoning",
+		models: /(?:^|[/.])gpt-(?:6\.[2-9]|[7-9])/i,
+		source: "pi-ai, openai-responses-shared.js (`prefix_mismatch`)",
 	},
 ];
 
@@ -60,12 +69,12 @@ export function isKnownToApply(name: RuleName, { id, compat }: ModelName): boole
 }
 
 /** The rule that an error says was broken. */
-export function ruleNamedIn(error: string): RuleName | undefined {
-	return RULES.find((rule) => rule.errorPattern?.test(error))?.name;
+export function ruleNamedIn(error: string): LearnableRule | undefined {
+	return RULES.find((rule) => rule.errorPattern?.test(error))?.name as LearnableRule | undefined;
 }
 
-/** Headers that Pi derives from a request's messages, which a repeated payload goes around (`github-copilot-headers.js`). */
-export function headersFor({ provider }: Model<Api>, payload: unknown): Record<string, string> | undefined {
+/** Headers that Pi derives from a request's messages, which are wrong for a summary (`github-copilot-headers.js`). */
+export function headersFor({ provider }: Model<Api>, payload: unknown = {}): Record<string, string> | undefined {
 	if (provider !== "github-copilot") return undefined;
 	const hasImages = /"type":"(?:image|image_url|input_image)"/.test(JSON.stringify(payload));
 	// Some plans bill each request that the user initiates.

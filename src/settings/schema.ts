@@ -4,6 +4,9 @@ export const SETTINGS_KEY = "autoCompactPct";
 export const MODELS_KEY = "models";
 export const DEFAULT_THRESHOLD = 0.4;
 
+/** As `summaryModel`: always a digest. */
+export const NO_MODEL = "none";
+
 export const MAX_INSTRUCTION_CHARS = 10_000;
 
 const MODES = ["auto", "background", "blocking", "pi", "idle"] as const;
@@ -100,10 +103,13 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		help: "Recent history that stays word for word.",
 	},
 	summaryModel: {
-		read: (value) => (typeof value === "string" && /^([^/]+\/.+)?$/.test(value.trim()) ? value.trim() : undefined),
-		expected: '"provider/id"',
+		read(value) {
+			const name = typeof value === "string" && /^([^/]+\/.+)?$/.test(value.trim()) ? value.trim() : undefined;
+			return name ?? readChoice(value, [NO_MODEL]);
+		},
+		expected: '"provider/id" or "none"',
 		unset: "the session's model",
-		help: "The model that writes summaries. Only the session's own can read the prompt cache.",
+		help: "The model that writes summaries. Only the session's own can read the prompt cache. none: a log of the work, instant and free.",
 	},
 	compactionInstructions: {
 		read: (value) => (typeof value === "string" && value.length <= MAX_INSTRUCTION_CHARS ? value : undefined),

@@ -1,7 +1,7 @@
 // Repeats the live request with one instruction added, so the provider reads it from its cache.
 import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
 import type { CacheState } from "../context/cache.ts";
-import type { LessonName, Lessons } from "../context/lessons.ts";
+import type { FactName, Facts } from "../context/facts.ts";
 import { promptTokens } from "../messages.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
 import { isSelfHosted } from "../providers/local.ts";
@@ -37,22 +37,22 @@ const PRICES_AS_TIME = { input: 1, cacheRead: 0 };
 const OPENING =
 	"Pause the task. This conversation is about to be shortened, and what you write now will stand in for it. Call no tool, and answer no earlier message.";
 
-function wouldDropTurn({ turn }: CachedRequest, model: Model<Api>, lessons: Lessons): boolean {
+function wouldDropTurn({ turn }: CachedRequest, model: Model<Api>, facts: Facts): boolean {
 	// Chat templates mark the running turn's replies even where they hold no reasoning.
 	const hasTemplate = model.api === "openai-completions";
-	const isKnown = lessons.applies(model, "userDropsReasoning") && (turn.hasReasoning || hasTemplate);
+	const isKnown = facts.applies(model, "userDropsReasoning") && (turn.hasReasoning || hasTemplate);
 	// A server's own name for its model says little, and most templates that take reasoning drop it.
 	const isLikely = hasTemplate && turn.hasReasoning && isSelfHosted(model);
-	return turn.tokens > 0 && (isKnown || isLikely || lessons.has(model, "userDropsReasoning"));
+	return turn.tokens > 0 && (isKnown || isLikely || facts.holds(model, "userDropsReasoning"));
 }
 
 /** Models heed a user message best, so that is the shape unless it breaks a rule or the prefix. */
-function choosePlacement(live: CachedRequest, model: Model<Api>, lessons: Lessons): CachedRoutePlan | undefined {
+function choosePlacement(live: CachedRequest, model: Model<Api>, facts: Facts): CachedRoutePlan | undefined {
 	const tokens = promptTokens(live.reply.usage);
 	const has = (shape: InstructionPlacement): boolean =>
 		withInstruction(model.api, live.payload, shape, "") !== undefined;
-	const [mustAlternate, dropsTurn] = [lessons.applies(model, "alternatingRoles"), wouldDropTurn(live, model, lessons)];
-	if ((mustAlternate || dropsTurn) && has("inTurn") && !lessons.has(model, "ignoresInTurn")) {
+	const [mustAlternate, dropsTurn] = [facts.applies(model, "alternatingRoles"), wouldDropTurn(live, model, facts)];
+	if ((mustAlternate || dropsTurn) && has("inTurn") && !facts.holds(model, "ignoresInTurn")) {
 		return { live, placement: "inTurn", cachedTokens: tokens };
 	}
 	if (mustAlternate || !has("user")) return undefined;
@@ -63,7 +63,7 @@ function choosePlacement(live: CachedRequest, model: Model<Api>, lessons: Lesson
 export function planCachedRoute(
 	live: CachedRequest,
 	model: Model<Api>,
-	lessons: Lessons,
+	facts: Facts,
 	transcriptTokens: number,
 	{ chars }: NotesOrder,
 ): CachedRoutePlan | undefined {
@@ -71,8 +71,8 @@ export function planCachedRoute(
 	const isFresh =
 		live.cache.expiresAt - Date.now() > Math.min(live.cache.lifeMs * ARRIVAL_SHARE_OF_LIFE, MAX_ARRIVAL_MS);
 	const spare = Math.max(MIN_SPARE_TOKENS, MIN_SPARE_TOKENS / 2 + (2 * chars) / NOTES_CHARS_PER_TOKEN);
-	const isPossible = isFresh && tokens + spare <= model.contextWindow && !lessons.has(model, "noCachedRoute");
-	const repeat = isPossible ? choosePlacement(live, model, lessons) : undefined;
+	const isPossible = isFresh && tokens + spare <= model.contextWindow && !facts.holds(model, "noCachedRoute");
+	const repeat = isPossible ? choosePlacement(live, model, facts) : undefined;
 	if (!repeat) return undefined;
 	const { input, cacheRead } = model.cost.input > 0 ? model.cost : PRICES_AS_TIME;
 	const price = repeat.cachedTokens * cacheRead + (tokens - repeat.cachedTokens) * input;
@@ -83,7 +83,7 @@ export function planCachedRoute(
 export function lessonOfUsage(
 	{ live, placement, cachedTokens }: CachedRoutePlan,
 	{ usage }: AssistantMessage,
-): LessonName | undefined {
+): FactName | undefined {
 	// Providers cache in blocks, and a message that the instruction continues may count as new.
 	const slack = 0.05 * cachedTokens + 1024;
 	const lost = cachedTokens - usage.cacheRead - (placement === "inTurn" ? live.turn.lastMessageTokens : 0);
@@ -108,8 +108,7 @@ export function askFromCache(
 		headers: headersFor(model, live.payload),
 		sessionId,
 		reasoning: thinkingLevel === "off" ? undefined : thinkingLevel,
-		// Without these the summary would use up the live Anthropic thread, or take the live Codex WebSocket.
+		// Without this the summary would use up the live Anthropic thread.
 		disableContinuation: true,
-		transport: "sse",
 	});
 }

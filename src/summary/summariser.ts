@@ -1,13 +1,13 @@
 // Tries the ways to a summary in turn, and remembers those that do not work.
 import type { Api, Model } from "@earendil-works/pi-ai";
-import type { LessonName, Lessons } from "../context/lessons.ts";
+import { type FactName, type Facts, storeLesson } from "../context/facts.ts";
+import { charsOf } from "../messages.ts";
 import type { Host } from "../pi/host.ts";
-import { nameOf } from "../pi/models.ts";
-import { isContinuedElsewhere } from "../pi/session-file.ts";
-import { failureOf } from "../providers/errors.ts";
+import { nameOf, THINKING_LEVELS } from "../pi/models.ts";
+import { failureOf, isTransient, TooLargeError } from "../providers/errors.ts";
 import { ruleNamedIn } from "../providers/rules.ts";
-import { FORMAT_VERSION, LESSON_ENTRY, type Lesson, type Route } from "../stored.ts";
-import { oneLine } from "../text.ts";
+import type { Route } from "../stored.ts";
+import { formatTokens, oneLine } from "../text.ts";
 import { CutShortError, checkedSummary, rejectCopy, textOf } from "./answer.ts";
 import { askFromCache, type CachedRequest, lessonOfUsage, planCachedRoute } from "./cached-route.ts";
 import type { SummaryClient } from "./client.ts";
@@ -22,6 +22,8 @@ import {
 	type Writer,
 } from "./transcript-route.ts";
 
+export { digestOf } from "./digest.ts";
+
 export interface SummaryRequest {
 	transcript: Transcript;
 	/** With its real window. */
@@ -30,8 +32,10 @@ export interface SummaryRequest {
 	focus: string;
 	/** The length to ask for, before the limits of the model that writes. */
 	notesChars: number;
+	/** More would free too little of the context. */
+	maxChars: number;
 	cachedRequest: CachedRequest | undefined;
-	lessons: Lessons;
+	facts: Facts;
 }
 
 export interface WrittenSummary {
@@ -43,10 +47,8 @@ export interface WrittenSummary {
 interface SummaryAttempt extends SummaryRequest {
 	host: Host;
 	client: SummaryClient;
-	/** The values of `summaryModel` that have failed in this session. */
-	failedWriters: Set<string>;
-	/** The provider refused the cached route. That is the route's failure only if a transcript then gets through. */
-	isRouteInDoubt?: boolean;
+	/** What the cached route's failure shows, if a transcript then gets through. */
+	lessonIfWritten?: FactName;
 	progress: Progress;
 	isBrief: boolean;
 }
@@ -54,13 +56,35 @@ interface SummaryAttempt extends SummaryRequest {
 /** Gives `undefined` to leave the work to the next. */
 type Strategy = (work: SummaryAttempt) => Promise<WrittenSummary | undefined>;
 
-function learn({ host, model }: SummaryAttempt, lesson: LessonName | undefined): void {
-	if (lesson && !isContinuedElsewhere(host.ctx))
-		host.pi.appendEntry<Lesson>(LESSON_ENTRY, { version: FORMAT_VERSION, model: nameOf(model), lesson });
+/** Hardly a window holds as much, so it was most likely sent by mistake. Summarising it in parts would cost dollars. */
+const MAX_MESSAGE_CHARS = 2_000_000;
+/** Writing notes is retelling, for which more thought is only slower and dearer. */
+const MAX_THINKING_LEVEL = "medium";
+
+function learn({ host }: SummaryAttempt, model: Model<Api>, lesson: FactName | undefined): void {
+	if (lesson) storeLesson(host, { model: nameOf(model), lesson });
 }
 
-function orderFor({ notesChars, transcript, focus, isBrief }: SummaryAttempt, writer: Model<Api>): NotesOrder {
-	return { chars: charsWithin(notesChars, writer.maxTokens, transcript.tokensPerChar), focus, isBrief };
+function disprove({ host, facts }: SummaryAttempt, model: Model<Api>, lesson: FactName): void {
+	if (facts.isSuspected(model, lesson)) storeLesson(host, { model: nameOf(model), lesson, isDisproved: true });
+}
+
+/** A transcript cuts tool results short, so their size does not matter. */
+function refuseHugeMessage({ transcript: { messages, tokensPerChar }, model }: SummaryRequest): void {
+	const limit = Math.max(MAX_MESSAGE_CHARS, model.contextWindow / tokensPerChar);
+	const chars = messages
+		.flatMap((each) => (each.role === "toolResult" ? [] : charsOf(each)))
+		.find((each) => each > limit);
+	if (!chars) return;
+	throw new TooLargeError(`one message has ${formatTokens(chars)} characters, and the limit is ${formatTokens(limit)}`);
+}
+
+function orderFor(
+	{ notesChars, maxChars, transcript, focus, isBrief }: SummaryAttempt,
+	writer: Model<Api>,
+): NotesOrder {
+	const chars = Math.min(notesChars, maxChars);
+	return { chars: charsWithin(chars, writer.maxTokens, transcript.tokensPerChar), focus, isBrief };
 }
 
 /** A small model runs on when it is pressed for detail, so the first answer that is cut short gets one more try. */
@@ -83,39 +107,45 @@ async function byTranscript(work: SummaryAttempt, writer: Writer): Promise<Writt
 }
 
 const bySummaryModel: Strategy = async (work) => {
-	const { host, client, summaryModel, transcript, failedWriters } = work;
-	if (!summaryModel || failedWriters.has(summaryModel)) return undefined;
+	const { host, client, summaryModel, transcript, facts } = work;
+	if (!summaryModel) return undefined;
 	const giveUp = (problem: string): undefined => {
 		const warning = `summaryModel "${oneLine(summaryModel, 80)}" ${problem}. Using the session's model.`;
 		host.notices.warnOnce(warning, `summaryModel ${summaryModel}`);
 	};
 	const writer = summaryWriter(host.ctx.modelRegistry, summaryModel, minTranscriptTokens(transcript));
 	if ("problem" in writer) return giveUp(writer.problem);
+	if (facts.holds(writer.model, "noSummaries")) return undefined;
 	try {
-		return await byTranscript(work, writer);
+		const written = await byTranscript(work, writer);
+		disprove(work, writer.model, "noSummaries");
+		return written;
 	} catch (error) {
 		client.signal.throwIfAborted();
 		const { kind, cause } = failureOf(error);
-		if (kind !== "outage" && kind !== "rateLimit") failedWriters.add(summaryModel);
+		if (kind !== "outage" && kind !== "rateLimit") learn(work, writer.model, "noSummaries");
 		const needsLevel = !writer.thinkingLevel && /reasoning|thinking/i.test(cause);
 		return giveUp(`failed: ${cause}${needsLevel ? '. To give it a thinking level, add ":low"' : ""}`);
 	}
 };
 
 const fromCache: Strategy = async (work) => {
-	const { host, client, cachedRequest, model, lessons, transcript } = work;
+	const { host, client, cachedRequest, model, facts, transcript } = work;
 	if (!cachedRequest) return undefined;
 	const order = orderFor(work, model);
 	const transcriptChars =
 		historyFor(transcript, order, model, model).length + (transcript.previousSummary?.length ?? 0);
-	const repeat = planCachedRoute(cachedRequest, model, lessons, transcriptChars * transcript.tokensPerChar, order);
+	const repeat = planCachedRoute(cachedRequest, model, facts, transcriptChars * transcript.tokensPerChar, order);
 	if (!repeat) return undefined;
 	try {
 		const text = await checkedNotes(work, async () => {
 			const asked = orderFor(work, model);
 			const reply = await askFromCache(client, repeat, model, host.ctx.sessionManager.getSessionId(), asked);
 			const checked = checkedSummary(textOf(reply), askedChars(asked));
-			learn(work, lessonOfUsage(repeat, reply));
+			const lesson = lessonOfUsage(repeat, reply);
+			learn(work, model, lesson);
+			if (lesson !== "noCachedRoute") disprove(work, model, "noCachedRoute");
+			if (repeat.placement === "inTurn") disprove(work, model, "ignoresInTurn");
 			return checked;
 		});
 		return { text, route: "cached", model: nameOf(model) };
@@ -124,33 +154,39 @@ const fromCache: Strategy = async (work) => {
 		const { kind } = failureOf(error);
 		// A transcript would only meet the same wait.
 		if (kind === "timeout" || kind === "rateLimit") throw error;
-		if (kind === "badAnswer") learn(work, repeat.placement === "inTurn" ? "ignoresInTurn" : "noCachedRoute");
-		if (kind === "brokenRule") learn(work, ruleNamedIn(String(error)));
-		work.isRouteInDoubt = kind !== "badAnswer";
+		const isIgnored = kind === "badAnswer" && repeat.placement === "inTurn";
+		if (kind === "brokenRule") learn(work, model, ruleNamedIn(String(error)));
+		else if (!isTransient(kind)) work.lessonIfWritten = isIgnored ? "ignoresInTurn" : "noCachedRoute";
 		return undefined;
 	}
 };
 
 const fromTranscript = async (work: SummaryAttempt): Promise<WrittenSummary> => {
-	const written = await byTranscript(work, { model: work.model, thinkingLevel: work.host.pi.getThinkingLevel() });
-	if (work.isRouteInDoubt) learn(work, "noCachedRoute");
-	return written;
+	const { model, host, client } = work;
+	const level = host.pi.getThinkingLevel();
+	const isAbove = THINKING_LEVELS.indexOf(level) > THINKING_LEVELS.indexOf(MAX_THINKING_LEVEL);
+	try {
+		const written = await byTranscript(work, { model, thinkingLevel: isAbove ? MAX_THINKING_LEVEL : level });
+		learn(work, model, work.lessonIfWritten);
+		return written;
+	} catch (error) {
+		client.signal.throwIfAborted();
+		if (failureOf(error).kind === "badAnswer") learn(work, model, "noSummaries");
+		throw error;
+	}
 };
-
-/** Those that may not apply. The transcript always does. */
-const STRATEGIES: readonly Strategy[] = [bySummaryModel, fromCache];
 
 export async function writeSummary(
 	host: Host,
 	request: SummaryRequest,
 	client: SummaryClient,
-	failedWriters: Set<string>,
 	progress: Progress,
 ): Promise<WrittenSummary> {
-	const work: SummaryAttempt = { ...request, host, client, failedWriters, progress, isBrief: false };
-	for (const strategy of STRATEGIES) {
-		const written = await strategy(work);
-		if (written) return written;
-	}
-	return fromTranscript(work);
+	const work: SummaryAttempt = { ...request, host, client, progress, isBrief: false };
+	refuseHugeMessage(request);
+	const byOther = await bySummaryModel(work);
+	if (byOther) return byOther;
+	const written = (await fromCache(work)) ?? (await fromTranscript(work));
+	disprove(work, work.model, "noSummaries");
+	return written;
 }

@@ -81,7 +81,11 @@ const piMode = { settings: { mode: "pi" } };
 const piOff = { piSettings: readPiSettings({ compaction: { enabled: false } }, model) };
 const cancelled = (untilTurn) => backoff({ cancelled: { untilTurn, times: 1 } });
 const piFailed = (failure) => ({ type: "piFailed", failure });
-const replied = (failure, overlapsSummary) => ({ type: "replied", failure, overlapsSummary });
+const replied = (failure, overlapsSummary) => ({
+	type: "replied",
+	failure: failure && { kind: failure, cause: "why" },
+	overlapsSummary,
+});
 const alarm = { type: "alarm" };
 const breaks = { settings: { afterBreak: 40_000 } };
 const idle = { isIdle: true };
@@ -96,11 +100,10 @@ const TRANSITIONS = [
 	["none", 72, request, "none", "", { settings: { enabled: false } }],
 	["none", 72, request, "none", "", backoff({ wasted: 2 })],
 	["none", 72, request, "none", "", backoff({ startsAtTriggerOnly: true })],
-	["none", 72, request, "none", "", { state: { oneAtATime: ["p/m"] } }],
 	["none", 186, request, "none", "", { state: { raise: { trigger: 190_000, why: "loop" } } }],
-	["none", 40, { type: "settling" }, "none", "retry", { state: { retry: { after: "rateLimit", isSpent: false } } }],
-	["none", 40, { type: "settling" }, "none", "", { state: { retry: { after: "rateLimit", isSpent: true } } }],
-	["none", 40, { type: "settling" }, "none", "", { state: { retry: { after: "overflow", isSpent: false } } }],
+	["none", 40, { type: "settling" }, "none", "retry", { state: { retry: { due: "rateLimit", spent: [] } } }],
+	["none", 40, { type: "settling" }, "none", "", { state: { retry: { spent: ["rateLimit"] } } }],
+	["none", 40, { type: "settling" }, "none", "", { state: { retry: { due: "overflow", spent: [] } } }],
 	["none", 72, settled, "writing", "writeSummary"],
 	["none", 72, settled, "none", "", { ui: "none" }],
 	["none", 72, { ...settled, isAborted: true }, "none", ""],
@@ -144,7 +147,7 @@ const TRANSITIONS = [
 	["writing", 75, { type: "written", ready: { kind: "ready" } }, "ready", ""],
 	["writing", 75, failed("rejection"), "none", "discard"],
 	["writing", 101, { type: "failed", failure: "cancelled" }, "none", "discard"],
-	["writing", 75, replied("rateLimit", true), "none", "discard listen"],
+	["writing", 75, replied("rateLimit", true), "none", "append discard listen"],
 	["writing", 75, replied("outage", true), "none", "discard listen"],
 	["writing", 75, replied("rateLimit", false), "writing", ""],
 	["writing", 75, replied("rejection", true), "writing", ""],

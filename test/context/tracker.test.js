@@ -111,7 +111,20 @@ test("a window that an overflow named holds until a larger request succeeds", ()
 	const branch = new Branch();
 	branch.reply({ stopReason: "error", errorMessage: "prompt is too long: 40000 tokens > 32000 maximum" });
 	branch.reply({ usage: usage(31_000) });
-	assert.equal(trackerOf(branch).overflows.windowOf("p/m"), 32_000);
+	const model = { provider: "p", id: "m", contextWindow: 200_000 };
+	assert.equal(trackerOf(branch).facts.windowOf(model), 32_000);
 	branch.reply({ usage: usage(33_000) });
-	assert.equal(trackerOf(branch).overflows.windowOf("p/m"), Infinity);
+	assert.equal(trackerOf(branch).facts.windowOf(model), 200_000);
+});
+
+test("one lesson of an earlier format is evidence enough, and is tested again like any other", () => {
+	const model = { provider: "p", id: "m" };
+	const holds = (version, compactions) => {
+		const branch = new Branch();
+		branch.session.appendCustomEntry("pi-early-compact:lesson", { version, model: "p/m", lesson: "noCachedRoute" });
+		for (let at = 0; at < compactions; at++) branch.compact();
+		branch.reply();
+		return trackerOf(branch).facts.holds(model, "noCachedRoute");
+	};
+	assert.deepEqual([holds(2, 3), holds(2, 4), holds(3, 0)], [true, false, false]);
 });

@@ -1,6 +1,7 @@
 // Pauses that outlast the prompt cache. The cache lives two seconds here.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { cacheLife } from "../../dev/model/dialects.ts";
 import { blankSummary } from "../../dev/model/text.ts";
 import {
@@ -179,4 +180,15 @@ test("the report shows a loss, and speaks in tokens for a free model", async (t)
 	const report = await free.pi.command("/auto-compact status");
 	assert.match(report, /Plain Pi +~[\d.]+[kM] tokens/);
 	assert.doesNotMatch(report.slice(report.indexOf("Bill")), /\$/);
+});
+
+test("a cache that has outlived its documented life is not called cold so soon again", async (t) => {
+	const { pi } = await start(t, { models: [{ id: "main", promptCache: { short: 0.3 } }] });
+	await pi.prompt(work(3));
+	await untilCold(pi);
+	await sleep(1000);
+	await pi.prompt("say hi");
+	const { timestamp } = (await pi.entries()).at(-1).message;
+	await untilCold(pi);
+	assert.ok(Date.now() - timestamp > 2600);
 });

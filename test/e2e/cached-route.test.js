@@ -96,16 +96,6 @@ for (const [name, reply] of Object.entries(BAD_ANSWERS)) {
 	});
 }
 
-test("after a cache miss the route is not used again", async (t) => {
-	const summary = (request) => ({
-		text: blankSummary(400, request.tokens),
-		usage: { input: request.tokens, cacheRead: 0 },
-	});
-	const { pi, model } = await start(t, { settings, summary });
-	await pi.prompt(work(30));
-	assert.deepEqual(kinds(model), ["cached", "transcript"]);
-});
-
 test("prices that make the cache clearly dearer choose the transcript", async (t) => {
 	const models = [{ id: "main", cost: { input: 3, output: 15, cacheRead: 2.9, cacheWrite: 0 } }];
 	const { pi, model } = await start(t, { settings, models });

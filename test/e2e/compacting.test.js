@@ -82,12 +82,12 @@ const BAD_SUMMARIES = {
 	"frees no room": [{ text: blankSummary(120_000) }, /frees no room/],
 };
 for (const [name, [reply, cause]] of Object.entries(BAD_SUMMARIES)) {
-	test(`a summary that ${name} is reported once and pauses until /auto-compact on`, async (t) => {
-		const summary = (_, n) => (n === 1 ? reply : undefined);
+	test(`a summary that ${name} twice is reported once and pauses until /auto-compact on`, async (t) => {
+		const summary = (_, n) => (n <= 2 ? reply : undefined);
 		const models = [{ id: "main", maxTokens: 64_000 }];
 		const { pi, model } = await start(t, { settings: blocking(), summary, models, model: { cache: false } });
 		await pi.prompt(work(24));
-		assert.deepEqual([model.summaryRequests.length, model.agentRequests.length], [1, 25]);
+		assert.deepEqual([model.summaryRequests.length, model.agentRequests.length], [2, 25]);
 		assert.equal((await compactions(pi)).length, 0);
 		assert.equal(pi.warnings.length, 1);
 		assert.match(pi.warnings[0], cause);
@@ -100,7 +100,7 @@ for (const [name, [reply, cause]] of Object.entries(BAD_SUMMARIES)) {
 }
 
 test("a pause ends when usage drops below the trigger", async (t) => {
-	const summary = (_, n) => (n === 1 ? { text: "" } : undefined);
+	const summary = (_, n) => (n <= 2 ? { error: { status: 400, message: "no" } } : undefined);
 	const { pi } = await start(t, { settings: blocking(), summary, model: { cache: false } });
 	await pi.prompt(work(18));
 	assert.match(pi.bar, /paused$/);

@@ -4,7 +4,20 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as dialects from "../../dev/model/dialects.ts";
 import { blankSummary, filler } from "../../dev/model/text.ts";
-import { compactions, IS_OLDEST_PI, lastAnswer, refused, stage, start, until, work } from "./support.js";
+import {
+	assertNear,
+	compactions,
+	count,
+	hasSummary,
+	IS_OLDEST_PI,
+	lastAnswer,
+	refused,
+	shownTokens,
+	stage,
+	start,
+	until,
+	work,
+} from "./support.js";
 
 const { alternatingRoles, boundThinking, userDropsReasoning } = dialects;
 const settings = { mode: "blocking" };
@@ -39,7 +52,7 @@ const CASES = {
 	"dropped reasoning, known by name": [under(userDropsReasoning, { id: "Qwen3.5-27B" }), 0, 0],
 	"dropped reasoning, self-hosted": [under(userDropsReasoning, { id: "main", cost: free }), 0, 0],
 	"dropped reasoning, Claude": [under(userDropsReasoning, { id: "claude-haiku-4-5" }, anthropic), 0, 0],
-	"dropped reasoning, learned": [under(userDropsReasoning, { id: "main" }), 0, 1],
+	"dropped reasoning, learned": [under(userDropsReasoning, { id: "main" }), 0, 2],
 	"bound thinking, known by name": [under(boundThinking, { id: "anthropic/claude-opus-5.5" }, anthropic), 0, 0],
 	"bound thinking, learned": [under(boundThinking, { id: "main" }, anthropic), 1, 0],
 	"a slow model": [
@@ -111,15 +124,15 @@ const WASTES = {
 	}),
 };
 for (const [name, reply] of Object.entries(WASTES)) {
-	test(`after ${name} the cached route is not tried again, also after a restart`, async (t) => {
+	test(`after ${name} twice the cached route is left alone, also after a restart`, async (t) => {
 		const { pi, model, open } = await start(t, {
 			settings,
 			summary: (request) => (request.kind === "cached" ? reply(request) : undefined),
 		});
-		await pi.prompt(work(16));
+		await pi.prompt(work(28));
 		await pi.close();
 		await open(["--continue"]).prompt(work(14));
-		assert.deepEqual([kinds(model).lastIndexOf("cached"), kinds(model).at(-1)], [0, "transcript"]);
+		assert.deepEqual([count(kinds(model).join(), "cached"), kinds(model).at(-1)], [2, "transcript"]);
 	});
 }
 
@@ -131,13 +144,13 @@ test("a summary request that is refused for its roles teaches the agent's reques
 	assert.deepEqual([refused(model).length, await lastAnswer(pi)], [1, "done"]);
 });
 
-test("a model that passes over an instruction in a tool result is asked so once; then the miss is priced", async (t) => {
+test("a model that passes over an instruction in a tool result is asked so twice; then the miss is priced", async (t) => {
 	const summary = (request) => (request.turns.at(-1).role === "tool" ? { text: "Done. All tests pass." } : undefined);
 	const { pi, model } = await start(t, under(userDropsReasoning, { id: "qwen3-32b" }, { summary }));
-	await pi.prompt(work(28));
-	assert.deepEqual(kinds(model), ["cached", "transcript", "transcript"]);
+	await pi.prompt(work(38));
+	assert.deepEqual(kinds(model), ["cached", "transcript", "cached", "transcript", "transcript"]);
 	// With short turns little is lost to a user message.
-	while (kinds(model).length < 4) await pi.prompt(work(1, 3000));
+	while (kinds(model).length < 6) await pi.prompt(work(1, 3000));
 	assert.deepEqual([kinds(model).at(-1), model.summaryRequests.at(-1).turns.at(-1).role], ["cached", "user"]);
 });
 
@@ -216,18 +229,75 @@ for (const [name, options, problem] of [
 	],
 	["insists on reasoning", { model: { dialects: [dialects.needsReasoning("cheap")] } }, /mandatory.*":low"/],
 ]) {
-	test(`a summaryModel that ${name} is asked once, and the session's model takes over with one warning`, async (t) => {
+	test(`a summaryModel that ${name} is asked twice, and the session's model takes over with one warning`, async (t) => {
 		const models = [{ id: "main" }, { id: "cheap", reasoning: true }];
 		const { pi, model } = await start(t, {
 			...options,
 			models,
 			settings: { ...settings, summaryModel: "scripted/cheap" },
 		});
-		await pi.prompt(work(30));
+		await pi.prompt(work(42));
 		assert.deepEqual(
 			[model.summaryRequests.map((request) => request.model), pi.warnings.length],
-			[["cheap", "main", "main"], 1],
+			[["cheap", "main", "cheap", "main", "main"], 1],
 		);
 		assert.match(pi.warnings[0], problem);
+	});
+}
+
+test("Copilot: a transcript is not billed as the user's either", async (t) => {
+	const { pi, model } = await start(t, { settings, provider: "github-copilot", model: { cache: false } });
+	await pi.prompt(work(16));
+	assert.deepEqual([kinds(model), model.summaryRequests[0].headers["x-initiator"]], [["transcript"], "agent"]);
+});
+
+test("a transcript thinks at no more than medium, and the cached request at the session's level", async (t) => {
+	const summary = (request) => (request.kind === "cached" ? { text: "" } : undefined);
+	const { pi, model } = await start(
+		t,
+		under({}, { id: "main" }, { summary, piSettings: { defaultThinkingLevel: "high" } }),
+	);
+	await pi.prompt(work(16));
+	assert.deepEqual(
+		model.summaryRequests.map(({ body }) => body.reasoning_effort),
+		["high", "medium"],
+	);
+});
+
+test("GPT-6: the instruction goes before a last configuration_update item, which stays as it is", {
+	skip: IS_OLDEST_PI,
+}, async (t) => {
+	// This model's name makes the instruction continue the last tool result.
+	const gpt = { id: "gpt-5.5", compat: { supportsMidConvoEffort: true } };
+	const thinks = `(pi) => pi.on("message_end", ({ message }) => { if (message.role === "assistant") message.content.unshift({ type: "thinking", thinking: "" }); })`;
+	const { pi, model } = await start(t, under({}, gpt, { protocol: "openai-responses", before: [thinks] }));
+	await pi.prompt(work(16));
+	const { input } = model.requests.find(({ text }) => text.includes("Pause the task")).body;
+	assert.deepEqual(input.at(-1), { type: "configuration_update", reasoning: { effort: "medium" } });
+	assert.match(input.at(-2).output, /Pause the task/);
+});
+
+for (const [id, dialect, options] of [
+	["claude-opus-5-5", boundThinking, anthropic],
+	["openai/gpt-6.2", dialects.compactionDropsReasoning()],
+]) {
+	test(`${id}: reasoning that a compaction drops counts neither in the announced size nor in what is kept`, async (t) => {
+		const agent = (request, usual) => ({ ...usual(), thinking: filler(9000, request.tokens) });
+		const { pi, model } = await start(
+			t,
+			under(dialect, { id }, { ...options, agent, settings: { ...settings, keepRecentTokens: 6000 } }),
+		);
+		await pi.prompt(work(8));
+		const { tokensAfter } = (await compactions(pi))[0].details.earlyCompact;
+		const next = model.agentRequests.find(hasSummary);
+		assertNear(tokensAfter, next.tokens, 0.1);
+		assertNear(
+			shownTokens(
+				pi.bars.find((bar) => bar.includes("] ~") && !/ready|compacting/.test(bar) && shownTokens(bar) > 5000),
+			),
+			next.tokens,
+			0.1,
+		);
+		assert.ok(next.turns.filter(({ role }) => role === "tool").length >= 2);
 	});
 }

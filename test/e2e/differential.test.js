@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isContextOverflow } from "@earendil-works/pi-ai";
 import { buildSessionProjection, estimateTokens } from "@earendil-works/pi-coding-agent";
 import * as fc from "fast-check";
 import {
@@ -13,9 +14,11 @@ import {
 	windows,
 } from "../../dev/model/dialects.ts";
 import { blankSummary, filler } from "../../dev/model/text.ts";
+import { PRICES } from "../../dev/sandbox.ts";
 import { SEEDED } from "../branch.js";
 import { canceller, heardBy, listener, noteSaver, ruleKeeper, summariser } from "./neighbours.js";
-import { compactions, lastAnswer, stage, switchTo } from "./support.js";
+import { ODDITIES, withOddity } from "./oddities.js";
+import { compactions, lastAnswer, stage, start, switchTo, work } from "./support.js";
 
 const often = (usual, ...others) => fc.constantFrom(usual, usual, usual, ...others);
 const MODELS = [
@@ -65,7 +68,12 @@ const scenario = fc.record({
 	dialect: fc.constantFrom(...Object.keys(DIALECTS)),
 	hasOneSlot: often(false, true, true),
 	usage: often("true", "none", "unsent reasoning"),
-	outage: fc.record({ from: fc.nat(12), steps: fc.nat(8), how: fc.constantFrom(429, 503, 400, "empty", "hang") }),
+	outage: fc.record({
+		from: fc.nat(12),
+		steps: fc.oneof(fc.nat(8), fc.constant(50)),
+		how: fc.constantFrom(429, 503, 400, "empty", "hang"),
+	}),
+	oddity: fc.record({ name: fc.constantFrom("none", ...Object.keys(ODDITIES)), at: fc.integer({ min: 2, max: 12 }) }),
 });
 
 /** The furthest step that the text shows, as [task, step]. A prompt is step 0. */
@@ -102,6 +110,12 @@ function assertEachHeardOnce({ entries, heard, log }, drawn) {
 	}
 }
 
+function hasRunOutOfRoom(entries) {
+	const { message } = entries.findLast((entry) => entry.message?.role === "assistant");
+	// The oddity's refusal is not for lack of room, and there may be nothing to compact after it.
+	return message.stopReason === "length" || (isContextOverflow(message) && !message.errorMessage?.includes("16384"));
+}
+
 /** The model knows only what each request shows, so a lost message makes it repeat a step or skip one. */
 async function play(drawn, hasExtension) {
 	const { tasks, outage } = drawn;
@@ -129,13 +143,13 @@ async function play(drawn, hasExtension) {
 					provider: { timeoutMs: outage.how === "hang" ? 500 : undefined },
 				},
 			},
-			async summary(request) {
+			summary: withOddity(drawn.oddity, "summary", async (request) => {
 				await sleep(15);
 				if (!isDown()) return { text: `${blankSummary(1500)} STEP-${progressIn(request.text).join("-")}` };
 				if (outage.how === "hang") return sleep(600, { error: { status: 504, message: "gone" } });
 				return outage.how === "empty" ? { text: "" } : { error: { status: outage.how, message: "down" } };
-			},
-			async agent(request) {
+			}),
+			agent: withOddity(drawn.oddity, "agent", async (request) => {
 				const [at, step] = progressIn(request.text);
 				const { results, mishap } = tasks[at];
 				if (step === 1 && !mishaps.has(at) && mishaps.add(at)) {
@@ -146,7 +160,7 @@ async function play(drawn, hasExtension) {
 				const common = { usage: USAGE[drawn.usage](step), thinking: filler(300, step) };
 				if (step === results.length) return { text: `Task ${at} took ${step} steps.`, ...common };
 				return { calls: [{ name: "work", args: { chars: results[step], note: `STEP-${at}-${step + 1}` } }], ...common };
-			},
+			}),
 		},
 	);
 	const launch = (...extra) => {
@@ -182,15 +196,13 @@ async function play(drawn, hasExtension) {
 	const log = model.requests.map(
 		({ kind, model, tokens, error }) => `${kind} ${model} ${tokens} ${error?.status ?? ""}`,
 	);
-	// Nothing helps if the window fills while no summary can be had. Plain Pi, compacting at other times, may be luckier.
-	const isCornered = isDown() && model.requests.slice(-3).some((request) => request.kind !== "agent");
 	return {
 		answers,
 		done,
 		stored,
 		entries,
 		heard: processes.flatMap(heardBy),
-		isCornered: isCornered && answers.length < tasks.length,
+		hasRunOutOfRoom: hasRunOutOfRoom(entries),
 		summaries: model.summaryRequests,
 		log: [...log, ...pi.warnings].join("\n"),
 	};
@@ -201,27 +213,63 @@ test("whenever plain Pi finishes, we finish with the same answer and few summary
 	const property = fc.asyncProperty(scenario, async (drawn) => {
 		const [plain, ours] = [await play(drawn, false), await play(drawn, true)];
 		assertEachHeardOnce(ours, drawn);
-		if (ours.isCornered) return;
+		assert.ok(!ours.hasRunOutOfRoom, ours.log);
 		assert.deepEqual(ours.answers.slice(0, plain.answers.length), plain.answers, ours.log);
 		const repeats = ({ done }) => done.length - new Set(done).size;
 		assert.ok(repeats(ours) <= repeats(plain) || mayPiWrite(drawn), `${ours.done}\n${ours.log}`);
 		// A compaction may take two parts and two wasted attempts; a turn of an outage, two routes and Pi's retries.
-		const most = 4 * (ours.stored + 1) + 8 * drawn.outage.steps;
+		const most = 4 * (ours.stored + 1) + 8 * Math.min(drawn.outage.steps, ours.done.length + 1);
 		assert.ok(ours.summaries.length <= most + plain.summaries.length && ours.stored <= ours.done.length + 5, ours.log);
 		seen.tasks += plain.answers.length;
 		seen.heard += ours.heard.filter((id) => id !== "before").length;
 		seen.compactions += ours.stored;
 		seen.failures += ours.summaries.filter((request) => request.error || request.cancelled).length;
 	});
-	const { RUNS = 20, SEED = SEEDED.seed } = process.env;
+	const { RUNS = 20, SEED = SEEDED.seed, CASE } = process.env;
 	await fc.assert(property, {
 		seed: Number(SEED),
+		path: CASE,
 		numRuns: Number(RUNS),
 		endOnFailure: true,
 		includeErrorInReport: true,
 	});
-	assert.ok(
-		seen.tasks >= RUNS && seen.compactions >= RUNS && seen.heard >= RUNS / 2 && seen.failures >= RUNS / 4,
-		JSON.stringify(seen),
-	);
+	// A handful of runs may well lack one of these.
+	const isVaried =
+		seen.tasks >= RUNS && seen.compactions >= RUNS && seen.heard >= RUNS / 2 && seen.failures >= RUNS / 4;
+	assert.ok(isVaried || RUNS < 10, JSON.stringify(seen));
+});
+
+/** By the true sizes, whatever the provider reported. */
+function dollarsFor({ kind, tokens, cachedTokens, usage }) {
+	if (!usage) return 0;
+	const cached = Math.min(cachedTokens, usage.cacheRead);
+	const fresh = (tokens - cached) * (kind === "agent" ? PRICES.cacheWrite : PRICES.input);
+	return (fresh + cached * PRICES.cacheRead + usage.output * PRICES.output) / 1e6;
+}
+
+test("one oddity raises a long session's bill by no more than one more compaction", async (t) => {
+	const billWith = async (oddity) => {
+		const { pi, model } = await start(t, {
+			piSettings: { compaction: { keepRecentTokens: 4000 }, retry: { baseDelayMs: 1 } },
+			agent: withOddity(oddity, "agent", (_, usual) => usual()),
+			summary: withOddity(oddity, "summary", (_, n) => ({ text: blankSummary(4500, n) })),
+		});
+		await pi.prompt(work(60));
+		assert.equal(await lastAnswer(pi), "done", oddity.name);
+		return { dollars: model.requests.reduce((sum, each) => sum + dollarsFor(each), 0), model };
+	};
+	const { dollars, model } = await billWith({ name: "none" });
+	// The summary without the cache's help, and the request that then fills the cache anew.
+	const [summary] = model.summaryRequests;
+	const next = model.agentRequests.find(({ text }) => text.includes("<summary>"));
+	const compaction = dollarsFor({ ...summary, cachedTokens: 0 }) + dollarsFor(next);
+	const { SEED = SEEDED.seed } = process.env;
+	const moments = fc.sample(fc.integer({ min: 2, max: 30 }), { seed: Number(SEED), numRuns: 20 });
+	for (const [index, name] of Object.keys(ODDITIES).entries()) {
+		const odd = await billWith({ name, at: moments[index] });
+		assert.ok(
+			odd.dollars <= dollars + compaction,
+			`${name} at ${moments[index]}: ${odd.dollars} > ${dollars} + ${compaction}`,
+		);
+	}
 });

@@ -15,7 +15,7 @@ for (const [name, retry] of Object.entries(RETRIES)) {
 		const hung = gate();
 		const { pi, model } = await start(t, {
 			piSettings: { retry },
-			summary: (_, n) => (n === 1 ? hung() : undefined),
+			summary: (_, n) => (n === 1 || n === 3 ? hung() : undefined),
 			async agent() {
 				await sleep(10);
 				const isTaken = model.summaryRequests.some((request) => !request.endedAt);
@@ -24,17 +24,17 @@ for (const [name, retry] of Object.entries(RETRIES)) {
 		});
 		await pi.prompt(work(40));
 		assert.equal(await lastAnswer(pi), "done");
-		assert.equal(model.agentRequests.filter((request) => request.error).length, 1);
+		assert.equal(model.agentRequests.filter((request) => request.error).length, 2);
 		assert.ok(model.summaryRequests[0].cancelled && (await compactions(pi)).length >= 2);
 		assert.equal(pi.warnings.length, 1);
-		assert.match(pi.warnings[0], /scripted\/main refuses a second request at once.*blocking/);
+		assert.match(pi.warnings[0], /main refuses a second request at once.*waits/);
 	});
 }
 
-test("a summary that finds the only slot taken teaches the same", async (t) => {
+test("an error that speaks of concurrent requests teaches the same at once", async (t) => {
 	const { pi, model } = await start(t, {
 		piSettings: { retry: { baseDelayMs: 20 } },
-		summary: (_, n) => (n === 1 ? error(429, "Too many requests") : undefined),
+		summary: (_, n) => (n === 1 ? error(429, "Too many concurrent requests") : undefined),
 	});
 	await pi.prompt(work(40));
 	assert.equal(await lastAnswer(pi), "done");
@@ -144,14 +144,15 @@ const idle = { settings: { mode: "idle" }, piSettings: { compaction: { keepRecen
 
 test("idle mode: an error that speaks of aborting is reported, and Esc is not", async (t) => {
 	const hung = gate();
-	const summary = (_, n) => (n === 1 ? error(400, "upstream request aborted") : hung());
+	const summary = (_, n) => (n <= 2 ? error(400, "upstream request aborted") : hung());
 	const { pi, model } = await start(t, { ...idle, summary });
 	await pi.prompt(work(18));
+	await pi.prompt(work(2));
 	await pi.prompt("say hi");
 	assert.match(pi.warnings.join(), /The summary failed: .*upstream request aborted/);
 	await pi.command("/auto-compact on");
 	const run = pi.prompt("say more");
-	await until(() => model.summaryRequests.length === 2);
+	await until(() => model.summaryRequests.length === 3);
 	await pi.send("abort");
 	await run;
 	assert.equal(pi.warnings.length, 1);

@@ -40,7 +40,7 @@ test("a pause ends, with no compaction, once a larger window puts the context be
 		models: [{ id: "main" }, { id: "vast", contextWindow: 400_000 }],
 		settings: { mode: "blocking", maxTokens: 0, threshold: "15%" },
 		model: { cache: false },
-		summary: (_, n) => (n === 1 ? { text: "" } : undefined),
+		summary: (_, n) => (n <= 2 ? { error: { status: 400, message: "no" } } : undefined),
 	});
 	await pi.prompt(work(18));
 	assert.match(pi.bar, /paused$/);

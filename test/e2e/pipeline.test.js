@@ -147,7 +147,7 @@ test("a learned window outlasts a compaction through Pi, and a restart", async (
 		model: { dialects: [windows({ main: 50_000 })] },
 	});
 	await pi.prompt(work(60));
-	assert.ok(pi.lines.some(({ reason }) => reason === "threshold") && refused(model).length === 1);
+	assert.ok(pi.lines.some(({ reason }) => reason === "threshold") && refused(model).length === 2);
 	await pi.close();
 	const resumed = open(["--continue"]);
 	assert.match(await until(() => resumed.bar), /k\/50k/);
@@ -226,6 +226,6 @@ test("pi mode: now compacts at the end of the running turn, and a failure is tol
 	await pi.command("/auto-compact now");
 	held.open();
 	await run;
-	assert.deepEqual([model.agentRequests.findIndex(hasSummary), starts(pi), pi.warnings.length], [6, 2, 1]);
+	assert.deepEqual([model.agentRequests.findIndex(hasSummary), starts(pi), pi.warnings.length], [6, 3, 1]);
 	assert.equal(await lastAnswer(pi), "done");
 });

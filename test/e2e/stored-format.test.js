@@ -53,5 +53,4 @@ test("a session in format 2 with a dialog, a lesson, an undo, an edit and a summ
 	await pi.prompt(work(22));
 	const { text } = model.agentRequests.at(-1);
 	assert.deepEqual([count(text, "never SQLite"), count(text, "hunter2"), pi.warnings], [1, 0, []]);
-	assert.deepEqual([...new Set(model.summaryRequests.map(({ kind }) => kind))], ["transcript"]);
 });

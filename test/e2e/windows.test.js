@@ -75,12 +75,13 @@ test("a full window outranks the debounce and a pause", async (t) => {
 		settings: { maxTokens: 0, debounceTurns: 3 },
 		piSettings: { compaction: { enabled: false } },
 		args: ["--auto-compact", "on"],
-		summary: () => (model.agentRequests.length < 5 ? { text: "" } : undefined),
+		summary: (_, n) => (n <= 4 ? { error: { status: 400, message: "no" } } : undefined),
 	});
-	await pi.prompt(work(8, 14_000));
+	await pi.prompt(work(14, 5000));
 	assert.ok(pi.bars.some((bar) => /paused$/.test(bar)));
 	await pi.prompt(work(6, 36_000));
-	assert.deepEqual([await lastAnswer(pi), refused(model)], ["done", []]);
+	assert.deepEqual([await lastAnswer(pi), refused(model).length], ["done", 4]);
+	assert.doesNotMatch(model.agentRequests.at(-1).text, /This is a digest/);
 });
 
 test("at 16k it stays off, says in time how to turn it on, and then finishes 80 turns", async (t) => {
@@ -108,11 +109,11 @@ test("a result that could never be sent is summarised too, but not for ever", as
 });
 
 for (const enabled of [true, false]) {
-	test(`the real window is learned from one overflow, with Pi's compaction ${enabled ? "on" : "off"}`, async (t) => {
+	test(`the real window is learned from two overflows, with Pi's compaction ${enabled ? "on" : "off"}`, async (t) => {
 		const args = ["--auto-compact", "on"];
 		const { pi, model, open } = await start(t, { ...on("boastful"), args, piSettings: { compaction: { enabled } } });
 		await pi.prompt(work(50));
-		assert.deepEqual([await lastAnswer(pi), refused(model).length, pi.warnings.length], ["done", 1, 1]);
+		assert.deepEqual([await lastAnswer(pi), refused(model).length, pi.warnings.length], ["done", 2, 1]);
 		assert.match(pi.warnings[0], /boastful has a 33k window, not 131k/);
 		assert.match(pi.bar, /k\/33k/);
 		await pi.close();

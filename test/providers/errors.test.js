@@ -4,7 +4,18 @@ import { failureKindOf, windowNamedIn } from "../../src/providers/errors.ts";
 
 test("the status decides what kind of fault an error is, and the wording only where there is none", () => {
 	const kinds = {
-		rateLimit: ["429 Too many tokens, slow down", "OpenAI API error (429): no", "Throttling error: wait"],
+		rateLimit: [
+			"429 Too many tokens, slow down",
+			"OpenAI API error (429): no",
+			"Throttling error: wait",
+			"You have hit your ChatGPT usage limit (plus plan). Try again in ~3 min.",
+			JSON.stringify({
+				error: { code: 429, message: "You exceeded your current quota", status: "RESOURCE_EXHAUSTED" },
+			}),
+			JSON.stringify({
+				error: { message: JSON.stringify({ error: { code: 429, message: "Quota exceeded" } }, null, 1) },
+			}),
+		],
 		timeout: ["Request timed out.", "408 status code", "504 Gateway Timeout", "it timed out after 300s of silence"],
 		outage: ["503 down", "Summarization failed: 529: {}", "501 no", "fetch failed", "Connection error."],
 		overflow: ["400 prompt is too long: 250000 tokens > 200000 maximum", "413 status code (no body)"],

@@ -5,6 +5,7 @@ import { normalizeContext } from "@earendil-works/pi-ai";
 import { ModelRuntime } from "@earendil-works/pi-coding-agent";
 import { Sandbox } from "../../dev/sandbox.ts";
 import { cacheLifeMs, retentionOf } from "../../src/providers/cache-life.ts";
+import { isSelfHosted } from "../../src/providers/local.ts";
 import { withInstruction, withOwnSignal } from "../../src/providers/payload.ts";
 import { isKnownToApply } from "../../src/providers/rules.ts";
 import { usage } from "../branch.js";
@@ -120,6 +121,22 @@ test("the cache's life follows the model and the retention that the payload asks
 	]);
 });
 
+test("the cache's life is known for Bedrock's GPT, DeepSeek and GLM, and long retention adds nothing on GPT-6", (t) => {
+	const minutes = (model) => cacheLifeMs(model, retentionOf(model, undefined)) / 60_000;
+	const named = (provider, id) => catalogue.find((model) => model.provider === provider && id.test(model.id));
+	const models = [named("amazon-bedrock", /openai\.gpt-5\.4/), named("deepseek", /./), named("zai", /glm/)];
+	assert.deepEqual(models.map(minutes), [30, 180, 30]);
+	process.env.PI_CACHE_RETENTION = "long";
+	t.after(() => delete process.env.PI_CACHE_RETENTION);
+	assert.deepEqual([named("openai", /^gpt-6/), named("openai", /^gpt-5$/)].map(minutes), [30, 1440]);
+});
+
+test("a Claude without prices behind a local proxy is not the user's own server", () => {
+	const isOwn = (id) => isSelfHosted({ id, baseUrl: "http://localhost:4000", cost: { input: 0, output: 0 } });
+	const own = ["qwen3-8b", "gpt-oss-20b", "Qwen3-Claude-Distill"];
+	assert.deepEqual([...own, "claude-opus-5-5", "anthropic/claude-sonnet-5", "gpt-6"].filter(isOwn), own);
+});
+
 test("rules are known by the models' names, in each gateway's spelling", () => {
 	const CASES = {
 		alternatingRoles: [
@@ -134,8 +151,14 @@ test("rules are known by the models' names, in each gateway's spelling", () => {
 				"claude-opus-4-20250514",
 				"claude-opus-4.1",
 				"openai/gpt-5.5",
+				"openai.gpt-5.4",
+				"Qwen/Qwen4-35B-A3B",
 			],
 			["claude-sonnet-4.6", "claude-opus-4-5-20251101", "gpt-5.6", "qwen2.5"],
+		],
+		compactionDropsReasoning: [
+			["gpt-6.2", "global.openai.gpt-6.3-sol"],
+			["gpt-6", "gpt-6.1", "gpt-oss-120b"],
 		],
 		boundThinking: [
 			["claude-fable-5.1:batch", "us.anthropic.claude-haiku-5-5"],

@@ -1,67 +1,82 @@
 // When a summary, a compaction of Pi's or a request of the agent's fails.
-import { nameOf } from "../../pi/models.ts";
-import { type Failure, type FailureKind, isTransient } from "../../providers/errors.ts";
+import {
+	type Failure,
+	type FailureKind,
+	httpStatusIn,
+	isTransient,
+	namesRequestsAtOnce,
+} from "../../providers/errors.ts";
 import { revisionOf } from "../../stored.ts";
-import { oneLine } from "../../text.ts";
 import { backoffAfterCancel, backoffAfterFailure } from "../backoff.ts";
 import { NO_JOB, type PiWriting, type Writing } from "../state.ts";
 import { watchCache } from "./breaks.ts";
-import { discard, type EventOf, notify, type Step, statusIn, turnOf } from "./moves.ts";
+import { discard, disprove, type EventOf, learn, notify, type Step, statusIn, turnOf } from "./moves.ts";
 
 /** An endpoint takes a moment to notice that our request has ended. */
 const MIN_RETRY_DELAY_MS = 100;
 /** Pi runs its header hooks for its own requests alone. */
 const HEADER_HINT = 'If the gateway needs a header that another extension adds, set "mode": "idle".';
+const HEADER_STATUSES = [401, 403];
+const PAUSED = "Paused until the window is full; /auto-compact on tries again.";
 const CANCELLED = "Esc or another extension cancelled the compaction, so the history is untouched. Trying again later.";
 
+const GO_BACK = " Go back to before that message with /tree.";
+
 /** The summary and the agent got in each other's way, and the task comes first. */
-function yieldToAgent(s: Step, kind: FailureKind): void {
-	const { model } = s.snapshot;
-	const { oneAtATime, job } = s.state;
-	const cause = "it competed with the agent";
-	if (job.kind === "writing") discard(s, cause);
-	if (kind === "rateLimit" && model && !oneAtATime.includes(nameOf(model))) {
-		s.state.oneAtATime = [...oneAtATime, nameOf(model)];
-		const effect = "so in this session the agent waits for its summaries (blocking mode)";
-		notify(s, "warn", `${oneLine(nameOf(model), 80)} refuses a second request at once, ${effect}.`);
-	} else if (job.kind === "writing") {
-		s.state.backoff = backoffAfterFailure(s.state.backoff, { kind: "outage", cause }, turnOf(s), false);
-	}
+function yieldToAgent(s: Step, failure: Failure): void {
+	if (failure.kind === "rateLimit") learn(s, "oneAtATime", { isCertain: namesRequestsAtOnce(failure.cause) });
+	if (s.state.job.kind !== "writing") return;
+	discard(s, "it competed with the agent", false);
+	s.state.backoff = backoffAfterFailure(s.state.backoff, { ...failure, kind: "outage" }, turnOf(s));
+}
+
+/** A limit that is met with no second request in flight is not about requests at once. */
+function noteLoneFailure(s: Step, { kind }: Failure): void {
+	if (kind === "rateLimit") disprove(s, "oneAtATime");
+}
+
+function planRetry(s: Step, after: FailureKind | undefined): void {
+	const spent = s.state.retry?.spent ?? [];
+	const due = after && !spent.includes(after) ? after : undefined;
+	if (due === "overflow") s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: undefined };
+	s.state.retry = { due, spent };
+	s.effects.push({ type: "listen", to: "agent_before_settle", isOn: due !== undefined });
 }
 
 export function afterReply(s: Step, event: EventOf<"replied">): void {
 	const { failure } = event;
-	if (!failure) watchCache(s, event);
-	const { retry, backoff } = s.state;
-	const isOurDoing = failure && isTransient(failure) && event.overlapsSummary;
+	const isOurDoing = failure && isTransient(failure.kind) && event.overlapsSummary;
 	if (isOurDoing) yieldToAgent(s, failure);
-	if (failure === "overflow" && !retry?.isSpent) s.state.backoff = { ...backoff, fullWindowAttemptTurn: undefined };
-	const canMend = isOurDoing || failure === "overflow" || failure === "brokenRule";
-	if (!failure || !retry?.isSpent) s.state.retry = failure && canMend ? { after: failure, isSpent: false } : undefined;
-	s.effects.push({ type: "listen", to: "agent_before_settle", isOn: s.state.retry?.isSpent === false });
+	else if (failure) noteLoneFailure(s, failure);
+	else {
+		s.state.retry = undefined;
+		watchCache(s, event);
+	}
+	const canMend = isOurDoing || failure?.kind === "overflow" || failure?.kind === "brokenRule";
+	planRetry(s, canMend ? failure.kind : undefined);
 }
 
 /** Pi has given up on the run. It goes on if we have removed the cause, or are about to. */
 export function beforeSettling(s: Step): void {
-	const { retry } = s.state;
-	if (!retry || retry.isSpent) return;
-	s.state.retry = { ...retry, isSpent: true };
+	const { due, spent = [] } = s.state.retry ?? {};
+	if (!due) return;
+	s.state.retry = { spent: [...spent, due] };
 	const afterMs = Math.max(s.snapshot.piSettings.retry.baseDelayMs, MIN_RETRY_DELAY_MS);
-	if (isTransient(retry.after)) s.effects.push({ type: "retry", afterMs });
-	else if (retry.after === "brokenRule" || statusIn(s).due) s.effects.push({ type: "retry", afterMs: 0 });
+	if (isTransient(due)) s.effects.push({ type: "retry", afterMs });
+	else if (due === "brokenRule" || statusIn(s).due) s.effects.push({ type: "retry", afterMs: 0 });
 }
 
 function backOff(s: Step, job: Writing | PiWriting, failure: Failure): void {
-	const before = s.state.backoff;
-	const isEarly = job.tokens < job.trigger && before.fullWindowAttemptTurn === undefined;
-	const after = job.cause === "size" ? backoffAfterFailure(before, failure, turnOf(s), isEarly) : before;
-	s.state.backoff = after;
-	const hint = job.kind === "writing" && failure.kind === "rejection" ? ` ${HEADER_HINT}` : "";
-	const warn = (next: string): void =>
-		notify(s, "warn", `The summary failed: ${failure.cause}. The history is untouched.${hint}${next}`);
-	if (job.cause !== "size") warn("");
-	if (after.pausedBy && !before.pausedBy) warn(" Paused; /auto-compact on tries again.");
-	if (after.transientFailures > 0 && before.transientFailures === 0) warn(" Trying again in a few turns.");
+	const { kind, cause } = failure;
+	const hint = job.kind === "writing" && HEADER_STATUSES.includes(httpStatusIn(cause)) ? ` ${HEADER_HINT}` : "";
+	const text = `The summary failed: ${cause}. The history is untouched.${kind === "tooLarge" ? GO_BACK : hint}`;
+	if (job.cause === "size") s.state.backoff = backoffAfterFailure(s.state.backoff, failure, turnOf(s));
+	if (job.cause !== "size") notify(s, "warn", text);
+	else if (kind === "tooLarge") notify(s, "warn", text, cause);
+	else if (isTransient(kind)) notify(s, "warn", `${text} Trying again in a few turns.`, "passing failure");
+	else if (statusIn(s).isFull) notify(s, "warn", text, "lasting failure");
+	// The first such failure is tried again within two turns, and is worth no warning yet.
+	else if (s.state.backoff.pausedBy) notify(s, "warn", `${text} ${PAUSED}`, "lasting failure");
 }
 
 function obeyCancel(s: Step): void {
@@ -75,9 +90,10 @@ export function afterSummaryFailed(s: Step, { failure, overlapsAgent }: EventOf<
 		discard(s, "cancelled");
 		obeyCancel(s);
 	} else if (overlapsAgent) {
-		yieldToAgent(s, failure.kind);
+		yieldToAgent(s, failure);
 	} else {
 		discard(s, "it failed", !isTransient(failure.kind));
+		noteLoneFailure(s, failure);
 		backOff(s, job, failure);
 	}
 }
@@ -92,8 +108,10 @@ export function endPiJob(s: Step, failure?: Failure): boolean {
 	return true;
 }
 
-export function afterPiFailed(s: Step, { failure }: EventOf<"piFailed">): void {
+export function afterPiFailed(s: Step, { failure, endsRun }: EventOf<"piFailed">): void {
 	const { job, mode, tracker } = statusIn(s);
+	s.state.backoff = { ...s.state.backoff, hasPiFailed: true };
+	if (endsRun && failure !== "cancelled") planRetry(s, "overflow");
 	const wasAsked = endPiJob(s, failure === "cancelled" ? undefined : failure);
 	if (failure === "cancelled") {
 		if (wasAsked || job.kind === "ready") obeyCancel(s);

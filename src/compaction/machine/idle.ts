@@ -1,7 +1,9 @@
 // What happens between runs, and on `/auto-compact now`.
+import { isDigest } from "../../memory/undone.ts";
+import { NO_MODEL } from "../../settings/schema.ts";
 import { revisionOf } from "../../stored.ts";
 import { formatTokens } from "../../text.ts";
-import { cutForFullWindow, cutKeeping } from "../cut.ts";
+import { cutAtSummary, cutForFullWindow, cutKeeping } from "../cut.ts";
 import { NO_JOB } from "../state.ts";
 import { askPiToWrite, discard, type EventOf, notify, type Step, startSummary, statusIn, wait } from "./moves.ts";
 import { applySummary, hasEnoughHistoryForPi } from "./store.ts";
@@ -33,12 +35,14 @@ function startNow(s: Step, instructions: string): string | undefined {
 	const status = statusIn(s);
 	const { job, tracker, limits, isIdle } = status;
 	const tooShort = `Nothing is old enough to summarise: the last ${formatTokens(limits.keepTokens)} stay word for word.`;
+	const isAfterDigest = isDigest(tracker.context.compaction) && status.settings.summaryModel !== NO_MODEL;
 	if (job.kind === "piWriting" || job.kind === "piStoring") return "A compaction is already under way.";
-	if (!status.isPiWriter && (job.kind === "writing" || job.kind === "ready") && !instructions) {
+	if (!status.isPiWriter && (job.kind === "writing" || job.kind === "ready") && !instructions && !isAfterDigest) {
 		s.state.job = { ...job, cause: "user" };
 		return "Using the summary that is already in hand.";
 	}
-	const cut = (status.isFull && cutForFullWindow(status, [])) || cutKeeping(tracker, limits.keepTokens, []);
+	const usualCut = (status.isFull && cutForFullWindow(status, [])) || cutKeeping(tracker, limits.keepTokens, []);
+	const cut = usualCut || (isAfterDigest ? cutAtSummary(tracker.context) : undefined);
 	const { pendingCompaction } = tracker.context;
 	if (status.isPiWriter ? !pendingCompaction && !hasEnoughHistoryForPi(status) : !cut || !status.model) return tooShort;
 	discard(s, "a newer summary");

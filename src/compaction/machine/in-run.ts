@@ -2,14 +2,25 @@
 import { mustBlock } from "../backoff.ts";
 import { statusOf } from "../status.ts";
 import { endPiJob } from "./failures.ts";
-import { askPiToWrite, discard, type EventOf, type Step, startSummary, statusIn, wait } from "./moves.ts";
-import { applySummary, canPiStore, whyPiCannotCompact } from "./store.ts";
+import { askPiToWrite, discard, type EventOf, type Step, startDigest, startSummary, statusIn, wait } from "./moves.ts";
+import { applySummary, canPiStore, hasEnoughHistoryForPi, whyPiCannotCompact } from "./store.ts";
+
+/** Pi's request may get through where ours did not. If this request does not fit, Pi compacts and repeats it. */
+function mayPiStillTry(s: Step): boolean {
+	const status = statusIn(s);
+	const { hasPiFailed, lastFailure } = s.state.backoff;
+	const isTransport = lastFailure !== undefined && lastFailure !== "badAnswer";
+	const willCome = status.piSettings.isCompactionEnabled && hasEnoughHistoryForPi(status);
+	return isTransport && willCome && !hasPiFailed && !status.tracker.hasOverflowed;
+}
 
 /** Starts a summary if one is due, and waits for it if the agent must. */
 function startAndWait(s: Step, mayWait: boolean): void {
 	const status = statusIn(s);
 	// Where Pi is to write, it has had its chance by the time the window is full.
 	if (status.due === "start" && (!status.isPiWriter || status.isFull)) startSummary(s, "size", status.cut);
+	// Pi's own compaction comes between the end of a turn and the request, so by then it has had its chance.
+	if (status.due === "digest" && s.event.type === "request" && !mayPiStillTry(s)) startDigest(s, "size", status.cut);
 	const { due, job } = statusIn(s);
 	if (mayWait && due === "wait" && job.kind === "writing") wait(s, job);
 }
@@ -23,7 +34,7 @@ function applyBeforeRequest(s: Step, canWait: boolean): void {
 }
 
 export function atRunStart(s: Step): void {
-	s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: undefined };
+	s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: undefined, hasTriedDigest: false };
 	// This is the last moment at which the run's first request can get the recall tool.
 	applyBeforeRequest(s, false);
 }
@@ -55,7 +66,7 @@ export function atTurnEnd(s: Step, { isGood, goesOn }: EventOf<"turnEnd">): void
 
 /** A summary can start before any request, so the end of a turn matters only for waiting and for storing. */
 export function needsTurnEnd({ state, snapshot }: Step, tokens: number, goesOn: boolean): boolean {
-	const status = statusOf(state, { ...snapshot, size: { ...snapshot.size, tokens } });
+	const status = statusOf(state, { ...snapshot, size: { ...snapshot.size, tokens, tokensAtWorst: tokens } });
 	const { due, job, limits, mode } = status;
 	const isPastTrigger = tokens >= limits.trigger || status.isFull;
 	const mayAct =

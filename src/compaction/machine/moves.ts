@@ -1,6 +1,9 @@
 // One step in the making, and the moves that every part of the machine is made of.
+import type { FactName } from "../../context/facts.ts";
 import type { Snapshot } from "../../context/snapshot.ts";
-import type { SettingName } from "../../settings/schema.ts";
+import { nameOf } from "../../pi/models.ts";
+import { NO_MODEL, type SettingName } from "../../settings/schema.ts";
+import { LESSON_ENTRY, type Lesson } from "../../stored.ts";
 import { formatTokens } from "../../text.ts";
 import type { Cut, Drafts } from "../cut.ts";
 import { type Effect, type Event, NO_JOB, type Origin, type State, type Writing } from "../state.ts";
@@ -41,11 +44,31 @@ function originOf(s: Step, cause: Origin["cause"]): Origin {
 	return { cause, tokens: s.snapshot.size.tokens, trigger: statusIn(s).limits.trigger, startedAt: s.now };
 }
 
+export function learn(s: Step, lesson: FactName, more: Pick<Lesson, "isCertain" | "isDisproved">): void {
+	const { model, isContinuedElsewhere } = s.snapshot;
+	if (!model || isContinuedElsewhere()) return;
+	s.effects.push({ type: "append", customType: LESSON_ENTRY, data: { model: nameOf(model), lesson, ...more } });
+}
+
+export function disprove(s: Step, fact: FactName): void {
+	if (s.snapshot.tracker.facts.isSuspected(s.snapshot.model, fact)) learn(s, fact, { isDisproved: true });
+}
+
+export function startDigest(s: Step, cause: Origin["cause"], cut: Cut): Writing {
+	const job: Writing = { kind: "writing", route: "digest", ...originOf(s, cause), ...cut };
+	s.state.job = job;
+	s.state.backoff = { ...s.state.backoff, hasTriedDigest: true };
+	s.effects.push({ type: "writeSummary", job });
+	return job;
+}
+
 export function startSummary(s: Step, cause: Origin["cause"], cut: Cut, instructions?: string): Writing {
+	const fullWindowAttemptTurn = statusIn(s).isFull ? turnOf(s) : s.state.backoff.fullWindowAttemptTurn;
+	s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn, lastFailure: undefined };
+	if (s.snapshot.settings.summaryModel === NO_MODEL) return startDigest(s, cause, cut);
 	const job: Writing = { kind: "writing", ...originOf(s, cause), ...cut };
 	s.state.job = job;
 	const { word, mode, isFull } = statusIn(s);
-	if (isFull) s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: turnOf(s) };
 	const isInBackground = word === "preparing" || (cause === "size" && mode === "background" && !isFull);
 	const how = cause === "break" ? "before the cache expires, in case you come back later" : "in the background";
 	const tokens = `${formatTokens(job.tokens)} of context`;

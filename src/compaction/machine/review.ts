@@ -62,6 +62,8 @@ export function followBranch(s: Step): void {
 		if (isEditLost) notify(s, "warn", "A new summary has replaced your correction. /auto-compact undo brings it back.");
 		review(s);
 		s.state.backoff = NO_BACKOFF;
+		// If this has not made enough room, another may.
+		s.state.retry &&= { ...s.state.retry, spent: [] };
 	}
 	if (isSameBranch && stored && stored !== seen.stored) afterStored(s, stored);
 	if (tracker.ready && job.kind === "none") {

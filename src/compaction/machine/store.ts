@@ -1,6 +1,7 @@
 // The one way in which a summary, an edit or an undo reaches Pi.
 import { estimateTokens } from "@earendil-works/pi-coding-agent";
 import type { Snapshot } from "../../context/snapshot.ts";
+import { NO_MODEL } from "../../settings/schema.ts";
 import { compactionRecordOf, revisionOf, SUMMARY_ENTRY } from "../../stored.ts";
 import { sum } from "../../values.ts";
 import { mayAttemptAtFullWindow, mustBlock } from "../backoff.ts";
@@ -8,7 +9,17 @@ import { toCompaction, tokensAfter } from "../commit.ts";
 import { cutForFullWindow, whyOutdated } from "../cut.ts";
 import type { PiStoring, Ready } from "../state.ts";
 import type { Status } from "../status.ts";
-import { discard, type EventOf, notify, type Step, startSummary, statusIn, turnOf, wait } from "./moves.ts";
+import {
+	discard,
+	type EventOf,
+	notify,
+	type Step,
+	startDigest,
+	startSummary,
+	statusIn,
+	turnOf,
+	wait,
+} from "./moves.ts";
 
 /**
  * Pi's automatic compaction takes our summary only if that shrinks the context to this share.
@@ -84,10 +95,28 @@ export function applySummary(s: Step, ready: Ready | undefined): void {
 	}
 }
 
+/** Pi cannot do it if its request would not fit, and should not if it would store an answer that is no summary. */
+function writeForPi(s: Step, isPiRequestTooLarge: boolean): void {
+	const status = statusIn(s);
+	const { tracker, model, settings, whyOff } = status;
+	const { backoff } = s.state;
+	const isUnwanted = !whyOff && (settings.summaryModel === NO_MODEL || tracker.facts.isSuspected(model, "noSummaries"));
+	// Switched off, we still answer for a summary of ours that is too large for Pi to carry on from.
+	const mayWrite = !whyOff || (tracker.context.compaction && !tracker.context.foreignCompaction);
+	const cut = !status.isPiWriter && (isUnwanted || (isPiRequestTooLarge && mayWrite)) && cutForFullWindow(status, []);
+	if (!cut) return;
+	if (!status.lacksWriter && mayAttemptAtFullWindow(backoff, turnOf(s), true)) {
+		wait(s, startSummary(s, whyOff ? "user" : "size", cut));
+		s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: turnOf(s) };
+	} else if (isUnwanted && !backoff.hasTriedDigest && (status.lacksWriter || backoff.lastFailure === "badAnswer")) {
+		wait(s, startDigest(s, "size", cut));
+	}
+}
+
 /** Pi is about to write a summary. It gets ours if we asked, if ours serves, or if its own request could not fit. */
 export function beforePiCompacts(s: Step, { isAutomatic, requestTokens }: EventOf<"piCompacting">): void {
 	const status = statusIn(s);
-	const { job, tracker, limits, size, whyOff } = status;
+	const { job, tracker, limits, size } = status;
 	const { context } = tracker;
 	if (job.kind === "piWriting") return;
 	if (job.kind === "piStoring") {
@@ -104,19 +133,12 @@ export function beforePiCompacts(s: Step, { isAutomatic, requestTokens }: EventO
 	}
 	const isPiRequestTooLarge = isAutomatic && requestTokens > limits.maxRequestTokens;
 	const serves = job.kind === "ready" && tokensAfter(job, status) <= size.tokens * MAX_REMAINING_SHARE;
-	if (isAutomatic && job.kind === "ready" && (serves || isPiRequestTooLarge)) supplyToPi(s, job);
+	if (isAutomatic && job.kind === "ready" && (serves || isPiRequestTooLarge || job.route === "digest"))
+		supplyToPi(s, job);
 	else if (isAutomatic && job.kind === "writing" && (isPiRequestTooLarge || !s.state.backoff.hasTimedOut)) wait(s, job);
 	else if (job.kind !== "queued") discard(s, "another compaction");
 	if (!isAutomatic || s.state.job.kind !== "none") return;
 
-	// Switched off, we still answer for a summary of ours that is too large for Pi to carry on from.
-	const mayWrite = !status.isPiWriter && (!whyOff || (context.compaction && !context.foreignCompaction));
-	const mustWrite = isPiRequestTooLarge && mayWrite && mayAttemptAtFullWindow(s.state.backoff, turnOf(s), true);
-	const cut = mustWrite && cutForFullWindow(status, []);
-	if (context.pendingCompaction) {
-		supplyToPi(s, undefined);
-	} else if (cut) {
-		wait(s, startSummary(s, whyOff ? "user" : "size", cut));
-		s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: turnOf(s) };
-	}
+	if (context.pendingCompaction) supplyToPi(s, undefined);
+	else writeForPi(s, isPiRequestTooLarge);
 }

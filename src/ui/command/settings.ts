@@ -1,4 +1,5 @@
 // The switch, the trigger and every other setting, for this session.
+import { FORGET_ALL, storeLesson } from "../../context/facts.ts";
 import { nearestKey, sameKey } from "../../settings/names.ts";
 import { type Choices, COMMAND, namesIn, OFF, ON } from "../../settings/overrides.ts";
 import { FIELDS, NAMES } from "../../settings/schema.ts";
@@ -33,8 +34,12 @@ export async function toggle(controls: Controls): Promise<void> {
 export async function reset(controls: Controls): Promise<void> {
 	// Naming the threshold also takes back a trigger that an undo or a loop has raised.
 	const names = [...namesIn(controls.chosen), "threshold"];
+	const { facts } = controls.status().tracker;
+	if (!facts.isEmpty) storeLesson(controls.host, { model: "", lesson: FORGET_ALL });
 	await controls.choose({ typed: Object.fromEntries(names.map((name) => [name, undefined])), implied: {} });
-	controls.host.notices.answer(`This session's choices are dropped. ${stateOf(controls)}`);
+	controls.host.notices.answer(
+		`This session's choices are dropped, and what it has learned about models. ${stateOf(controls)}`,
+	);
 }
 
 function describe(row: Row): string {

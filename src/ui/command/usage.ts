@@ -10,7 +10,7 @@ const FORMS: readonly [word: string, operand: string, meaning: string][] = [
 	["undo", "", "Bring back what the last compaction removed"],
 	["settings", "[name value]", "See and change every setting"],
 	["save", "[project|model]", "Keep this session's choices"],
-	["reset", "", "Drop this session's choices"],
+	["reset", "", "Drop this session's choices, and what it has learned"],
 	["on", "", "Turn automatic compaction on, and end a pause"],
 	["off", "", "Turn it off for this session"],
 	["now", "[instructions]", "Compact without interrupting the task"],

@@ -1,0 +1,68 @@
+// A stand-in for a summary that needs no model: the notes so far, and a log of what the agent said and did since.
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import { contentText, type ToolCall } from "@earendil-works/pi-ai";
+import { pathsOf } from "../memory/carried/file-trail.ts";
+import { commandOf } from "../memory/history.ts";
+import { RECALL_TOOL } from "../memory/recall/activation.ts";
+import { withoutSections } from "../memory/sections.ts";
+import { isFailedReply, toolCallsOf } from "../messages.ts";
+import { oneLine, plural, slice } from "../text.ts";
+import type { SummaryRequest } from "./summariser.ts";
+
+const MAX_WORDS_CHARS = 1000;
+const MAX_SUBJECT_CHARS = 160;
+/** Earlier notes are cut only if they take more than this share of the room, or this multiple of the usual length. */
+const MAX_NOTES_SHARE = 2 / 3;
+const MAX_NOTES_FACTOR = 2;
+/** Any other argument may hold what an edit or a write put into a file. */
+const SEARCH_ARGUMENTS = ["pattern", "query", "url"];
+const OPENING =
+	"This is a digest made by a program, since no model wrote a summary. It lists what happened, and leaves out all tool output and the contents of edits.";
+
+function subjectOf({ arguments: args = {} }: ToolCall): string {
+	const [paths, command] = [pathsOf({ args }), commandOf({ args })];
+	// The later lines of a command may be a patch, or the text of a file.
+	if (paths.length === 0 && command) return command.trim().split("\n", 1)[0] ?? "";
+	const searched = SEARCH_ARGUMENTS.map((key) => args[key]).filter((value) => typeof value === "string");
+	return [...searched, ...paths].join(" ");
+}
+
+/** Oldest first. */
+function logOf(messages: readonly AgentMessage[]): string[] {
+	let calls: ToolCall[] = [];
+	return messages.flatMap((message) => {
+		if (message.role === "user") return `User: ${oneLine(contentText(message.content), MAX_SUBJECT_CHARS)}`;
+		if (message.role === "assistant" && !isFailedReply(message)) {
+			calls = toolCallsOf(message);
+			const words = oneLine(contentText(message.content), MAX_WORDS_CHARS);
+			return words ? `You said: ${words}` : [];
+		}
+		const call = message.role === "toolResult" && calls.find(({ id }) => id === message.toolCallId);
+		if (!call) return [];
+		return `${oneLine(`${call.name} ${subjectOf(call)}`, MAX_SUBJECT_CHARS)} (${message.isError ? "failed" : "ok"})`;
+	});
+}
+
+/** The log gets the room that new notes would have had. */
+export function digestOf({ transcript, notesChars, maxChars }: SummaryRequest, hasRecall: boolean): string {
+	const { messages, previousSummary = "" } = transcript;
+	const opening = hasRecall ? `${OPENING} The ${RECALL_TOOL} tool finds those.` : OPENING;
+	const whole = withoutSections(previousSummary);
+	const notes = slice(whole, 0, Math.floor(Math.min(maxChars * MAX_NOTES_SHARE, notesChars * MAX_NOTES_FACTOR)));
+	const log = logOf(messages).reverse();
+	let room = Math.min(notesChars, maxChars - notes.length) - opening.length;
+	const lines: string[] = [];
+	for (const line of log) {
+		room -= `- ${line}\n`.length;
+		if (room < 0) break;
+		lines.push(`- ${line}`);
+	}
+	if (lines.length < log.length) lines.push(`[${plural(log.length - lines.length, "older line")} left out]`);
+	return [
+		opening,
+		notes && `# The notes from before the log\n${notes}${notes === whole ? "" : "\n[the rest is left out]"}`,
+		`# Log, newest first\n${lines.join("\n")}`,
+	]
+		.filter(Boolean)
+		.join("\n\n");
+}

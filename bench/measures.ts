@@ -1,12 +1,12 @@
 // What a played workload cost in money, context and time.
 import type { Api, Model } from "@earendil-works/pi-ai";
-import { DEFAULT_COMPACTION_SETTINGS } from "@earendil-works/pi-coding-agent";
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import type { Tokens } from "../dev/model/types.ts";
 import { PRICES } from "../dev/sandbox.ts";
 import { limitsAt } from "../src/compaction/limits.ts";
-import { billWith, workloadOf } from "../src/compaction/what-if.ts";
-import { PI_CHARS_PER_TOKEN } from "../src/messages.ts";
+import { billWith, plainPi } from "../src/costs/what-if.ts";
+import { workloadOf } from "../src/costs/workload.ts";
+import { readPiSettings } from "../src/pi/settings.ts";
 import { DEFAULTS } from "../src/settings/schema.ts";
 import { sum } from "../src/values.ts";
 import type { Played } from "./play.ts";
@@ -23,7 +23,7 @@ export interface Measures {
 	compactions: { tokensBefore: number; summaryTokens: number }[];
 	stalledMs: number;
 	broken: number;
-	/** What the status report would make of this session. */
+	/** What the status report and `advise` would make of this session. */
 	estimates: { plain: number; atTrigger: number };
 }
 
@@ -44,19 +44,12 @@ function billParts({ requests }: Played): Measures["parts"] {
 }
 
 function estimates({ entries, job: { window, trigger } }: Played): Measures["estimates"] {
-	const work = workloadOf(
-		entries,
-		() => ({ id: "main", api: "openai-completions", baseUrl: "", cost: PRICES }) as Model<Api>,
-	);
-	const { reserveTokens, keepRecentTokens } = DEFAULT_COMPACTION_SETTINGS;
-	const plain = {
-		trigger: window - reserveTokens,
-		keepTokens: (keepRecentTokens * PI_CHARS_PER_TOKEN) / CHARS_PER_TOKEN,
-	};
+	const model = { id: "main", api: "openai-completions", baseUrl: "", cost: PRICES } as Model<Api>;
+	const work = workloadOf(entries, () => model);
 	const ours = limitsAt({ settings: DEFAULTS, sources: {}, window, fixedTokens: work.fixedTokens }, trigger);
 	return {
-		plain: billWith(work, { ...plain, afterBreak: Infinity, isPi: true }).dollars,
-		atTrigger: billWith(work, { ...ours, isPi: false, isInBackground: true }).dollars,
+		plain: billWith(work, plainPi(window, readPiSettings({}, model))).dollars,
+		atTrigger: billWith(work, { ...ours, writer: "background" }).dollars,
 	};
 }
 

@@ -1,4 +1,6 @@
-// npm run bench:overhead -- [turns] [start] [edits] [recall] [soak]: what the extension itself costs.
+// npm run bench:overhead -- [turns] [start] [edits] [recall] [advise] [soak]: what the extension itself costs.
+import { linkSync, readFileSync, rmSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentSession, ExtensionFactory, SessionManager } from "@earendil-works/pi-coding-agent";
 import { ScriptedModel } from "../dev/model/server.ts";
@@ -9,6 +11,7 @@ import { ROOT, Sandbox } from "../dev/sandbox.ts";
 import { openSdkSession } from "../dev/sdk.ts";
 import workTool from "../dev/work-tool.ts";
 import { recall } from "../src/memory/recall/recall.ts";
+import { plural } from "../src/text.ts";
 import { editedSession, longSession } from "./long-session.ts";
 import { median, table } from "./stats.ts";
 import { Stopwatch } from "./stopwatch.ts";
@@ -123,6 +126,47 @@ async function searches(): Promise<string[][]> {
 	return rows;
 }
 
+/** Pi's peak memory so far, on Linux. */
+function peakMegabytes(pi: RpcPi): number {
+	return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pi.pid}/status`, "utf8"))?.[1]) / 1000;
+}
+
+/** In a real Pi over RPC, which is asked for its state meanwhile to see that it still answers. */
+async function adviseOn(fileMegabytes: number, files: number): Promise<string[]> {
+	const session = longSession(sandbox.cwd, fileMegabytes * 780, (turn) => filler(2000, turn));
+	const lines = [session.getHeader(), ...session.getEntries()].map((entry) => `${JSON.stringify(entry)}\n`);
+	const file = sandbox.write("agent/sessions/project/0.jsonl", lines.join(""));
+	for (let copy = 1; copy < files; copy++) linkSync(file, join(dirname(file), `${copy}.jsonl`));
+	const pi = new RpcPi(sandbox, ["--no-session", "-e", ROOT]);
+	await pi.command("/auto-compact help");
+	const [idle, since] = [peakMegabytes(pi), performance.now()];
+	let [page, longestWait] = ["", 0];
+	void pi.command("/auto-compact advise all").then((text) => {
+		page = text;
+	});
+	while (!page) {
+		const asked = performance.now();
+		await pi.send("get_state");
+		longestWait = Math.max(longestWait, performance.now() - asked);
+		await sleep(20);
+	}
+	const [seconds, peak, megabytes] = [
+		(performance.now() - since) / 1000,
+		peakMegabytes(pi),
+		(statSync(file).size * files) / 1e6,
+	];
+	await pi.close();
+	rmSync(dirname(file), { recursive: true });
+	if (!page.includes("Plain Pi")) throw new Error(`No advice: ${page}`);
+	const sessions = `${megabytes.toFixed(0)} MB in ${plural(files, "file")}`;
+	return [sessions, `${seconds.toFixed(1)} s`, `${idle.toFixed(0)} MB`, `${peak.toFixed(0)} MB`, ms(longestWait)];
+}
+
+async function advise(): Promise<string[][]> {
+	const header = ["Sessions", "Time", "Pi's memory before", "At its peak", "Pi's slowest answer"];
+	return [header, await adviseOn(2, 100), await adviseOn(200, 1), await adviseOn(2, 1000)];
+}
+
 async function heapBytes(): Promise<number> {
 	for (let round = 0; round < 4; round++) {
 		await sleep(50);
@@ -156,7 +200,7 @@ async function soak(): Promise<string[][]> {
 	return [header, await soakFor(1000), await soakFor(5000)];
 }
 
-const PARTS = { turns, start, edits, recall: searches, soak };
+const PARTS = { turns, start, edits, recall: searches, advise, soak };
 const wanted = process.argv.slice(2);
 try {
 	for (const [name, measure] of Object.entries(PARTS)) {

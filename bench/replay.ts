@@ -133,9 +133,11 @@ async function benchmark(workloads: Workload[], options: Options): Promise<void>
 		...[name, String(framingChars)],
 		...[plain, tuned, extension, auto].map(({ each }) => formatDollars(each[index]?.bill ?? 0)),
 		error(extension.each[index]?.estimates.plain, plain.each[index]?.bill),
-		options.trigger === "auto" ? "" : error(auto.each[index]?.estimates.atTrigger, extension.each[index]?.bill),
+		...[plain, auto].map(({ each }) =>
+			options.trigger === "auto" ? "" : error(each[index]?.estimates.atTrigger, extension.each[index]?.bill),
+		),
 	]);
-	const checks = ["Status report's error for Pi", `for ${at}, seen from auto`];
+	const checks = ["Estimate for Pi, from ours", `for ${at}, from Pi`, `for ${at}, from auto`];
 	console.log(
 		`\n${table([["Session", "Framing", "Plain Pi", "Tuned Pi", "Extension", "auto", ...checks], ...sessionLines])}\n`,
 	);

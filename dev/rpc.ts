@@ -30,6 +30,10 @@ export class RpcPi extends PiDriver {
 		});
 	}
 
+	get pid(): number | undefined {
+		return this.child.pid;
+	}
+
 	async send(type: string, fields: object = {}): Promise<Record<string, unknown>> {
 		const id = `command-${++this.commands}`;
 		const response = this.next(id);

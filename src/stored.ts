@@ -139,6 +139,16 @@ export interface ReadySummary {
 	lastSeenEntryId?: string;
 }
 
+/** How an attempt ended that compacted nothing. Any summary that was ready is gone. Before version 3 this had no fields. */
+export interface Ending {
+	version: number;
+	/** `dropped`: the summary was no longer wanted, or no longer held. */
+	outcome: "failed" | "cancelled" | "dropped";
+	cause: string;
+	/** The kind of failure. */
+	failure?: string;
+}
+
 /** One piece of evidence about a model. context/facts.ts has the names. */
 export interface Lesson {
 	version: number;
@@ -237,6 +247,10 @@ export function readyAfter(entry: SessionEntry, before: ReadySummary | undefined
 	return entry.type === "usage" && entry.kind === KEPT_USAGE
 		? { ...before, usage: undefined, recordedUsage: before.recordedUsage ?? before.usage }
 		: (readySummaryOf(entry) ?? before);
+}
+
+export function endingOf(entry: SessionEntry): Ending | undefined {
+	return checked<Ending>(customData(entry, DROPPED_ENTRY), { outcome: "string", cause: "string" });
 }
 
 export function lessonOf(entry: SessionEntry): Lesson | undefined {

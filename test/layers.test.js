@@ -8,6 +8,7 @@ const LAYERS = [
 	"index.ts",
 	"session.ts",
 	"ui",
+	"costs",
 	"compaction",
 	"summary",
 	"context",

@@ -20,7 +20,7 @@ export interface RaisedTrigger {
 	compactionId?: string;
 }
 
-const RAISED_BY = { loop: "the agent's reading again what compaction removed", undo: "/auto-compact undo" };
+const RAISED_BY = { loop: "the agent, which kept reading again what compaction removed", undo: "/auto-compact undo" };
 export const NO_RAISE: RaisedTrigger = { trigger: 0, why: "loop" };
 
 export interface LimitInputs extends Pick<ParsedSettings, "settings" | "sources"> {
@@ -91,7 +91,7 @@ function byThreshold(inputs: LimitInputs, threshold: Threshold, source: string):
 	}
 	const { prices, fixedTokens, baseline = { fixedTokens } } = inputs;
 	const cheapest = prices && cheapestPoint(prices, baseline, (trigger) => keepTokensAt(inputs, trigger));
-	const why = cheapest ? "the most that auto allows" : "auto, but the model has no prices";
+	const why = cheapest ? "the highest that auto goes" : "auto, but the model has no prices";
 	const usual = byThreshold(inputs, DEFAULT_THRESHOLD, `${source}: ${why}`);
 	return cheapest ? lower({ ...usual, cheapest }, cheapest.trigger, `the cheapest point (${source}: auto)`) : usual;
 }
@@ -135,10 +135,15 @@ export function computeLimits(inputs: LimitInputs): Limits {
 	const floor = inputs.fixedTokens + keepTokens + (inputs.summaryTokens ?? notesTokensAt(reachable));
 	const isRaisedForFloor = floor > reachable * MAX_FLOOR_SHARE;
 	if (isRaisedForFloor) {
-		const decidedBy = `the ${formatTokens(floor)} that a compaction leaves, too close to ${formatTokens(chosen)}`;
+		const decidedBy = `the size after a compaction (${formatTokens(floor)}), which is too close to ${formatTokens(chosen)}`;
 		choice = { ...choice, trigger: floor + Math.max(reachable, floor) / 2, decidedBy };
 	}
-	choice = lower(choice, hardLimit, hardLimit === piLimit ? "Pi's own limit (compaction.reserveTokens)" : "the window");
+	const limitName = hardLimit === piLimit ? "Pi's own limit (compaction.reserveTokens)" : "the window";
+	choice = lower(
+		choice,
+		hardLimit,
+		chosen < Math.min(raise.trigger, hardLimit) ? `${RAISED_BY[raise.why]}, up to ${limitName}` : limitName,
+	);
 
 	const trigger = Math.round(choice.trigger);
 	const ceiling = Math.round(

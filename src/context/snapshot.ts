@@ -5,9 +5,10 @@ import type { LiveRequests } from "../pi/live-requests.ts";
 import { isSubscription, isVirtual, nameOf, namesInUse, physicalModel } from "../pi/models.ts";
 import { isContinuedElsewhere } from "../pi/session-file.ts";
 import { type PiSettings, type RawSettings, readPiSettings } from "../pi/settings.ts";
+import { readSettingsFiles } from "../pi/settings-files.ts";
 import { sameKey } from "../settings/names.ts";
-import { type Choices, commandLayer, FLAG, flagLayer } from "../settings/overrides.ts";
-import { type ParsedSettings, parseSettings } from "../settings/parse.ts";
+import { type Choices, commandLayer, FLAG, launchLayers } from "../settings/overrides.ts";
+import { outrankedInProject, type ParsedSettings, parseSettings } from "../settings/parse.ts";
 import { SETTINGS_KEY } from "../settings/schema.ts";
 import { type CacheState, cacheState } from "./cache.ts";
 import { BranchFollower } from "./follow.ts";
@@ -94,8 +95,9 @@ export class SnapshotSource {
 		const modelNames = namesInUse(ctx, model);
 		const key = JSON.stringify([raw, modelNames, chosen]);
 		if (this.known?.key !== key) {
-			const overrides = [flagLayer(pi.getFlag(FLAG)), commandLayer(chosen)];
+			const overrides = [...launchLayers(pi.getFlag(FLAG)), commandLayer(chosen)];
 			const parsed = parseSettings(raw, modelNames, overrides, () => ctx.modelRegistry.getAll().map(nameOf));
+			parsed.problems.push(...outrankedInProject(parsed, () => readSettingsFiles(ctx).project, modelNames));
 			this.known = { key, configuration: { ...parsed, piSettings: readPiSettings(raw, ctx.model) } };
 		}
 		return this.known.configuration;

@@ -1,6 +1,7 @@
 // Which of a branch's summaries still stand, after the user's corrections and undos.
 import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
-import { compactionOf, compactionRecordOf } from "../stored.ts";
+import { compactionOf, compactionRecordOf, type ReadySummary, readySummaryOf } from "../stored.ts";
+import { withoutSections } from "./sections.ts";
 
 /** Pi has no way to end a compaction, so undoing the first one leaves this in the summary's place. */
 export const NO_SUMMARY = "Nothing is summarised. The whole conversation follows.";
@@ -23,4 +24,25 @@ export function summariesNotUndone(branch: readonly SessionEntry[]): CompactionE
 		if (!revision || standing.pop()) standing.push(compaction);
 	}
 	return standing;
+}
+
+/** The texts that the summary in force has had, oldest first. Each after the first is a correction that still stands. */
+export function versionsInForce(branch: readonly SessionEntry[]): string[] {
+	const standing: string[][] = [];
+	let [ready, lastId]: [ReadySummary[], string | undefined] = [[], undefined];
+	for (const entry of branch) {
+		const [written, compaction] = [readySummaryOf(entry), compactionOf(entry)];
+		// The user may have corrected it before it came into force.
+		if (written) ready = [...ready.filter(({ startedAt }) => startedAt === written.startedAt), written];
+		const { summaryId, revision } = (compaction && compactionRecordOf(compaction)) ?? {};
+		if (!compaction || (summaryId !== undefined && summaryId === lastId)) continue;
+		lastId = summaryId;
+		const [text, versions] = [withoutSections(compaction.summary), standing.at(-1)];
+		const drafts = ready.at(-1)?.id === summaryId ? ready.slice(0, -1) : [];
+		if (!revision) standing.push([...drafts.map((each) => withoutSections(each.text)), text]);
+		else if (revision === "undo") standing.pop();
+		else if (versions?.at(-2) === text) versions.pop();
+		else versions?.push(text);
+	}
+	return standing.at(-1) ?? [];
 }

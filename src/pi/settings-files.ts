@@ -2,7 +2,13 @@
 import * as fs from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { CONFIG_DIR_NAME, type ExtensionContext, getAgentDir, SettingsManager } from "@earendil-works/pi-coding-agent";
+import {
+	CONFIG_DIR_NAME,
+	type ExtensionContext,
+	getAgentDir,
+	ProjectTrustStore,
+	SettingsManager,
+} from "@earendil-works/pi-coding-agent";
 import type { RawSettings } from "./settings.ts";
 
 /** proper-lockfile, which Pi uses, takes an older lock for one whose holder has died. */
@@ -18,6 +24,11 @@ export function settingsPath({ cwd }: ExtensionContext, isProject: boolean): str
 export function readSettingsFiles(ctx: ExtensionContext): { merged: RawSettings; project: RawSettings } {
 	const manager = SettingsManager.create(ctx.cwd, getAgentDir(), { projectTrusted: ctx.isProjectTrusted() });
 	return { merged: manager.getSettings(), project: manager.getProjectSettings() };
+}
+
+/** Pi trusts a project that has no files of its own without asking, so `ctx.isProjectTrusted()` says nothing of the next start. */
+export function isTrustedAtNextStart({ cwd }: ExtensionContext, settings: RawSettings): boolean {
+	return new ProjectTrustStore(getAgentDir()).get(cwd) ?? settings.defaultProjectTrust === "always";
 }
 
 function tryLock(lock: string): boolean {

@@ -1,10 +1,11 @@
-// What the command and the flag say: the two top layers of the settings.
+// What the command, the flag and the environment say: the top layers of the settings.
 import { oneLine } from "../text.ts";
 import type { Layer } from "./parse.ts";
 import type { SettingName, Settings } from "./schema.ts";
 import { readChoice, readTrigger } from "./typed.ts";
 
 export const FLAG = "auto-compact";
+export const VARIABLE = "PI_AUTO_COMPACT";
 export const COMMAND = "auto-compact";
 
 export interface Choices {
@@ -44,10 +45,15 @@ export function readOverrides(text: string): Choices | undefined {
 	return threshold === undefined ? undefined : { typed: { threshold }, implied: { ...valuesOf(ON), maxTokens: 0 } };
 }
 
-export function flagLayer(flag: string | boolean | undefined): Layer {
-	const choices = flag === undefined ? NO_CHOICES : readOverrides(String(flag));
-	const problem = `--${FLAG} is "${oneLine(String(flag), 60)}"; expected off, on, auto, 60% or 120k. Using the settings.`;
-	return { values: valuesOf(choices ?? NO_CHOICES), sourceOf: () => `--${FLAG}`, problems: choices ? [] : [problem] };
+function textLayer(source: string, text: string | boolean | undefined): Layer {
+	const choices = text === undefined ? NO_CHOICES : readOverrides(String(text));
+	const problem = `${source} is "${oneLine(String(text), 60)}"; expected off, on, auto, 60% or 120k. It is ignored.`;
+	return { values: valuesOf(choices ?? NO_CHOICES), sourceOf: () => source, problems: choices ? [] : [problem] };
+}
+
+/** The variable ranks just below the flag. Unlike the flag, it reaches the subagents that Pi starts. */
+export function launchLayers(flag: string | boolean | undefined): Layer[] {
+	return [textLayer(VARIABLE, process.env[VARIABLE]?.trim() || undefined), textLayer(`--${FLAG}`, flag)];
 }
 
 export function commandLayer(choices: Choices): Layer {

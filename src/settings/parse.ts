@@ -2,7 +2,17 @@
 import { oneLine } from "../text.ts";
 import { isRecord } from "../values.ts";
 import { matchesModel, nearestKey, sameKey, specificity } from "./names.ts";
-import { DEFAULTS, FIELDS, MODELS_KEY, NAMES, SETTINGS_KEY, type SettingName, type Settings } from "./schema.ts";
+import {
+	ALWAYS,
+	DEFAULTS,
+	FIELDS,
+	MODELS_KEY,
+	NAMES,
+	SETTINGS_KEY,
+	type SettingName,
+	type Settings,
+	written,
+} from "./schema.ts";
 
 export interface ParsedSettings {
 	settings: Settings;
@@ -118,7 +128,23 @@ export function parseSettings(
 	}
 
 	const { compaction } = piSettings as { compaction?: { enabled?: unknown } };
-	if (compaction?.enabled === false) apply(PI_SWITCH);
+	if (compaction?.enabled === false && parsed.settings.enabled !== ALWAYS) apply(PI_SWITCH);
 	for (const layer of overrides) apply(layer);
 	return parsed;
+}
+
+/** Pi merges the two files before we see them, so the user's entry for a model beats what the project sets for all. */
+export function outrankedInProject(
+	parsed: ParsedSettings,
+	readProject: () => object,
+	modelNames: readonly string[],
+): string[] {
+	const byModel = NAMES.filter((name) => parsed.sources[name]?.startsWith(`${SETTINGS_KEY}.${MODELS_KEY}[`));
+	const project = byModel.length > 0 ? parseSettings(readProject(), modelNames) : undefined;
+	return byModel.flatMap((name) => {
+		const source = project?.sources[name];
+		if (!project || source !== `${SETTINGS_KEY}.${name}` || project.settings[name] === parsed.settings[name]) return [];
+		const [winner, loser] = [parsed, project].map(({ settings }) => quote(written(name, settings[name])));
+		return `Your global ${parsed.sources[name]} (${winner}) outranks this project's ${source} (${loser}). To use the project's, remove yours.`;
+	});
 }

@@ -4,6 +4,8 @@ export const SETTINGS_KEY = "autoCompactPct";
 export const MODELS_KEY = "models";
 export const DEFAULT_THRESHOLD = 0.4;
 
+/** As `enabled`: on, even where Pi's `compaction.enabled` is false. */
+export const ALWAYS = "always";
 /** As `summaryModel`: always a digest. */
 export const NO_MODEL = "none";
 
@@ -13,7 +15,7 @@ const MODES = ["auto", "background", "blocking", "pi", "idle"] as const;
 export type Mode = Exclude<(typeof MODES)[number], "auto">;
 
 export interface Settings {
-	enabled: boolean;
+	enabled: boolean | typeof ALWAYS;
 	threshold: Threshold;
 	maxTokens: number;
 	/** 0 is off. Unset, it is off too, unless the threshold is auto. */
@@ -81,7 +83,12 @@ const SIZE_OR_OFF: Kind<number> = {
 
 /** In the order of the settings panel. */
 export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
-	enabled: { ...SWITCH, help: "Compact automatically. The bar stays when this is off." },
+	enabled: {
+		read: (value) => readChoice(value, [ALWAYS] as const) ?? readSwitch(value),
+		choices: ["true", "false", ALWAYS],
+		expected: 'true, false or "always"',
+		help: "Compact automatically. always: even if Pi's own compaction is off. The bar stays in any case.",
+	},
 	threshold: {
 		read: readTrigger,
 		write(value) {
@@ -95,7 +102,7 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 	afterBreak: {
 		...SIZE_OR_OFF,
 		unset: "false, unless the threshold is auto",
-		help: "From this size on, write a summary before the cache expires, for a cheap return.",
+		help: "From this size on, write a summary before the cache expires, so that coming back is cheap.",
 	},
 	keepRecentTokens: {
 		...TOKENS,

@@ -2,6 +2,7 @@
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import {
 	type Component,
+	type KeyId,
 	matchesKey,
 	ScrollView,
 	type TUI,
@@ -16,6 +17,18 @@ import { type Paint, PLAIN } from "./bar.ts";
 
 /** Lines for a width. Without a theme they are plain text. */
 export type Page = (width: number, paint: Paint, theme?: Theme) => readonly string[];
+
+/** A key that closes the page and asks for something. */
+export interface PageAction {
+	key: KeyId;
+	does: string;
+}
+
+interface PanelOptions {
+	/** Gives the first line to show. */
+	startAt?(width: number): number;
+	action?: PageAction;
+}
 
 /** Two borders, Pi's footer below, and a glimpse of the run above. */
 const ROWS_AROUND = 9;
@@ -40,16 +53,22 @@ export function framed(lines: readonly string[], keys: string, width: number, th
 export class ScrollPanel implements Component {
 	/** Without this, the page keys would scroll the chat. */
 	readonly capturesViewportInput = true;
+	private readonly action: PageAction | undefined;
 	private readonly view: ScrollView;
 	private readonly tui: TUI;
 	private readonly theme: Theme;
-	private readonly close: () => void;
+	private readonly close: (hasActed?: boolean) => void;
 	private laidOut: { width: number; lines: readonly string[] } | undefined;
 	private startAt: ((width: number) => number) | undefined;
 
-	/** `startAt` gives the first line to show. */
-	constructor(page: Page, tui: TUI, theme: Theme, close: () => void, startAt?: (width: number) => number) {
-		[this.tui, this.theme, this.close, this.startAt] = [tui, theme, close, startAt];
+	constructor(
+		page: Page,
+		tui: TUI,
+		theme: Theme,
+		close: (hasActed?: boolean) => void,
+		{ startAt, action }: PanelOptions = {},
+	) {
+		[this.tui, this.theme, this.close, this.startAt, this.action] = [tui, theme, close, startAt, action];
 		const render = (width: number): readonly string[] => {
 			if (this.laidOut?.width !== width) this.laidOut = { width, lines: page(width, paintWith(theme), theme) };
 			return this.laidOut.lines;
@@ -65,7 +84,8 @@ export class ScrollPanel implements Component {
 		this.startAt = undefined;
 		const end = view.scrollTop + rows;
 		const keys = lines.length > rows ? `${end}/${lines.length} ↑↓ PgUp PgDn, Esc closes` : "Esc closes";
-		return framed(lines.slice(view.scrollTop, end), keys, width, this.theme);
+		const action = this.action ? `${this.action.key} ${this.action.does}, ` : "";
+		return framed(lines.slice(view.scrollTop, end), action + keys, width, this.theme);
 	}
 
 	handleInput(key: string): void {
@@ -74,6 +94,7 @@ export class ScrollPanel implements Component {
 		for (const name of Object.keys(moves) as (keyof typeof moves)[]) {
 			if (matchesKey(key, name)) this.view.scrollBy(moves[name]);
 		}
+		if (this.action && matchesKey(key, this.action.key)) this.close(true);
 		if (CLOSING_KEYS.some((name) => matchesKey(key, name))) this.close();
 	}
 
@@ -88,10 +109,12 @@ export class ScrollPanel implements Component {
 	}
 }
 
-/** In a panel in the TUI, and as one plain notice elsewhere. Neither reaches the session or the model. */
-export async function showPage({ ctx, notices }: Host, page: Page): Promise<void> {
-	if (ctx.mode !== "tui") notices.answer(page(PLAIN_COLUMNS, PLAIN).join("\n"));
-	else await ctx.ui.custom<void>((tui, theme, _keys, done) => new ScrollPanel(page, tui, theme, done));
+/** In a panel in the TUI, and as one plain notice elsewhere. Neither reaches the model. Returns whether the user chose the action. */
+export async function showPage({ ctx, notices }: Host, page: Page, action?: PageAction): Promise<boolean | undefined> {
+	if (ctx.mode !== "tui") return void notices.answer(page(PLAIN_COLUMNS, PLAIN).join("\n"));
+	return ctx.ui.custom<boolean | undefined>(
+		(tui, theme, _keys, done) => new ScrollPanel(page, tui, theme, done, { action }),
+	);
 }
 
 /** Tabs have no fixed width on a terminal. */

@@ -48,7 +48,7 @@ function pageOf({ title, text, sections, removed }: Shown): Page {
 		return [
 			...heading(title),
 			...(theme ? new Markdown(printable(text), 0, 0, getMarkdownTheme()).render(width) : [text]),
-			...(carried.length > 0 ? ["", ...heading("Carried beside it, word for word"), ...carried] : []),
+			...(carried.length > 0 ? ["", ...heading("Kept beside it, word for word"), ...carried] : []),
 			"",
 			...heading(`Removed: ${counts}, about ${size} tokens. The largest:`),
 			...largestOf(removed).map(
@@ -79,9 +79,9 @@ export function summaryPage(branch: readonly SessionEntry[], { job, tracker }: S
 	const inForce = standing.at(-1);
 	const pages = [
 		job.kind === "ready" &&
-			shown("The summary that is ready, and not in force yet", job.text, splitAt(job, tracker.context).replaced),
+			shown("The next summary, ready but not used yet", job.text, splitAt(job, tracker.context).replaced),
 		inForce &&
-			shown("The summary in force", inForce.summary, removedBy(branch, standing), tracker.context.carried?.sections),
+			shown("The current summary", inForce.summary, removedBy(branch, standing), tracker.context.carried?.sections),
 	].flatMap((each) => (each ? pageOf(each) : []));
 	if (pages.length === 0) return undefined;
 	const hint = `/auto-compact edit corrects the summary${inForce ? ", and /auto-compact undo brings back what it removed" : ""}.`;

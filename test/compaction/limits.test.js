@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { cheapestPoint, WORKING_ROOM_TOKENS } from "../../src/compaction/cheapest.ts";
 import { computeLimits } from "../../src/compaction/limits.ts";
 import { pricesAt } from "../../src/providers/cache-life.ts";
-import { flagLayer } from "../../src/settings/overrides.ts";
+import { launchLayers } from "../../src/settings/overrides.ts";
 import { parseSettings } from "../../src/settings/parse.ts";
 
 const prices = { input: 3, output: 15, cacheRead: 0.3, cacheWrite: 3.75 };
@@ -28,7 +28,7 @@ test("the lower of threshold and maxTokens wins, and the flag replaces both", ()
 	assert.equal(limits({ maxTokens: 50_000 }).trigger, 50_000);
 	assert.equal(limits({ maxTokens: 90_000 }).trigger, 80_000);
 	assert.equal(
-		limits({}, parseSettings({ autoCompactPct: { maxTokens: 50_000 } }, [], [flagLayer("60%")])).trigger,
+		limits({}, parseSettings({ autoCompactPct: { maxTokens: 50_000 } }, [], launchLayers("60%"))).trigger,
 		120_000,
 	);
 });

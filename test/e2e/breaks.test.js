@@ -123,7 +123,7 @@ test("the first dear cold return is named, with its cost and the setting", async
 		if (turns === 10)
 			assertNear(Number(/cost \$([\d.]+\d)/.exec(pi.warnings[0])[1]), model.requests.at(-1).tokens * 3.75e-6, 0.02);
 	}
-	assert.match(pi.warnings[0], /"afterBreak"/);
+	assert.match(pi.warnings[0], /settings afterBreak 100k/);
 });
 
 const two = { models: [{ id: "main" }, { id: "other" }] };

@@ -19,7 +19,7 @@ test("the command toggles and sets, in memory only, and /reload resets it", asyn
 	await pi.command("/auto-compact 60%");
 	await pi.command("/auto-compact OFF");
 	await pi.command("/auto-compact on");
-	assert.equal(await triggerOf(pi), "120k, by 60% of the window (/auto-compact).");
+	assert.equal(await triggerOf(pi), "120k, set by 60% of the window (/auto-compact).");
 	await pi.command("/auto-compact off");
 	await pi.command("/restart");
 	assert.match(pi.bar, /trigger$/);
@@ -59,10 +59,10 @@ test("command beats flag beats settings", async (t) => {
 		settings: { enabled: false },
 		args: ["--auto-compact", "120k"],
 	});
-	assert.equal(await triggerOf(pi), "120k, by --auto-compact.");
+	assert.equal(await triggerOf(pi), "120k, set by --auto-compact.");
 	assert.doesNotMatch(pi.bar, /off/);
 	await pi.command("/auto-compact 50k");
-	assert.equal(await triggerOf(pi), "50k, by /auto-compact.");
+	assert.equal(await triggerOf(pi), "50k, set by /auto-compact.");
 	const off = open(["--auto-compact=off"]);
 	assert.match(await off.command("/auto-compact status"), /Switched off by --auto-compact/);
 	const { stdout, stderr } = await runCli(sandbox, [...args, "--auto-compact", "soon", "-p", "say hi"]);
@@ -80,11 +80,11 @@ test("per-model settings and price tiers take effect with the switch", async (t)
 		models: [{ id: "main" }, { id: "mini" }, { id: "vast", ...tiered }],
 		settings: { maxTokens: 0, models: { "scripted/m*": { threshold: "25%" }, "scripted/mini": { enabled: false } } },
 	});
-	assert.match(await triggerOf(pi), /^50k, by 25% .*models\["scripted\/m\*"\]/);
+	assert.match(await triggerOf(pi), /^50k, set by 25% .*models\["scripted\/m\*"\]/);
 	await pi.send("set_model", { provider: "scripted", modelId: "mini" });
 	assert.match(pi.bar, /off$/);
 	await pi.send("set_model", { provider: "scripted", modelId: "vast" });
-	assert.equal(await triggerOf(pi), "157k, by the price tier at 200k.");
+	assert.equal(await triggerOf(pi), "157k, set by the price tier at 200k.");
 	await pi.command("/auto-compact 40%");
 	assert.match(await pi.command("/auto-compact status"), /Trigger 400k[\s\S]*Above 200k this model charges more/);
 });
@@ -102,7 +102,7 @@ test("auto explains its number, and holds it between compactions", async (t) => 
 	assert.equal(await triggerOf(pi), second);
 	assert.match(
 		await pi.command("/auto-compact status"),
-		/by the cheapest point[\s\S]*a turn and \$0\.\d+ a compaction with[\s\S]*\(measured\)/,
+		/by the cheapest point[\s\S]*a compaction costs \$0\.\d+\s+\(measured\)/,
 	);
 });
 
@@ -171,7 +171,7 @@ test("status is one plain notification that stays out of the session", async (t)
 	for (const part of [
 		/System prompt[\s\S]*Tool declarations[\s\S]*Summary[\s\S]*User messages[\s\S]*Replies[\s\S]*read results/,
 		/Largest\n.*6\.1k read big\.txt/,
-		/Trigger 30k, by autoCompactPct\.maxTokens/,
+		/Trigger 30k, set by autoCompactPct\.maxTokens/,
 		/k to compaction, about \d+ turns/,
 		/Session [▁-█]+ .*\n +\^/,
 		/Past +3\dk → [\d.]+k +waited [\d.]+s +\$0\.0/,

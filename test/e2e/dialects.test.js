@@ -205,20 +205,20 @@ test("Copilot: the cached request declares its images, and is not billed as the 
 	);
 });
 
-test("a gateway that wants a hook's header gets a warning that names idle mode, which then works", async (t) => {
+test("a gateway that wants a hook's header gets a warning that names pi mode, which then works", async (t) => {
 	const hook = `(pi) => pi.on("before_provider_headers", ({ headers }) => { headers["x-tenant"] = "a"; })`;
 	const options = { before: [hook], model: { dialects: [dialects.needsHeader("x-tenant")] } };
 	const { pi } = await start(t, { ...options, settings });
 	await pi.prompt(work(18));
-	assert.match(pi.warnings.join(), /403.*"mode": "idle"/);
-	const idle = await start(t, {
+	assert.match(pi.warnings.join(), /403.*settings mode pi/);
+	const mended = await start(t, {
 		...options,
-		settings: { mode: "idle" },
+		settings: { mode: "pi" },
 		piSettings: { compaction: { keepRecentTokens: 4000 } },
 	});
-	await idle.pi.prompt(work(18));
-	await idle.pi.prompt("say hi");
-	assert.equal((await compactions(idle.pi)).length, 1);
+	await mended.pi.prompt(work(18));
+	await mended.pi.prompt("say hi");
+	assert.equal((await compactions(mended.pi)).length, 1);
 });
 
 for (const [name, options, problem] of [

@@ -113,7 +113,7 @@ for (const mode of ["background", "blocking"]) {
 		assert.ok((await compactions(pi)).length <= 3);
 		assert.equal(pi.warnings.length, 1);
 		assert.match(pi.warnings[0], /keeps reading again.*rises to \d+k/);
-		assert.match(await pi.command("/auto-compact status"), /Trigger \d+k, by the agent's reading again/);
+		assert.match(await pi.command("/auto-compact status"), /Trigger \d+k, set by the agent, which/);
 		assert.match(await pi.command("/auto-compact 45k"), /at 45k/);
 	});
 }

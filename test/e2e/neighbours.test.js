@@ -82,14 +82,14 @@ test("once Pi writes a summary itself, the next is ours again", async (t) => {
 	const { pi } = await start(t, { piSettings, after: [summariser({ times: 1 })] });
 	await pi.prompt(work(46));
 	assert.deepEqual(await writersOf(pi), ["them", "pi", "us"]);
-	assert.ok(pi.notices.some((notice) => notice.includes("no longer left to Pi")));
+	assert.ok(pi.notices.some((notice) => notice.includes("writes them again")));
 });
 
 test("with a mode chosen, a summariser is named once and our summaries become drafts", async (t) => {
 	const { pi } = await start(t, { piSettings, after: [summariser()], settings: { mode: "blocking" } });
 	await pi.prompt(work(42));
 	assert.deepEqual([await writersOf(pi), timesWritten(pi), pi.warnings.length], [["them", "us", "us"], 1, 1]);
-	assert.match(await pi.command("/auto-compact status"), /As a draft.*\s+.*another extension/);
+	assert.match(await pi.command("/auto-compact status"), /not told of[\s\S]*another\s+extension would/);
 });
 
 for (const mode of ["auto", "background"]) {

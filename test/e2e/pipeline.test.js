@@ -168,7 +168,7 @@ for (const [name, options, why] of [
 	["Pi's compaction is off", piOff, /compaction\.enabled is false/],
 	["the model is virtual", { before: [router] }, /virtual/],
 	["Pi finds the history too short", { piSettings: { compaction: { keepRecentTokens: 40_000 } } }, /keepRecentTokens/],
-	["Pi does not come", { after: [spoiler] }, /did not come/],
+	["Pi does not come", { after: [spoiler] }, /did not run/],
 ]) {
 	test(`where ${name}, a draft stores the summary, and status says why`, async (t) => {
 		const { pi, model } = await start(t, { piSettings, settings: { ...blocking, keepRecentTokens: 4000 }, ...options });
@@ -176,8 +176,8 @@ for (const [name, options, why] of [
 		await pi.prompt(work(30));
 		assert.deepEqual([(await compactions(pi)).length, model.summaryRequests.length, starts(pi)], [2, 2, 0]);
 		assert.ok(model.agentRequests.every(({ tokens }) => tokens < 30_000));
-		const [, line] = /Stored +([\s\S]*)Next/.exec(await pi.command("/auto-compact status"));
-		assert.match(line.replace(/\s+/g, " "), /draft/);
+		const [, line] = /How +([\s\S]*)Next/.exec(await pi.command("/auto-compact status"));
+		assert.match(line.replace(/\s+/g, " "), /not told/);
 		assert.match(line.replace(/\s+/g, " "), why);
 	});
 }
@@ -188,7 +188,7 @@ test("a summary that took effect before a request is stored through Pi after it"
 	const pi = open(["--continue"]);
 	await pi.prompt(work(2));
 	assert.deepEqual(heardBy(pi), ["before", (await compactions(pi))[0].id]);
-	assert.match(await pi.command("/auto-compact status"), /Stored +Through Pi's own compaction/);
+	assert.match(await pi.command("/auto-compact status"), /How +Pi runs each/);
 });
 
 test("pi mode: we choose the moment within the run, and Pi writes with the real window", async (t) => {

@@ -31,7 +31,7 @@ function slowAgent() {
 test("summary shows the text, what is carried and what was removed, and changes nothing", async (t) => {
 	const summary = () => ({ text: `${blankSummary(400, 1)}\n\x1b[31mred` });
 	const { pi } = await start(t, { ...blocking, summary });
-	assert.match(await pi.command("/auto-compact summary"), /^No summary/);
+	assert.match(await pi.command("/auto-compact summary"), /^There is no summary/);
 	await pi.prompt("say: never rename the API");
 	await pi.prompt(work(18));
 	assert.ok(pi.notices.some((notice) => /^Compacted .*\/auto-compact summary/.test(notice)));
@@ -39,7 +39,7 @@ test("summary shows the text, what is carried and what was removed, and changes 
 	const shown = await pi.command("/auto-compact summary");
 	assert.match(
 		shown,
-		/^The summary in force\n## Goal\nScripted summary 1[\s\S]*Your earlier messages\n- say: never rename the API/,
+		/^The current summary\n## Goal\nScripted summary 1[\s\S]*Your earlier messages\n- say: never rename the API/,
 	);
 	assert.match(shown, /Removed: 1\d messages and 1\d tool results, about 2\dk tokens.*\n +2k work/);
 	assert.ok(!shown.includes("\x1b") && !shown.includes("<said>"));
@@ -305,4 +305,46 @@ test("while Pi is writing a summary, an undo says to wait", async (t) => {
 	await pi.command("/auto-compact now");
 	assert.match(await pi.command("/auto-compact undo"), /Nothing was undone\. Pi is compacting/);
 	second.open();
+});
+
+test("undo edit takes back one correction at a time, and undo says which went with the summary", async (t) => {
+	const { pi, model } = await start(t, blocking);
+	await pi.prompt(work(18));
+	await correct(pi);
+	pi.answerDialog = (text) => `${text}\nUse tabs.`;
+	await pi.command("/auto-compact edit");
+	const seen = async () => {
+		await pi.prompt("say hi");
+		return ["Scripted summary 1", "port is 7001", "Use tabs."].map((part) => model.requests.at(-1).text.includes(part));
+	};
+	await pi.command("/auto-compact undo edit");
+	assert.deepEqual(await seen(), [false, true, false]);
+	await pi.command("/auto-compact undo edit");
+	assert.deepEqual(await seen(), [true, false, false]);
+	assert.match(await pi.command("/auto-compact undo edit"), /Nothing was undone.*no correction/);
+	await correct(pi);
+	assert.match(
+		await pi.command("/auto-compact undo"),
+		/Undone.*Your correction went with the summary.*\nThe port is 7001/,
+	);
+});
+
+test("undo edit also takes back a correction made before the summary was used", async (t) => {
+	const { pi, model } = await start(t);
+	await workUntil(pi, /ready/);
+	await correct(pi);
+	await pi.prompt("say hi");
+	await pi.command("/auto-compact undo edit");
+	await pi.prompt("say hi");
+	assert.match(model.requests.at(-1).text, /Scripted summary 1/);
+});
+
+test("a trigger that an undo has moved as far as Pi's limit is put down to the undo", async (t) => {
+	const { pi } = await start(t, { ...blocking, piSettings: { compaction: { reserveTokens: 150_000 } } });
+	await pi.prompt(work(18));
+	assert.doesNotMatch(await pi.command("/auto-compact undo"), /correction/);
+	assert.match(
+		await pi.command("/auto-compact status"),
+		/Trigger 50k, set by \/auto-compact undo, up to Pi's own limit/,
+	);
 });

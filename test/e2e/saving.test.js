@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { stage, start, work } from "./support.js";
+import { stage, start, until, work } from "./support.js";
 
 const globalFile = ({ agentDir }) => join(agentDir, "settings.json");
 const read = (path) => fs.readFileSync(path, "utf8");
@@ -64,6 +64,7 @@ test("a saved trigger also lifts what would keep it from working", async (t) => 
 test("save says when a narrower setting still wins, or Pi will not read the file", async (t) => {
 	const { open, sandbox } = await stage(t, bare);
 	const project = sandbox.write("project/.pi/settings.json", { autoCompactPct: { threshold: 0.3 } });
+	sandbox.write("agent/trust.json", { [sandbox.cwd]: true });
 	const pi = open(["--approve"]);
 	await pi.command("/auto-compact 60%");
 	assert.match(await pi.command("/auto-compact save"), /still wins here: threshold 30% \(project settings\)/);
@@ -72,7 +73,7 @@ test("save says when a narrower setting still wins, or Pi will not read the file
 
 	const untrusting = (await start(t, { ...bare, ownProcess: true, args: ["--no-approve"] })).pi;
 	await untrusting.command("/auto-compact 60%");
-	assert.match(await untrusting.command("/auto-compact save project"), /only once you trust/);
+	assert.match(await untrusting.command("/auto-compact save project"), /Type \/trust/);
 });
 
 test("save keeps a link and the file's mode, waits for Pi's lock, and refuses what it cannot parse", async (t) => {
@@ -187,7 +188,7 @@ test("a slip in the command gets a suggestion, and pin list pins nothing", async
 	assert.match(await pi.command("/auto-compact undo everything"), /is not an argument/);
 	await pi.command("/auto-compact pin list the steps");
 	assert.equal(await pi.command("/auto-compact pin list"), "1. list the steps");
-	assert.match(await pi.command("/auto-compact status"), /Trigger 80k, by --auto-compact/);
+	assert.match(await pi.command("/auto-compact status"), /Trigger 80k, set by --auto-compact/);
 });
 
 test("the user's recall gives a line for each hit, and opens one by its number", async (t) => {
@@ -210,4 +211,72 @@ test("the bar moves between the footer and a widget", async (t) => {
 	assert.deepEqual([pi.bar, widget()], ["", [bar]]);
 	await pi.command("/auto-compact reset");
 	assert.deepEqual([pi.bar, widget()], [bar, undefined]);
+});
+
+test("the first save in a project says that Pi must be told to trust it, and then it holds", async (t) => {
+	const { pi, open, sandbox } = await start(t, { ...bare, ownProcess: true });
+	assert.match(await pi.command("/auto-compact save project 120k"), /Saved threshold 120k[\s\S]*Type \/trust/);
+	assert.match(await open().command("/auto-compact status"), /Trigger 80k/);
+	sandbox.write("agent/trust.json", { [sandbox.cwd]: true });
+	assert.match(await open().command("/auto-compact status"), /Trigger 120k/);
+});
+
+test("a global entry for the model that outranks the project's threshold gets one warning that names both", async (t) => {
+	const { open, sandbox } = await stage(t, {
+		settings: { maxTokens: 0, models: { "scripted/*": { threshold: "90k" } } },
+	});
+	for (const [autoCompactPct, warnings] of [
+		[{ threshold: "60k" }, 1],
+		[{ threshold: "90k", barWidth: 5 }, 0],
+		[{ threshold: "60k", models: { "scripted/*": { threshold: "70k" } } }, 0],
+	]) {
+		sandbox.write("project/.pi/settings.json", { autoCompactPct });
+		const pi = open(["--approve"]);
+		await pi.prompt(work(2));
+		assert.equal(pi.warnings.length, warnings);
+		if (warnings)
+			assert.match(pi.warnings[0], /models\["scripted\/\*"\].threshold \("90k"\).*project's .*threshold \("60k"\)/);
+	}
+});
+
+test("with Pi's compaction off, enabled: true changes nothing, and a saved trigger is on at the next start", async (t) => {
+	const { pi, open, sandbox } = await start(t, {
+		piSettings: { compaction: { enabled: false }, autoCompactPct: { enabled: true } },
+	});
+	assert.match(await until(() => pi.bar), /off$/);
+	await pi.command("/auto-compact 120k");
+	assert.match(await pi.command("/auto-compact save"), /^Saved[^\n]*"always" keeps this on although[^\n]*$/);
+	assert.deepEqual(blockIn(globalFile(sandbox)), { enabled: "always", threshold: "120k" });
+	const next = open();
+	assert.match(await until(() => next.bar), /to compaction$/);
+});
+
+test("save takes a model, a trigger and settings, and then saves just those", async (t) => {
+	const { pi, sandbox } = await start(t, { ...bare, models: [{ id: "main" }, { id: "org/other:8b" }] });
+	await pi.command("/auto-compact 50k");
+	await pi.command("/auto-compact save scripted/org/other:8b 100k afterBreak=60k");
+	assert.match(await pi.command("/auto-compact status"), /Trigger 50k/);
+	await pi.command("/auto-compact save scripted/main 120k");
+	assert.match(await pi.command("/auto-compact status"), /Trigger 120k/);
+	assert.match(await pi.command("/auto-compact save scripted/nope 1k"), /Nothing was saved: "scripted\/nope" is no/);
+	const models = {
+		"scripted/org/other:8b": { threshold: "100k", afterBreak: "60k" },
+		"scripted/main": { threshold: "120k" },
+	};
+	assert.deepEqual([blockIn(globalFile(sandbox)), pi.warnings.length], [{ models }, 1]);
+});
+
+test("PI_AUTO_COMPACT ranks above the settings and below the flag, and a bad value gets one warning", async (t) => {
+	const { open, sandbox } = await stage(t);
+	const triggerWith = async (value, ...args) => {
+		sandbox.env.PI_AUTO_COMPACT = value;
+		const pi = open(args);
+		const [, trigger] = /Trigger (.*)\./.exec(await pi.command("/auto-compact status"));
+		await pi.close();
+		return [trigger, ...pi.warnings].join(" ");
+	};
+	assert.equal(await triggerWith(" 120K "), "120k, set by PI_AUTO_COMPACT");
+	assert.equal(await triggerWith("120k", "--auto-compact", "90k"), "90k, set by --auto-compact");
+	assert.match(await triggerWith(""), /^30k, set by \S+$/);
+	assert.match(await triggerWith("soon"), /^30k, .* PI_AUTO_COMPACT is "soon"; expected/);
 });

@@ -44,10 +44,10 @@ test("a session in format 2 with a dialog, a lesson, an undo, an edit and a summ
 	]);
 	assert.match(
 		await pi.command("/auto-compact summary"),
-		/not in force yet[\s\S]*The summary in force[\s\S]*The port is 7001/,
+		/not used yet[\s\S]*The current summary[\s\S]*The port is 7001/,
 	);
 	assert.match(await pi.command("/auto-compact status"), /by \/auto-compact undo/);
-	assert.match(await pi.command("/auto-compact now"), /already in hand/);
+	assert.match(await pi.command("/auto-compact now"), /already started/);
 	await pi.prompt("say hi");
 	assert.deepEqual([model.requests.length, count(model.requests[0].text, "Scripted summary 6")], [1, 1]);
 	await pi.prompt(work(22));

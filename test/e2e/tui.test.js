@@ -24,7 +24,7 @@ test("TUI: a run compacts; the bar shares its line and follows a resize; the rep
 	const terminal = await openTerminal(t, { settings: { threshold: "lots" } });
 	await terminal.shows(/threshold is "lots"/);
 	terminal.submit(work(20, 6400));
-	await terminal.shows(/done[\s\S]*\[[█│░]{20} \d+%\] [\d.]+k\/200k [\d.]+k to compaction main \+2/);
+	await terminal.shows(/done[\s\S]*\[[█│░]{19}» \d+%\] [\d.]+k\/200k [\d.]+k to compaction main \+2/);
 	terminal.resize(40, 40);
 	await terminal.shows(/^\[\d+%\] \d+k\/200k [\d.]+k to compaction main/m);
 

@@ -38,3 +38,17 @@ test("arguments complete, except one that is typed in full", () => {
 		[["on", "off"], ["undo", "unpin "], undefined, undefined],
 	);
 });
+
+test("where the trigger is a small part of the window the cells are scaled to it, and the figures stay true", () => {
+	const vast = { window: 1_000_000, trigger: 80_000 };
+	assert.deepEqual(
+		[5000, 40_000, 79_000, 200_000].map((tokens) => bar({ ...vast, tokens }).split(" to ")[0]),
+		[
+			"[█░░░░░░│░» 1%] 5k/1M 75k",
+			"[███░░░░│░» 4%] 40k/1M 40k",
+			"[███████│░» 8%] 79k/1M 1k",
+			"[█│░░░░░░░░ 20%] 200k/1M",
+		],
+	);
+	assert.doesNotMatch(bar({ ...vast, word: "off" }), /»/);
+});

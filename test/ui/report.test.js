@@ -22,7 +22,14 @@ function crowdedReport() {
 	const size = measureSize(tracker, 200_000, { promptChars: 0, toolChars: 900, tokens: 300 });
 	const items = tracker.context.items.map((item) => ({ ...item, tokens: tracker.tokensOfItem(item) }));
 	const remarks = [{ label: "Next", text: "Some words. ".repeat(12) }];
-	return { model: "p/m", size, remarks, ...contentsOf(items, size), ...timelineOf(branch.entries) };
+	return {
+		model: "p/m",
+		size,
+		remarks,
+		room: { upTo: 80_000, label: "Left to compaction" },
+		...contentsOf(items, size),
+		...timelineOf(branch.entries),
+	};
 }
 const report = crowdedReport();
 
@@ -46,4 +53,10 @@ test("fits every width from 40 to 200, and lets no escape through", () => {
 		assert.ok(!plain.join().includes("\x1b"));
 		assert.equal(plain[1].length, Math.min(columns, 120));
 	}
+});
+
+test("the picture shows the room that is left", () => {
+	const [, picture, ...rest] = renderReport(report, 80, PLAIN);
+	assert.equal(picture.replaceAll("·", "").length, Math.round(report.size.tokens / 1000));
+	assert.match(rest.join("\n"), /· Left to compaction +2\dk/);
 });

@@ -45,6 +45,6 @@ export function watchCache(s: Step, { sentAt, uncachedCost }: EventOf<"replied">
 	const { isUsed, readAt } = status.tracker.cacheUse;
 	const hadExpired = isUsed && sentAt >= readAt + status.cache.lifeMs;
 	if (!hadExpired || uncachedCost <= NOTABLE_COST_DOLLARS || isCovered) return;
-	const text = `The cache had expired, so sending the context again cost ${formatDollars(uncachedCost)}. Set "afterBreak": "100k" to have a summary ready for such a return.`;
+	const text = `The provider's prompt cache had expired, so sending the context again cost ${formatDollars(uncachedCost)}. To have a summary ready after such a break, type /auto-compact settings afterBreak 100k.`;
 	notify(s, "warn", text, "cold return");
 }

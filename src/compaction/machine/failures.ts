@@ -10,15 +10,16 @@ import { revisionOf } from "../../stored.ts";
 import { backoffAfterCancel, backoffAfterFailure } from "../backoff.ts";
 import { NO_JOB, type PiWriting, type Writing } from "../state.ts";
 import { watchCache } from "./breaks.ts";
-import { discard, disprove, type EventOf, learn, notify, type Step, statusIn, turnOf } from "./moves.ts";
+import { discard, disprove, type EventOf, learn, notify, recordEnding, type Step, statusIn, turnOf } from "./moves.ts";
 
 /** An endpoint takes a moment to notice that our request has ended. */
 const MIN_RETRY_DELAY_MS = 100;
 /** Pi runs its header hooks for its own requests alone. */
-const HEADER_HINT = 'If the gateway needs a header that another extension adds, set "mode": "idle".';
+const HEADER_HINT = "If the provider needs a header that another extension adds, type /auto-compact settings mode pi.";
 const HEADER_STATUSES = [401, 403];
-const PAUSED = "Paused until the window is full; /auto-compact on tries again.";
-const CANCELLED = "Esc or another extension cancelled the compaction, so the history is untouched. Trying again later.";
+const PAUSED = "Early compaction is paused until the next compaction; /auto-compact on tries again now.";
+const CANCELLED =
+	"Esc or another extension cancelled the compaction, so the history is untouched. Trying again in a few turns; /auto-compact off stops that.";
 
 const GO_BACK = " Go back to before that message with /tree.";
 
@@ -26,7 +27,7 @@ const GO_BACK = " Go back to before that message with /tree.";
 function yieldToAgent(s: Step, failure: Failure): void {
 	if (failure.kind === "rateLimit") learn(s, "oneAtATime", { isCertain: namesRequestsAtOnce(failure.cause) });
 	if (s.state.job.kind !== "writing") return;
-	discard(s, "it competed with the agent", false);
+	discard(s, failure, false);
 	s.state.backoff = backoffAfterFailure(s.state.backoff, { ...failure, kind: "outage" }, turnOf(s));
 }
 
@@ -92,7 +93,7 @@ export function afterSummaryFailed(s: Step, { failure, overlapsAgent }: EventOf<
 	} else if (overlapsAgent) {
 		yieldToAgent(s, failure);
 	} else {
-		discard(s, "it failed", !isTransient(failure.kind));
+		discard(s, failure, !isTransient(failure.kind));
 		noteLoneFailure(s, failure);
 		backOff(s, job, failure);
 	}
@@ -103,6 +104,7 @@ export function endPiJob(s: Step, failure?: Failure): boolean {
 	const { job } = s.state;
 	if (job.kind !== "piStoring" && job.kind !== "piWriting") return false;
 	s.state.job = (job.kind === "piStoring" && job.ready) || NO_JOB;
+	if (job.kind === "piWriting") recordEnding(s, failure ?? "cancelled");
 	if (failure && job.kind === "piWriting") backOff(s, job, failure);
 	if (failure && job.kind === "piStoring") s.state.hasPiMissed = true;
 	return true;
@@ -117,8 +119,8 @@ export function afterPiFailed(s: Step, { failure, endsRun }: EventOf<"piFailed">
 		if (wasAsked || job.kind === "ready") obeyCancel(s);
 		if (wasAsked && mode !== "idle") notify(s, "warn", CANCELLED, "cancelled");
 	} else if (job.kind === "piStoring") {
-		notify(s, "warn", `Pi could not store the summary: ${failure.cause}. It is in force by the next request.`);
+		notify(s, "warn", `Pi could not store the summary: ${failure.cause}. It still applies from the next request.`);
 	} else if (!wasAsked && revisionOf(tracker.context.pendingCompaction) === "undo") {
-		notify(s, "warn", "Pi sees the undone history only after the next reply. /auto-compact now compacts it.");
+		notify(s, "warn", "/compact cannot see what the undo brought back until the next reply. /auto-compact now can.");
 	}
 }

@@ -34,12 +34,12 @@ export function whileIdle(s: Step): void {
 function startNow(s: Step, instructions: string): string | undefined {
 	const status = statusIn(s);
 	const { job, tracker, limits, isIdle } = status;
-	const tooShort = `Nothing is old enough to summarise: the last ${formatTokens(limits.keepTokens)} stay word for word.`;
+	const tooShort = `Nothing is old enough to summarise: the last ${formatTokens(limits.keepTokens)} stay word for word (keepRecentTokens).`;
 	const isAfterDigest = isDigest(tracker.context.compaction) && status.settings.summaryModel !== NO_MODEL;
 	if (job.kind === "piWriting" || job.kind === "piStoring") return "A compaction is already under way.";
 	if (!status.isPiWriter && (job.kind === "writing" || job.kind === "ready") && !instructions && !isAfterDigest) {
 		s.state.job = { ...job, cause: "user" };
-		return "Using the summary that is already in hand.";
+		return "Using the summary that was already started.";
 	}
 	const usualCut = (status.isFull && cutForFullWindow(status, [])) || cutKeeping(tracker, limits.keepTokens, []);
 	const cut = usualCut || (isAfterDigest ? cutAtSummary(tracker.context) : undefined);
@@ -51,7 +51,7 @@ function startNow(s: Step, instructions: string): string | undefined {
 	if (pendingCompaction) return "Compacting after the next reply, when Pi has stored your last change.";
 	if (isIdle) return undefined;
 	return status.mode === "pi" && !instructions
-		? "Compacting at the next chance."
+		? "Compacting when this turn has ended."
 		: "Compacting when this run has ended.";
 }
 

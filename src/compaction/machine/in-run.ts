@@ -43,7 +43,7 @@ export function beforeRequest(s: Step): void {
 	const hasPiMissed = endPiJob(s, { kind: "outage", cause: "Pi did not start it" });
 	const { job, due, mode, ui, isFull, tracker } = statusIn(s);
 	// The break is over, and this server takes one request at a time.
-	if (job.kind === "writing" && job.cause === "break" && mode === "blocking") discard(s, "the work went on");
+	if (job.kind === "writing" && job.cause === "break" && mode === "blocking") discard(s, "the break was short");
 	applyBeforeRequest(s, !hasPiMissed && tracker.context.items.at(-1)?.message.role === "toolResult");
 	// After a resume or a model switch the user's prompt goes out at once, beside the new summary.
 	startAndWait(s, !(due === "start" && mode === "background" && ui !== "none" && !isFull));

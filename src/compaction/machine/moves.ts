@@ -2,6 +2,7 @@
 import type { FactName } from "../../context/facts.ts";
 import type { Snapshot } from "../../context/snapshot.ts";
 import { nameOf } from "../../pi/models.ts";
+import type { Failure } from "../../providers/errors.ts";
 import { NO_MODEL, type SettingName } from "../../settings/schema.ts";
 import { LESSON_ENTRY, type Lesson } from "../../stored.ts";
 import { formatTokens } from "../../text.ts";
@@ -90,12 +91,21 @@ export function wait(s: Step, job: Writing, next: Event = s.event): void {
 	s.next = next;
 }
 
+/** `why`: a failure, Esc, or in words why the summary is no longer wanted. */
+export function recordEnding(s: Step, why: Failure | string): void {
+	const ending =
+		typeof why === "string"
+			? ({ outcome: why === "cancelled" ? "cancelled" : "dropped", cause: why } as const)
+			: ({ outcome: "failed", failure: why.kind, cause: why.cause } as const);
+	s.effects.push({ type: "discard", ending });
+}
+
 /** What Pi has been asked to do cannot be stopped from here. */
-export function discard(s: Step, why: string, isWaste = true): void {
+export function discard(s: Step, why: Failure | string, isWaste = true): void {
 	const { job, backoff } = s.state;
 	if (job.kind === "queued") s.state.job = NO_JOB;
 	if (job.kind !== "writing" && job.kind !== "ready") return;
 	s.state.job = NO_JOB;
-	s.effects.push({ type: "discard", job, why });
+	recordEnding(s, why);
 	if (isWaste && job.cause !== "break") s.state.backoff = { ...backoff, wasted: backoff.wasted + 1 };
 }

@@ -26,7 +26,11 @@ function afterStored(s: Step, entry: CompactionEntry): void {
 		s.effects.push({ type: "announce", entry, tokensBefore: job.tokens, waitedMs });
 	}
 	if (!entry.fromHook && job.kind === "piWriting" && !statusIn(s).isPiWriter) {
-		notify(s, "inform", "No other extension wrote that summary, so the next is no longer left to Pi.");
+		notify(
+			s,
+			"inform",
+			"No other extension wrote that summary, so this one writes them again, and the agent need not wait.",
+		);
 	}
 	// Pi refuses `/compact` while a compaction is the last entry, however much that has brought back.
 	if (record?.revision === "undo" && s.snapshot.isIdle) s.effects.push({ type: "append", customType: CUT_ENTRY });
@@ -81,7 +85,7 @@ export function review(s: Step): void {
 	if (!whyOff && tracker.rereading.isLoop && size.tokens >= startAt && raise.compactionId !== compactionId) {
 		s.state.raise = { trigger: 2 * Math.max(limits.trigger, size.tokens), why: "loop", compactionId };
 		const { trigger } = statusIn(s).limits;
-		const text = `The agent keeps reading again what compaction removes, so the trigger rises to ${formatTokens(trigger)} for this session, and further if that goes on.`;
+		const text = `The agent keeps reading again what compaction removes, so the trigger rises to ${formatTokens(trigger)} for this session, and further if that goes on. /auto-compact reset takes that back.`;
 		if (trigger > limits.trigger) notify(s, "warn", text, "loop");
 	}
 
@@ -91,9 +95,10 @@ export function review(s: Step): void {
 	const isStale = size.tokens > job.tokens * MAX_GROWTH_FACTOR;
 	// A cold cache is reason enough to use it, unless the user has just asked for a later trigger.
 	const isCold = job.kind === "ready" && cache.cold && !choosesTrigger(s.event);
-	if (why && job.cause === "user") notify(s, "warn", `The summary you asked for was dropped: ${why}.`);
+	if (why && job.cause === "user")
+		notify(s, "warn", `The summary you asked for was dropped: ${why}. /auto-compact now writes a new one.`);
 	if (why) discard(s, why);
 	else if (job.cause !== "user" && whyOff) discard(s, "switched off");
-	else if (job.cause === "size" && isFarOff && !isCold) discard(s, "the trigger moved");
-	else if (job.cause === "break" && isStale && !isCold) discard(s, "the work went on");
+	else if (job.cause === "size" && isFarOff && !isCold) discard(s, "the trigger was raised");
+	else if (job.cause === "break" && isStale && !isCold) discard(s, "the break was short");
 }

@@ -127,7 +127,7 @@ export function beforePiCompacts(s: Step, { isAutomatic, requestTokens }: EventO
 	}
 	if (!isAutomatic && revisionOf(context.pendingCompaction) === "edit") {
 		// Pi would build on the summary that it has stored, and the user's correction would be lost.
-		notify(s, "warn", "Your correction had to be stored first. Compact again to build on it.");
+		notify(s, "warn", "Nothing was summarised, as Pi had to store your correction first. Type /compact again.");
 		supplyToPi(s, undefined);
 		return;
 	}
@@ -136,7 +136,7 @@ export function beforePiCompacts(s: Step, { isAutomatic, requestTokens }: EventO
 	if (isAutomatic && job.kind === "ready" && (serves || isPiRequestTooLarge || job.route === "digest"))
 		supplyToPi(s, job);
 	else if (isAutomatic && job.kind === "writing" && (isPiRequestTooLarge || !s.state.backoff.hasTimedOut)) wait(s, job);
-	else if (job.kind !== "queued") discard(s, "another compaction");
+	else if (job.kind !== "queued") discard(s, "another compaction came first");
 	if (!isAutomatic || s.state.job.kind !== "none") return;
 
 	if (context.pendingCompaction) supplyToPi(s, undefined);

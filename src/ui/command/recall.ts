@@ -53,7 +53,7 @@ function browse({ ctx }: Host, headline: string, hits: readonly Hit[]): Promise<
 		list.onCancel = done;
 		list.onSelect = ({ value }) => {
 			const hit = hits[Number(value)] as Hit;
-			opened = new ScrollPanel(hit.page, tui, theme, back, hit.lineAt);
+			opened = new ScrollPanel(hit.page, tui, theme, back, { startAt: hit.lineAt });
 		};
 		const rows = (width: number): string[] =>
 			list
@@ -76,7 +76,7 @@ function browse({ ctx }: Host, headline: string, hits: readonly Hit[]): Promise<
 export async function recallForUser(controls: Controls, query: string): Promise<void> {
 	const { host } = controls;
 	const numbered = /^#\d+$/.test(query) && lastHits.get(controls)?.[Number(query.slice(1)) - 1];
-	if (numbered) return showPage(host, numbered.page);
+	if (numbered) return void (await showPage(host, numbered.page));
 	if (!query) return host.notices.warn("Say what to look for: /auto-compact recall <words>");
 	let recalled: Recalled;
 	try {

@@ -4,11 +4,12 @@ import { MAX_INSTRUCTION_CHARS } from "../../settings/schema.ts";
 import { oneLine, plural } from "../../text.ts";
 import { showStatus } from "../report/show.ts";
 import { saveChoices } from "../settings/save.ts";
+import { advise } from "./advise.ts";
 import type { Controls } from "./controls.ts";
 import { listPins, pin, unpin } from "./pins.ts";
 import { recallForUser } from "./recall.ts";
 import { choose, openSettings, reset, toggle } from "./settings.ts";
-import { editSummary, showSummary, undoCompaction } from "./summary.ts";
+import { editSummary, showSummary, undo } from "./summary.ts";
 import { takesOperand, USAGE, WORDS } from "./usage.ts";
 
 type Action = (controls: Controls, rest: string) => void | Promise<void>;
@@ -22,9 +23,10 @@ async function compactNow(controls: Controls, instructions: string): Promise<voi
 const ACTIONS = new Map<string, Action>([
 	["", toggle],
 	["status", showStatus],
+	["advise", advise],
 	["summary", showSummary],
 	["edit", editSummary],
-	["undo", undoCompaction],
+	["undo", undo],
 	["now", compactNow],
 	["settings", openSettings],
 	["save", saveChoices],

@@ -1,12 +1,14 @@
 // Reading, correcting and undoing a summary.
-import { editEvent, newestText, undoEvent } from "../../compaction/revision.ts";
+import { editEvent, editInForceEvent, newestText, undoEvent } from "../../compaction/revision.ts";
 import { withoutSections } from "../../memory/sections.ts";
-import { errorText, formatTokens, printable } from "../../text.ts";
+import { versionsInForce } from "../../memory/undone.ts";
+import { readChoice } from "../../settings/typed.ts";
+import { errorText, formatTokens, oneLine, printable } from "../../text.ts";
 import { showPage } from "../panel.ts";
 import { summaryPage } from "../summary-page.ts";
 import type { Controls } from "./controls.ts";
 
-const NO_SUMMARY_YET = "No summary is in force or ready. /auto-compact now writes one.";
+const NO_SUMMARY_YET = "There is no summary yet. /auto-compact now writes one.";
 
 export async function showSummary(controls: Controls): Promise<void> {
 	const { host } = controls;
@@ -15,10 +17,14 @@ export async function showSummary(controls: Controls): Promise<void> {
 	else host.notices.answer(NO_SUMMARY_YET);
 }
 
+function linesAdded(older: string, typed: string): string[] {
+	const known = new Set(older.split("\n"));
+	return typed.split("\n").filter((line) => !known.has(line));
+}
+
 /** The newer summary, with the lines that the user added to the older. */
 function carriedOver(newer: string, older: string, typed: string): string {
-	const known = new Set(older.split("\n"));
-	const added = typed.split("\n").filter((line) => !known.has(line));
+	const added = linesAdded(older, typed);
 	return added.length > 0 ? `${newer}\n\n## Corrections\n${added.join("\n")}` : newer;
 }
 
@@ -46,7 +52,7 @@ export async function editSummary(controls: Controls): Promise<void> {
 		}
 		try {
 			await controls.revise(editEvent(host, controls.status(), text));
-			return notices.answer("The corrected summary is in force from the next request.");
+			return notices.answer("The corrected summary applies from the next request.");
 		} catch (error) {
 			const cause = errorText(error);
 			if (title === cause && text === draft) return notices.warn(`The summary is unchanged. ${cause}`);
@@ -55,18 +61,36 @@ export async function editSummary(controls: Controls): Promise<void> {
 	}
 }
 
-export async function undoCompaction(controls: Controls): Promise<void> {
-	const { notices } = controls.host;
+async function undoEdit(controls: Controls): Promise<string> {
+	const { host } = controls;
+	const text = versionsInForce(host.ctx.sessionManager.getBranch()).at(-2);
+	if (text === undefined) throw new Error("The current summary has no correction.");
+	await controls.revise(editInForceEvent(host, controls.status(), text));
+	return "Your last correction is taken back. The compaction stays.";
+}
+
+async function undoCompaction(controls: Controls): Promise<string> {
 	const before = controls.status();
-	try {
-		await controls.revise(undoEvent(controls.host, before));
-	} catch (error) {
-		return notices.warn(`Nothing was undone. ${errorText(error)}`);
-	}
+	const [original, ...corrections] = versionsInForce(controls.host.ctx.sessionManager.getBranch());
+	await controls.revise(undoEvent(controls.host, before));
 	const { size, limits, whyOff } = controls.status();
 	const move = limits.trigger === before.limits.trigger ? "stays at" : "moves to";
 	const trigger = whyOff ? "" : ` The trigger ${move} ${formatTokens(limits.trigger)} for this session.`;
-	notices.answer(
-		`Undone: the context goes from ${formatTokens(before.size.tokens)} to ~${formatTokens(size.tokens)}.${trigger}`,
-	);
+	const sizes = `Undone: the context goes from ${formatTokens(before.size.tokens)} to ~${formatTokens(size.tokens)}.${trigger}`;
+	const corrected = corrections.at(-1);
+	if (original === undefined || corrected === undefined) return sizes;
+	const added = linesAdded(original, corrected);
+	const lost = added.length > 0 ? ` You had written:\n${added.join("\n")}` : "";
+	return `${sizes} Your correction went with the summary; /auto-compact undo edit takes back only a correction.${lost}`;
+}
+
+export async function undo(controls: Controls, what: string): Promise<void> {
+	const { notices } = controls.host;
+	if (what && !readChoice(what, ["edit"]))
+		return notices.warn(`"${oneLine(what, 40)}" is not an argument of undo. It takes edit, or nothing.`);
+	try {
+		notices.answer(await (what ? undoEdit : undoCompaction)(controls));
+	} catch (error) {
+		notices.warn(`Nothing was undone. ${errorText(error)}`);
+	}
 }

@@ -1,15 +1,17 @@
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { COMMAND } from "../../settings/overrides.ts";
 
-export const DESCRIPTION = "Early compaction: status, summary, edit, undo, settings, a trigger, pins and recall";
+export const DESCRIPTION =
+	"Early compaction: status, advise, summary, edit, undo, settings, a trigger, pins and recall";
 
 const FORMS: readonly [word: string, operand: string, meaning: string][] = [
-	["status", "", "Show what fills the context and what happens next"],
+	["status", "[json]", "Show what fills the context, what happened and what comes next"],
+	["advise", "[all]", "Find the best trigger from your own sessions"],
 	["summary", "", "Read the summary, and what it replaced"],
 	["edit", "", "Correct the summary"],
-	["undo", "", "Bring back what the last compaction removed"],
+	["undo", "[edit]", "Take back the last compaction, or only your correction"],
 	["settings", "[name value]", "See and change every setting"],
-	["save", "[project|model]", "Keep this session's choices"],
+	["save", "[project|model]", "Keep this session's choices in a settings file"],
 	["reset", "", "Drop this session's choices, and what it has learned"],
 	["on", "", "Turn automatic compaction on, and end a pause"],
 	["off", "", "Turn it off for this session"],
@@ -23,7 +25,10 @@ const FORMS: readonly [word: string, operand: string, meaning: string][] = [
 	["recall", "<words>", "Search what compaction removed"],
 	["help", "", "List these"],
 ];
-const SAVE_PLACES: typeof FORMS = [
+const SECOND_WORDS: typeof FORMS = [
+	["status json", "", "The same, for programs"],
+	["advise all", "", "From the sessions of every project"],
+	["undo edit", "", "Take back only your correction"],
 	["save project", "", "Keep them for this project"],
 	["save model", "", "Keep them for this model"],
 ];
@@ -42,11 +47,11 @@ export const USAGE = [
 /** A word that is typed in full gets no list, so that Enter runs the command instead of picking from it. */
 export function completeArguments(prefix: string): AutocompleteItem[] | null {
 	const typed = prefix.trimStart().toLowerCase();
-	const matches = (/^save ./.test(typed) ? SAVE_PLACES : FORMS).filter(([word]) => word.startsWith(typed));
+	const matches = (/^\w+ ./.test(typed) ? SECOND_WORDS : FORMS).filter(([word]) => word.startsWith(typed));
 	// The numbers are examples: "12" must not become "120k".
 	if (matches.length === 0 || /^\d/.test(typed) || matches.some(([word]) => word === typed)) return null;
 	return matches.map(([word, operand, description]) => ({
-		value: operand ? `${word} ` : word,
+		value: operand.startsWith("<") ? `${word} ` : word,
 		label: `${word} ${operand}`.trim(),
 		description,
 	}));

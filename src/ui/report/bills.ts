@@ -1,67 +1,57 @@
-// This session's bill, beside estimates for plain Pi and for other triggers.
+// This session's bill, beside estimates for plain Pi and for other triggers. All are at today's prices.
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { keptByPi, limitInputsOf, limitsAt } from "../../compaction/limits.ts";
+import { limitInputsOf } from "../../compaction/limits.ts";
 import type { Status } from "../../compaction/status.ts";
-import { type Bill, billWith, workloadOf } from "../../compaction/what-if.ts";
+import { amountOf } from "../../costs/advice.ts";
+import { billWith, type Policy, plainPi, triggersToTry } from "../../costs/what-if.ts";
+import { type Bill, workloadOf } from "../../costs/workload.ts";
 import type { Host } from "../../pi/host.ts";
-import { formatDollars, formatTokens, plural } from "../../text.ts";
+import { formatDollars, formatTokens } from "../../text.ts";
 
-export interface BillRow {
+export interface BillRow extends Bill {
 	name: string;
-	amount: string;
-	compactions: string;
+	isEstimate: boolean;
 }
 
 export interface Bills {
+	inTokens: boolean;
 	rows: BillRow[];
 	verdict: string;
 }
 
-const TRIGGERS = [60_000, 100_000, 150_000, 250_000];
-/** For windows that hold few of those. */
-const SHARES = [0.25, 0.6];
+const TRIGGERS_SHOWN = 4;
 /** A smaller difference is within the estimate's error. */
 const NOTABLE_SHARE = 0.03;
+const SAME_TRIGGER_SHARE = 0.1;
 
-function otherTriggers({ limits, size }: Status): number[] {
-	const reachable = TRIGGERS.filter((trigger) => trigger < limits.hardLimit);
-	const triggers = reachable.length > 1 ? reachable : SHARES.map((share) => share * size.window);
-	return triggers.filter((trigger) => Math.abs(trigger / limits.trigger - 1) > 0.1 && trigger > limits.floor);
+export function formatAmount({ inTokens }: Pick<Bills, "inTokens">, amount: number): string {
+	return inTokens ? `${formatTokens(amount)} tokens` : formatDollars(amount);
 }
 
 export function billsOf(branch: readonly SessionEntry[], status: Status, { ctx }: Host): Bills | undefined {
-	const { model, piSettings, isSubscription } = status;
-	if (!model || status.size.window <= 0) return undefined;
-	const work = workloadOf(branch, (reply) => ctx.modelRegistry.find(reply.provider, reply.model) ?? model);
+	const { model, piSettings, isSubscription, size, limits } = status;
+	if (!model || size.window <= 0) return undefined;
+	const work = workloadOf(branch, (provider, id) => ctx.modelRegistry.find(provider, id) ?? model);
 	if (work.turns.length < 2) return undefined;
-	const piTrigger = Math.max(status.size.window - piSettings.reserveTokens, status.size.window / 2);
-	const plain = billWith(work, { trigger: piTrigger, keepTokens: keptByPi(status), afterBreak: Infinity, isPi: true });
-	const at = (trigger: number): Bill =>
-		billWith(work, {
-			...limitsAt(limitInputsOf(status), trigger),
-			isPi: false,
-			isInBackground: status.mode === "background",
-		});
-
-	const inTokens = isSubscription || work.bill.dollars === 0;
-	const amountOf = (bill: Bill): number => (inTokens ? bill.tokens : bill.dollars);
-	const format = (amount: number): string => (inTokens ? `${formatTokens(amount)} tokens` : formatDollars(amount));
-	const row = (name: string, bill: Bill): BillRow => ({
-		name,
-		amount: (bill === work.bill ? "" : "~") + format(amountOf(bill)),
-		compactions: plural(bill.compactions, "compaction"),
-	});
-	const saved = amountOf(plain) - amountOf(work.bill);
-	const isLevel = Math.abs(saved) <= amountOf(plain) * NOTABLE_SHARE;
-	const difference = isLevel
-		? "Level with plain Pi"
-		: `About ${format(Math.abs(saved))} ${saved > 0 ? "less" : "more"} than plain Pi`;
-	return {
-		rows: [
-			row("This session", work.bill),
-			row("Plain Pi", plain),
-			...otherTriggers(status).map((trigger) => row(`At ${formatTokens(trigger)}`, at(trigger))),
-		],
-		verdict: `${difference} so far. ~ marks an estimate.`,
+	const unit = { inTokens: isSubscription || work.bill.dollars === 0 };
+	const estimate = (name: string, policy: Policy): BillRow => {
+		const bill = billWith(work, policy);
+		// Where neither side has compacted, both have sent the very same requests.
+		return { ...(bill.compactions + work.bill.compactions === 0 ? work.bill : bill), name, isEstimate: true };
 	};
+	const plain = estimate("Plain Pi", plainPi(size.window, piSettings));
+	const rows = [{ ...work.bill, name: "This session", isEstimate: false }, plain];
+	const writer = status.mode === "background" ? "background" : "blocking";
+	for (const other of triggersToTry(limitInputsOf(status), TRIGGERS_SHOWN)) {
+		const row = estimate(`At ${formatTokens(other.trigger)}`, { ...other, writer });
+		const shown = (bill: Bill): string => `${formatAmount(unit, amountOf(unit, bill))} ${bill.compactions}`;
+		const isNew = row.compactions > 0 && rows.every((each) => shown(each) !== shown(row));
+		if (isNew && Math.abs(other.trigger / limits.trigger - 1) > SAME_TRIGGER_SHARE) rows.push(row);
+	}
+	const saved = amountOf(unit, plain) - amountOf(unit, work.bill);
+	const difference =
+		Math.abs(saved) <= amountOf(unit, plain) * NOTABLE_SHARE
+			? "Level with plain Pi"
+			: `About ${formatAmount(unit, Math.abs(saved))} ${saved > 0 ? "less" : "more"} than plain Pi`;
+	return { ...unit, rows, verdict: `${difference} so far, at today's prices. ~ marks an estimate.` };
 }

@@ -2,17 +2,20 @@
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import type { ContextSize } from "../../context/size.ts";
+import { amountOf } from "../../costs/advice.ts";
 import { formatDollars, formatPercent, formatTokens, oneLine, plural } from "../../text.ts";
 import { sum } from "../../values.ts";
 import { formatSize, type Paint } from "../bar.ts";
-import type { Bills } from "./bills.ts";
+import { type Bills, formatAmount } from "./bills.ts";
 import type { Contents, Part, PartKind } from "./contents.ts";
 import type { Remark } from "./remarks.ts";
-import type { PastCompaction, Timeline } from "./timeline.ts";
+import type { Attempt, Timeline } from "./timeline.ts";
 
 export interface Report extends Contents, Timeline {
 	model: string;
 	size: ContextSize;
+	/** What the context grows to: the trigger, or the window where compaction is off. */
+	room: { upTo: number; label: string };
 	remarks: Remark[];
 	bills?: Bills;
 }
@@ -22,9 +25,17 @@ const SIDE_BY_SIDE_MIN_COLUMNS = 72;
 const LEGEND_WIDTH = 34;
 const LABEL_WIDTH = 8;
 const MAX_COMPACTIONS_LISTED = 3;
+const ORIGINS: Record<string, string> = {
+	edited: "edit",
+	undone: "undo",
+	digest: "digest",
+	pi: "by Pi",
+	extension: "by extension",
+};
 const SPARKS = "▁▂▃▄▅▆▇█";
 /** Neighbours differ in texture as well as colour, for plain text and for the colour-blind. */
 const TEXTURES = "█▓▒░";
+const FREE_CELL = "·";
 const COLORS: Record<PartKind, ThemeColor> = {
 	prompt: "muted",
 	tools: "dim",
@@ -49,18 +60,24 @@ function swatch(part: Part, at: number, cells: number, paint: Paint): string {
 	return cells > 0 ? paint(COLORS[part.kind], TEXTURES.charAt(at % TEXTURES.length).repeat(cells)) : "";
 }
 
-function stackedBar({ parts, size }: Report, width: number, paint: Paint): string {
+function stackedBar({ parts, size, room }: Report, width: number, paint: Paint): string {
 	const cellsUpTo = (end: number): number =>
-		Math.round((sum(parts.slice(0, end), (part) => part.tokens) / size.tokens) * width);
-	return parts.map((part, at) => swatch(part, at, cellsUpTo(at + 1) - cellsUpTo(at), paint)).join("");
+		Math.round((sum(parts.slice(0, end), (part) => part.tokens) / Math.max(size.tokens, room.upTo)) * width);
+	const filled = parts.map((part, at) => swatch(part, at, cellsUpTo(at + 1) - cellsUpTo(at), paint)).join("");
+	const free = FREE_CELL.repeat(Math.max(0, width - cellsUpTo(parts.length)));
+	return filled + (free && paint("dim", free));
 }
 
-function legend({ parts, size }: Report, paint: Paint): string[] {
-	return parts.map((part, at) => {
+function legend({ parts, size, room }: Report, paint: Paint): string[] {
+	const left = room.upTo - size.tokens;
+	const free =
+		left > 0 ? [`${paint("dim", FREE_CELL)} ${padded(room.label, 19)}${formatTokens(left).padStart(5)}`] : [];
+	const rows = parts.map((part, at) => {
 		const label = padded(fitted(part.label, 19), 19);
 		const percent = paint("dim", formatPercent(part.tokens / size.tokens).padStart(5));
 		return `${swatch(part, at, 1, paint)} ${label}${formatTokens(part.tokens).padStart(5)}${percent}`;
 	});
+	return [...rows, ...free];
 }
 
 function largestItems({ largest }: Report, width: number, paint: Paint): string[] {
@@ -80,9 +97,13 @@ function labelled(label: string, lines: readonly string[], paint: Paint): string
 	return lines.map((line, at) => padded(at === 0 ? paint("accent", label) : "", LABEL_WIDTH) + line);
 }
 
+function isCompaction({ tokensBefore }: Attempt): boolean {
+	return tokensBefore !== undefined;
+}
+
 /** One cell holds the peak of its turns; the row below marks the cells in which a compaction fell. */
-function sparkline({ sizes, compactions }: Report, width: number, paint: Paint): string[] {
-	const peak = sizes.reduce((most, size) => Math.max(most, size), 1);
+function sparkline({ sizes, attempts, size: now }: Report, width: number, paint: Paint): string[] {
+	const peak = sizes.reduce((most, size) => Math.max(most, size), Math.max(1, now.tokens));
 	const caption = ` ${formatTokens(peak)} peak, ${plural(sizes.length, "turn")}`;
 	const hasCaption = width >= caption.length * 2;
 	const cells = Math.min(sizes.length, hasCaption ? width - caption.length : width);
@@ -90,7 +111,7 @@ function sparkline({ sizes, compactions }: Report, width: number, paint: Paint):
 	const heights = new Array<number>(cells).fill(0);
 	for (const [turn, size] of sizes.entries()) heights[cellOf(turn)] = Math.max(heights[cellOf(turn)] ?? 0, size);
 	const sparks = heights.map((size) => SPARKS.charAt(Math.round((size / peak) * (SPARKS.length - 1)))).join("");
-	const marked = new Set(compactions.map(({ turn }) => cellOf(turn)));
+	const marked = new Set(attempts.filter(isCompaction).map(({ turn }) => cellOf(turn)));
 	const marks = heights
 		.map((_, cell) => (marked.has(cell) ? "^" : " "))
 		.join("")
@@ -98,30 +119,52 @@ function sparkline({ sizes, compactions }: Report, width: number, paint: Paint):
 	return [sparks + (hasCaption ? paint("dim", caption) : ""), ...(marks ? [paint("warning", marks)] : [])];
 }
 
-function pastCompaction({ before, after, origin, waitedMs, cost }: PastCompaction, isNarrow: boolean): string {
-	const sizes = [formatTokens(before), formatTokens(after)].join(isNarrow ? "→" : " → ");
+function pastCompaction(attempt: Attempt, isNarrow: boolean): string {
+	const { tokensBefore = 0, tokensAfter = 0, outcome, route = "", waitedMs, dollars: cost } = attempt;
+	const origin = ORIGINS[outcome] ?? ORIGINS[route];
+	const sizes = [formatTokens(tokensBefore), formatTokens(tokensAfter)].join(isNarrow ? "→" : " → ");
 	const seconds = waitedMs === undefined ? undefined : `${Number((waitedMs / 1000).toFixed(waitedMs < 9950 ? 1 : 0))}s`;
 	const waited = seconds && (isNarrow ? seconds : `waited ${seconds}`);
-	const fields = [sizes, origin && oneLine(origin, 12), waited, cost === undefined ? undefined : formatDollars(cost)];
+	const fields = [sizes, origin, waited, cost === undefined ? undefined : formatDollars(cost)];
 	return fields.filter(Boolean).join(isNarrow ? " " : "  ");
 }
 
-function pastCompactions({ compactions }: Report, width: number, paint: Paint): string[] {
+function pastCompactions({ attempts }: Report, width: number, paint: Paint): string[] {
+	const compactions = attempts.filter(isCompaction);
 	const rows = compactions.slice(-MAX_COMPACTIONS_LISTED).map((each) => pastCompaction(each, width < 48));
 	if (compactions.length === rows.length) return rows;
 	const waitedMs = sum(compactions, (each) => each.waitedMs ?? 0);
-	const cost = formatDollars(sum(compactions, (each) => each.cost ?? 0));
+	const cost = formatDollars(sum(compactions, (each) => each.dollars ?? 0));
 	return [...rows, paint("dim", `all ${compactions.length}: waited ${Math.round(waitedMs / 1000)}s, ${cost}`)];
 }
 
-function billLines({ rows, verdict }: Bills, width: number, paint: Paint): string[] {
+/** The newest attempts that compacted nothing. Those with the same cause share a line. */
+function unusedAttempts({ attempts }: Report, width: number): string[] {
+	const unused = attempts.filter((attempt) => !isCompaction(attempt));
+	const groups = [...Map.groupBy(unused, ({ outcome, failure, cause }) => `${outcome} ${failure ?? cause}`).values()];
+	return groups
+		.flatMap((same) => same.slice(-1).map((last) => ({ ...last, times: same.length })))
+		.sort((a, b) => a.turn - b.turn)
+		.slice(-MAX_COMPACTIONS_LISTED)
+		.flatMap(({ outcome, cause, turn, times }) => {
+			const when = `${times > 1 ? `${times} times, last ` : ""}at turn ${turn}`;
+			return wrapTextWithAnsi(oneLine(`${outcome} ${when}${outcome === "cancelled" ? "" : `: ${cause}`}`, 240), width);
+		});
+}
+
+function billLines(bills: Bills, width: number, paint: Paint): string[] {
+	const rows = bills.rows.map((row) => ({
+		name: row.name,
+		amount: (row.isEstimate ? "~" : "") + formatAmount(bills, amountOf(bills, row)),
+		compactions: plural(row.compactions, "compaction"),
+	}));
 	const [names, amounts] = (["name", "amount"] as const).map((key) => Math.max(...rows.map((row) => row[key].length)));
 	const lines = rows.map(({ name, amount, compactions }) => {
 		const start = `${name.padEnd(names ?? 0)} ${amount.padStart(amounts ?? 0)}  `;
 		const count = start.length + "100 compactions".length > width ? compactions.replace(/ .*/, "×") : compactions;
 		return start + paint("dim", count);
 	});
-	return [...lines, ...wrapTextWithAnsi(verdict, width)];
+	return [...lines, ...wrapTextWithAnsi(bills.verdict, width)];
 }
 
 export function renderReport(report: Report, columns: number, paint: Paint): string[] {
@@ -136,6 +179,7 @@ export function renderReport(report: Report, columns: number, paint: Paint): str
 		...report.remarks.flatMap(({ label, text }) => labelled(label, wrapTextWithAnsi(oneLine(text, 600), inner), paint)),
 		...labelled("Session", report.sizes.length > 1 ? sparkline(report, inner, paint) : [], paint),
 		...labelled("Past", pastCompactions(report, inner, paint), paint),
+		...labelled("Tried", unusedAttempts(report, inner), paint),
 		...labelled("Bill", report.bills ? billLines(report.bills, inner, paint) : [], paint),
 	];
 	return lines.map((line) => (visibleWidth(line) > width ? closed(fitted(line, width)) : line));

@@ -76,7 +76,7 @@ export class SettingsPanel implements Component {
 		const status = this.controls.status(this.trial);
 		const reason = status.whyOff
 			? "Off."
-			: `Compacts at ${formatTokens(status.limits.trigger)}, by ${status.limits.decidedBy}.`;
+			: `Compacts at ${formatTokens(status.limits.trigger)}, set by ${status.limits.decidedBy}.`;
 		// In a narrow terminal it wraps, since here the cells matter most.
 		const bar = wrapTextWithAnsi(barFor(status, Infinity, paintWith(this.theme)), width);
 		const head = [...bar, ...this.muted(reason, width), ""];

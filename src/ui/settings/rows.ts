@@ -1,7 +1,7 @@
 // Each setting as the user sees it: its value, and where that came from.
 import { namesInUse } from "../../pi/models.ts";
 import { readSettingsFiles } from "../../pi/settings-files.ts";
-import { type Choices, COMMAND } from "../../settings/overrides.ts";
+import { type Choices, COMMAND, VARIABLE } from "../../settings/overrides.ts";
 import { type ParsedSettings, parseSettings } from "../../settings/parse.ts";
 import { FIELDS, NAMES, SETTINGS_KEY, type SettingName, type Settings, written } from "../../settings/schema.ts";
 import { oneLine } from "../../text.ts";
@@ -19,10 +19,10 @@ export interface OnFile extends ParsedSettings {
 	originOf(name: SettingName): string;
 }
 
-export function onFile(controls: Controls): OnFile {
+export function onFile(controls: Controls, model?: string): OnFile {
 	const { ctx } = controls.host;
 	const { merged, project } = readSettingsFiles(ctx);
-	const models = namesInUse(ctx, controls.status().model);
+	const models = model ? [model] : namesInUse(ctx, controls.status().model);
 	const [parsed, ofProject] = [parseSettings(merged, models), parseSettings(project, models)];
 	const originOf = (name: SettingName): string => {
 		const source = parsed.sources[name];
@@ -48,7 +48,11 @@ export function rowsOf(controls: Controls, files: OnFile): Row[] {
 		const source = sources[name] ?? "";
 		const isOnFile = settings[name] === files.settings[name];
 		const override =
-			source === `/${COMMAND}` ? "this session" : source.startsWith("--") ? source : "settings, until /reload";
+			source === `/${COMMAND}`
+				? "this session"
+				: source.startsWith("--") || source === VARIABLE
+					? source
+					: "settings, until /reload";
 		return { name, value: typedForm(name, settings[name]), origin: isOnFile ? files.originOf(name) : override };
 	});
 }

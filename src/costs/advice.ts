@@ -1,0 +1,151 @@
+// Which trigger would have suited the user's own sessions, for each model that matters.
+import type { Api, Model } from "@earendil-works/pi-ai";
+import type { LimitInputs, Limits } from "../compaction/limits.ts";
+import { nameOf } from "../pi/models.ts";
+import { type PiSettings, type RawSettings, readPiSettings } from "../pi/settings.ts";
+import { isSelfHosted } from "../providers/local.ts";
+import { parseSettings } from "../settings/parse.ts";
+import { sum } from "../values.ts";
+import { type Reading, readSessionFile, type SessionFile, type SkipReason } from "./session-files.ts";
+import { billWith, type Policy, plainPi, triggersToTry } from "./what-if.ts";
+import type { Bill, Turn, Workload } from "./workload.ts";
+
+export interface TriggerBills {
+	trigger: number;
+	bill: Bill;
+	/** The same with a summary before each break, from that size on. */
+	withBreaks?: { afterBreak: number; bill: Bill };
+}
+
+export interface ModelBills {
+	model: Model<Api>;
+	/** On a subscription, or without prices, a bill is a count of tokens. */
+	inTokens: boolean;
+	sessions: number;
+	replies: number;
+	plain: Bill;
+	triggers: TriggerBills[];
+}
+
+export interface Recommendation {
+	trigger: number;
+	/** Present where it pays, with the share of the bill that it saves. */
+	afterBreak?: { tokens: number; saving: number };
+}
+
+export interface Advice {
+	sessions: number;
+	skipped: Record<SkipReason, number>;
+	/** The dearest first. */
+	models: ModelBills[];
+}
+
+export interface AdviceSources extends Reading {
+	settings: RawSettings;
+	isSubscription(model: Model<Api>): boolean;
+}
+
+/** Compacting less forgets less, which is worth this share of the lowest bill. */
+export const TOLERANCE_SHARE = 0.05;
+export const MIN_REPLIES = 50;
+const TRIGGERS_SHOWN = 6;
+const MAX_MODELS = 3;
+const MIN_SHARE_OF_TOKENS = 0.05;
+/** A smaller saving is within the estimate's error. */
+const MIN_BREAK_SAVING = 0.03;
+const TYPICAL_FIXED_TOKENS = 4000;
+/** A cold return after a compaction costs what is left and what is read again, so a summary pays only well above that. */
+const MIN_BREAK_GAIN_TOKENS = 25_000;
+
+const noBill = (): Bill => ({ dollars: 0, tokens: 0, compactions: 0 });
+
+export function amountOf({ inTokens }: Pick<ModelBills, "inTokens">, bill: Bill): number {
+	return inTokens ? bill.tokens : bill.dollars;
+}
+
+function limitInputsFor(model: Model<Api>, settings: RawSettings, piSettings: PiSettings): LimitInputs {
+	return {
+		...parseSettings(settings, [nameOf(model)]),
+		window: model.contextWindow,
+		piLimit: plainPi(model.contextWindow, piSettings).trigger,
+		userPiKeep: piSettings.userKeepRecentTokens,
+		fixedTokens: TYPICAL_FIXED_TOKENS,
+	};
+}
+
+function afterBreakFor({ floor, trigger }: Limits): number {
+	return Math.ceil(Math.max(floor + MIN_BREAK_GAIN_TOKENS, trigger / 3) / 10_000) * 10_000;
+}
+
+/** Adds up one model's bills under each policy. */
+class Ledger {
+	readonly bills: ModelBills;
+	private readonly accounts: [Policy, Bill][] = [];
+
+	constructor(model: Model<Api>, sources: AdviceSources) {
+		const piSettings = readPiSettings(sources.settings, model);
+		const writer = isSelfHosted(model) ? "blocking" : "background";
+		const open = (policy: Policy): Bill => {
+			const bill = noBill();
+			this.accounts.push([policy, bill]);
+			return bill;
+		};
+		const triggers = triggersToTry(limitInputsFor(model, sources.settings, piSettings), TRIGGERS_SHOWN).map(
+			(limits) => {
+				const afterBreak = afterBreakFor(limits);
+				const mayPay = afterBreak < limits.trigger && writer === "background";
+				const withBreaks = mayPay ? { afterBreak, bill: open({ ...limits, writer, afterBreak }) } : undefined;
+				return { trigger: limits.trigger, bill: open({ ...limits, writer, afterBreak: Infinity }), withBreaks };
+			},
+		);
+		const inTokens = sources.isSubscription(model) || !(model.cost.input > 0);
+		const plain = open(plainPi(model.contextWindow, piSettings));
+		this.bills = { model, inTokens, sessions: 0, replies: 0, plain, triggers };
+	}
+
+	add(work: Workload): void {
+		const name = nameOf(this.bills.model);
+		const own = new Set(work.turns.filter((turn) => !turn.isInherited && nameOf(turn.model) === name));
+		if (own.size === 0) return;
+		this.bills.sessions++;
+		this.bills.replies += own.size;
+		for (const [policy, total] of this.accounts) {
+			const bill = billWith(work, policy, (turn: Turn) => own.has(turn));
+			for (const part of ["dollars", "tokens", "compactions"] as const) total[part] += bill[part];
+		}
+	}
+}
+
+export async function adviceFrom(files: readonly SessionFile[], sources: AdviceSources): Promise<Advice> {
+	const advice: Advice = { sessions: 0, skipped: { damaged: 0, foreign: 0, empty: 0 }, models: [] };
+	const ledgers = new Map<string, Ledger>();
+	for (const file of files) {
+		const work = await readSessionFile(file, sources);
+		if (typeof work === "string") advice.skipped[work]++;
+		if (typeof work !== "object") continue;
+		advice.sessions++;
+		for (const [name, model] of new Map(work.turns.map(({ model }) => [nameOf(model), model]))) {
+			const ledger = ledgers.get(name) ?? new Ledger(model, sources);
+			ledgers.set(name, ledger);
+			ledger.add(work);
+		}
+	}
+	const all = [...ledgers.values()].map(({ bills }) => bills).sort((a, b) => b.plain.tokens - a.plain.tokens);
+	const least = sum(all, ({ plain }) => plain.tokens) * MIN_SHARE_OF_TOKENS;
+	advice.models = all
+		.filter(({ plain, replies }) => plain.tokens >= least && replies >= MIN_REPLIES)
+		.slice(0, MAX_MODELS);
+	return advice;
+}
+
+/** The highest trigger whose bill is near the lowest. There is none if no session reached any. */
+export function recommend(bills: ModelBills): Recommendation | undefined {
+	const amount = (bill: Bill): number => amountOf(bills, bill);
+	const lowest = Math.min(...bills.triggers.map(({ bill }) => amount(bill)));
+	const best = bills.triggers.findLast(({ bill }) => amount(bill) <= lowest * (1 + TOLERANCE_SHARE));
+	if (!best || bills.triggers.every(({ bill }) => bill.compactions === 0)) return undefined;
+	const { trigger, bill, withBreaks } = best;
+	const saving = withBreaks ? 1 - amount(withBreaks.bill) / amount(bill) : 0;
+	const pays = withBreaks && saving >= MIN_BREAK_SAVING;
+	return { trigger, afterBreak: pays ? { tokens: withBreaks.afterBreak, saving } : undefined };
+}

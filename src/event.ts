@@ -1,0 +1,16 @@
+// What other extensions can listen to: `pi.events.on(COMPACTED_EVENT, …)`.
+import type { CompactionEntry } from "@earendil-works/pi-coding-agent";
+
+export const COMPACTED_EVENT = "pi-early-compact:compacted";
+
+export interface CompactedEvent {
+	/** As Pi stored it. */
+	entry: CompactionEntry;
+	tokensBefore: number;
+	/** An estimate. */
+	tokensAfter: number;
+	/** How the summary was written. "pi" stands for Pi or another extension. */
+	route: "cached" | "transcript" | "digest" | "pi";
+	/** How long the agent stood still. */
+	waitedMs: number;
+}

@@ -1,0 +1,123 @@
+// `/auto-compact advise`, on sessions that plain Pi has recorded.
+import assert from "node:assert/strict";
+import { copyFileSync, readdirSync, readFileSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { test } from "node:test";
+import { blankSummary } from "../../dev/model/text.ts";
+import { TerminalPi } from "../../dev/terminal.ts";
+import { recommend } from "../../src/costs/advice.ts";
+import { assertNear, HAS_TMUX, stage, work } from "./support.js";
+
+const LONG = work(80, 7000);
+const options = { piSettings: { autoCompactPct: undefined }, summary: (_, n) => ({ text: blankSummary(12_000, n) }) };
+const rowOf = (page, name) => new RegExp(`\\n${name} +\\$([\\d.]+) +(\\d+)`).exec(page).slice(1).map(Number);
+const filesIn = (folder) =>
+	readdirSync(folder, { recursive: true }).map((name) => `${name} ${statSync(join(folder, name)).mtimeMs}`);
+
+async function recorded(t, more = {}, prompt = LONG) {
+	const staged = await stage(t, { ...options, ...more });
+	const plain = staged.open([], staged.plainArgs);
+	await plain.prompt(prompt);
+	const [{ sessionFile: file }, { cost }] = [await plain.send("get_state"), await plain.send("get_session_stats")];
+	await plain.close();
+	return { ...staged, file, cost };
+}
+
+test("advise prices each trigger, asks no model, writes nothing, and gives a command that works", async (t) => {
+	const { open, model, sandbox, cost } = await recorded(t);
+	const pi = open();
+	await pi.send("get_state");
+	const [requests, files] = [model.requests.length, filesIn(sandbox.home)];
+	const page = await pi.command("/auto-compact advise");
+	assert.deepEqual([model.requests.length, filesIn(sandbox.home)], [requests, files]);
+	assert.match(page, /^Read 1 session of this project[\s\S]*scripted\/main: 1 session, 81 replies/);
+	assertNear(rowOf(page, "Plain Pi")[0], cost, 0.02);
+	assert.deepEqual([rowOf(page, "Plain Pi")[1], rowOf(page, "100k")[1]], [0, 1]);
+	assert.ok(pi.lines.some(({ statusText }) => statusText === "Reading sessions: 100%"));
+
+	const [, best] = /\n(\d+k) .*◀ best/.exec(page);
+	assert.match(await pi.command(page.split("\n").at(-1)), new RegExp(`^Saved threshold ${best} for scripted/main`));
+	assert.match(await pi.command("/auto-compact status"), new RegExp(`Trigger ${best}`));
+});
+
+test("the highest trigger within 5% of the lowest bill is recommended, and afterBreak where it pays", () => {
+	const bill = (dollars) => ({ dollars, tokens: 1000 / dollars, compactions: 1 });
+	const triggers = [10, 9.6, 10.05, 10.1].map((dollars, at) => ({
+		trigger: 60 + 20 * at,
+		bill: bill(dollars),
+		withBreaks: { afterBreak: 50, bill: bill(9) },
+	}));
+	const { trigger, afterBreak } = recommend({ triggers });
+	assert.deepEqual([trigger, afterBreak.tokens], [100, 50]);
+	assert.deepEqual(recommend({ triggers, inTokens: true }), { trigger: 120, afterBreak: undefined });
+});
+
+test("long pauses make afterBreak pay", async (t) => {
+	const { open, file } = await recorded(t, { models: [{ id: "main", contextWindow: 1e6 }] });
+	const lines = readFileSync(file, "utf8").trim().split("\n").map(JSON.parse);
+	const pi = open();
+	assert.match(await pi.command("/auto-compact advise"), /would\s+not\s+pay/);
+	for (const [at, { message }] of lines.filter((line) => line.message?.usage).entries()) {
+		message.timestamp += Math.floor(at / 12) * 3_600_000;
+		const { cacheRead, cacheWrite } = message.usage;
+		if (at % 12 === 0) Object.assign(message.usage, { cacheRead: 0, cacheWrite: cacheRead + cacheWrite });
+	}
+	writeFileSync(file, lines.map((line) => JSON.stringify(line)).join("\n"));
+	assert.match(await pi.command("/auto-compact advise"), /saves\s+\d+%\s+more[\s\S]*main \d+k afterBreak=\d+k$/);
+});
+
+test("damaged, foreign, empty, old and other projects' files are left out, and a fork is not counted twice", async (t) => {
+	const { open, sandbox, file } = await recorded(t, {}, work(60, 2000));
+	const [header, ...lines] = readFileSync(file, "utf8").trim().split("\n");
+	const put = (name, ...all) => writeFileSync(join(dirname(file), name), all.join("\n"));
+	const headed = (fields) => JSON.stringify({ ...JSON.parse(header), ...fields });
+	put("broken.jsonl", header, ...lines.with(9, "{ broken"));
+	put("shapeless.jsonl", header, '{"type":"message","id":"a"}');
+	put("words.jsonl", header, ...lines.map((line) => line.replace(/"output":\d+/, '"output":"many"')));
+	put("other.jsonl", '{"type":"user"}');
+	put("binary.jsonl", "\0\xff");
+	put("nothing.jsonl");
+	put("header.jsonl", header);
+	put("being-written.jsonl", `\uFEFF${header}\r`, ...lines, '{"type":"mess');
+	put("fork.jsonl", headed({ parentSession: file, timestamp: new Date().toISOString() }), ...lines);
+	copyFileSync(file, join(dirname(file), "old.jsonl"));
+	utimesSync(join(dirname(file), "old.jsonl"), 1, 1);
+	sandbox.write("agent/sessions/--elsewhere--/a.jsonl", [headed({ cwd: "/elsewhere" }), ...lines].join("\n"));
+	const advise = async (pi, scope = "") => (await pi.command(`/auto-compact advise ${scope}`)).replaceAll("\n", " ");
+	const pi = open();
+	assert.match(
+		await advise(pi),
+		/Read 3 sessions.*3 damaged, 2 foreign, 2 empty.*2 sessions, 122 replies.*no session grew past 60k/,
+	);
+	assert.match(await advise(pi, "all"), /Read 4 sessions of all projects/);
+	assert.match(await advise(open(["--no-session"])), /Read 3 sessions/);
+	assert.match(await advise(pi, "everything"), /is no scope/);
+});
+
+test("with too little history it says so, and without prices it counts tokens", async (t) => {
+	const free = { models: [{ id: "main", cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }] };
+	const { open } = await recorded(t, free, work(10));
+	const pi = open(["--auto-compact", "off"]);
+	assert.match(await pi.command("/auto-compact advise"), /too little\s+history[\s\S]*advise\s+all/);
+	await pi.prompt(work(45, 7000));
+	assert.match(await pi.command("/auto-compact advise"), /in tokens\nTrigger +Tokens[\s\S]*Plain Pi +[\d.]+M/);
+});
+
+test("TUI: Esc stops the reading, and one key saves the advice", { skip: !HAS_TMUX && "needs tmux" }, async (t) => {
+	let terminal;
+	t.after(() => terminal.close());
+	const { sandbox, args, file } = await recorded(t);
+	terminal = new TerminalPi(sandbox, args, 44, 40);
+	await terminal.shows(/k\/200k/);
+	terminal.submit("/auto-compact advise");
+	await terminal.shows(/◀ best[\s\S]*s sets and saves, Esc closes/);
+	terminal.press("s");
+	await terminal.shows(/Saved threshold/);
+	assert.match(readFileSync(join(sandbox.agentDir, "settings.json"), "utf8"), /"scripted\/main": \{\s+"threshold"/);
+
+	for (let copy = 0; copy < 4000; copy++) symlinkSync(file, join(dirname(file), `${copy}.jsonl`));
+	terminal.submit("/auto-compact advise");
+	await terminal.shows(/Reading sessions: [<\d]+%/);
+	terminal.press("Escape");
+	await terminal.shows(/Stopped reading sessions/);
+});

@@ -1,0 +1,133 @@
+// Seeing what happened: the report's past, its JSON, and the debug log.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { gate, runCli, stage, start, until, work, workUntil } from "./support.js";
+
+const blocking = { settings: { mode: "blocking" }, model: { cache: false } };
+const refusal = { error: { status: 400, message: "content \x1b[31mfiltered" } };
+const json = async (pi) => JSON.parse(await pi.command("/auto-compact status json"));
+
+test("a run whose summaries were all refused leaves its failures, for status and for a script", async (t) => {
+	const { sandbox, args, open } = await stage(t, { ...blocking, summary: () => refusal });
+	await runCli(sandbox, [...args, "-p", work(20)]);
+	assert.match(
+		await open(["--continue"]).command("/auto-compact status"),
+		/Tried +failed 2 times, last at turn 1\d: 400/,
+	);
+
+	const { stdout, stderr } = await runCli(sandbox, [...args, "-c", "-p", "/auto-compact status json"]);
+	// Pi itself then prints the session's last answer.
+	const [line, ...rest] = stdout.split("\n");
+	assert.deepEqual([rest, stderr], [["done", ""], ""]);
+	const { outcomes, attempts, trigger, window, model } = JSON.parse(line);
+	assert.deepEqual([outcomes, trigger, window, model], [{ failed: 2 }, 30_000, 200_000, "scripted/main"]);
+	assert.deepEqual([attempts[1].failure, /filtered/.test(attempts[1].cause)], ["rejection", true]);
+
+	const events = await runCli(sandbox, [...args, "-c", "--mode", "json", "/auto-compact status json"]);
+	const types = events.stdout
+		.trim()
+		.split("\n")
+		.map((line) => JSON.parse(line).type);
+	assert.ok(types.includes("auto_compact_status") && types.every(Boolean), types.join());
+});
+
+test("each way in which an attempt ends has its name, and the peak is no lower than any compaction", async (t) => {
+	const hung = gate();
+	const { pi, model } = await start(t, { summary: (_, n) => (n === 2 ? hung() : undefined) });
+	await workUntil(pi, /ready/);
+	await pi.command("/auto-compact 150k");
+	await pi.command("/auto-compact settings mode blocking");
+	await pi.command("/auto-compact 20k");
+	const run = pi.prompt(work(1));
+	await until(() => model.summaryRequests.length === 2);
+	await pi.send("abort");
+	await run;
+	await pi.prompt(work(7));
+	await pi.command("/auto-compact undo");
+	const { attempts, peak, contents, tokens } = await json(pi);
+	assert.deepEqual(
+		attempts.map(({ outcome, cause, route }) => [outcome, cause ?? route].join(" ").trim()),
+		["dropped the trigger was raised", "cancelled cancelled", "compacted cached", "undone"],
+	);
+	assert.equal(
+		contents.reduce((sum, part) => sum + part.tokens, 0),
+		tokens,
+	);
+	assert.ok(peak >= attempts[2].tokensBefore);
+});
+
+test("the peak takes in the tool results that brought a compaction on", async (t) => {
+	const { pi } = await start(t, blocking);
+	await pi.prompt(work(6, 16_000));
+	const [, peak, before] = /(\d+)k peak[\s\S]*Past +(\d+)k/.exec(await pi.command("/auto-compact status"));
+	assert.equal(peak, before);
+});
+
+test("pi mode: a failure of Pi's summary is stored too", async (t) => {
+	const piSettings = { compaction: { keepRecentTokens: 4000 } };
+	const { pi } = await start(t, { settings: { mode: "pi" }, piSettings, summary: () => refusal });
+	await pi.prompt(work(20));
+	assert.deepEqual((await json(pi)).outcomes, { failed: 2 });
+});
+
+test("on a 32k window the report offers only triggers that can be reached, and no row twice", async (t) => {
+	const { pi } = await start(t, {
+		settings: { maxTokens: 0 },
+		models: [{ id: "main", contextWindow: 32_768 }],
+		piSettings: { compaction: { reserveTokens: 6000 } },
+	});
+	await pi.prompt(work(20, 3000));
+	const others = (await json(pi)).bills.slice(2);
+	assert.ok(others.length > 0 && others.every(({ name, compactions }) => /At (16|20)k/.test(name) && compactions > 0));
+	assert.equal(new Set(others.map(({ dollars }) => dollars)).size, others.length);
+});
+
+test("after prices have fallen, both sides of the bill go by the new ones", async (t) => {
+	const { pi, open, sandbox } = await start(t, { settings: { maxTokens: 0 } });
+	await pi.prompt(work(8));
+	const [{ dollars }] = (await json(pi)).bills;
+	await pi.close();
+	const models = JSON.parse(readFileSync(join(sandbox.agentDir, "models.json"), "utf8"));
+	models.providers.scripted.models[0].cost = { input: 1, output: 5, cacheRead: 0.1, cacheWrite: 1.25 };
+	sandbox.write("agent/models.json", models);
+	const resumed = open(["--continue"]);
+	const { bills } = await json(resumed);
+	assert.deepEqual(
+		bills.map((row) => (row.dollars * 3).toFixed(6)),
+		[dollars.toFixed(6), dollars.toFixed(6)],
+	);
+	assert.match(await resumed.command("/auto-compact status"), /Level with plain Pi/);
+});
+
+test("the debug log has each event, decision and effect, and no text from the conversation", async (t) => {
+	const summary = (_, n) =>
+		n === 1 ? { text: "Sorry, SECRET." } : { text: `## Goal\nSECRET ${n}\n## Progress\n- SECRET` };
+	const drafter = `(pi) => pi.on("turn_end", ({ entries }) => ({ entries: [...entries, { type: "custom", customType: "x", data: { type: "SECRET" } }] }))`;
+	const { open, sandbox } = await stage(t, { ...blocking, summary, before: [drafter] });
+	const file = join(sandbox.home, "debug.log");
+	sandbox.env.PI_AUTO_COMPACT_DEBUG = file;
+	const pi = open();
+	await pi.command("/auto-compact pin SECRET");
+	await pi.prompt(`${work(20)} SECRET`);
+	pi.answerDialog = () => "SECRET edit";
+	await pi.command("/auto-compact edit");
+	await pi.command("/auto-compact now SECRET");
+	await pi.close();
+	const log = readFileSync(file, "utf8");
+	assert.match(
+		log,
+		/event \{"type":"turnEnd".*\n.*decision \{"tokens":3\d+.*\n(.*effect.*\n)*.*effect \{"type":"writeSummary"/,
+	);
+	assert.match(log, /"failure":"badAnswer"/);
+	assert.doesNotMatch(log, /SECRET|6400|schema/);
+
+	sandbox.env.PI_AUTO_COMPACT_DEBUG = sandbox.home;
+	const next = open();
+	await next.prompt(work(2));
+	assert.deepEqual(
+		next.warnings.map((warning) => /DEBUG names a file that cannot be written/.test(warning)),
+		[true],
+	);
+});

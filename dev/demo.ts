@@ -11,7 +11,7 @@ import { PI_CLI, ROOT, Sandbox } from "./sandbox.ts";
 const FILES = 26;
 const PROMPT = "Read every module, and never change the public API.";
 const CLOSING =
-	"All modules read. Try `/auto-compact status`, `summary`, `undo` or `settings`, or send any prompt for another round. Ctrl+D quits.";
+	"All modules read. Try `/auto-compact status`, `summary`, `undo` or `settings`, or send any prompt for another round, and then `advise`. Ctrl+D quits.";
 const isTerminal = Boolean(process.stdin.isTTY && process.stdout.isTTY);
 const turnMs = isTerminal ? 550 : 120;
 
@@ -19,11 +19,10 @@ let filesRead = 0;
 async function script(request: ModelRequest): Promise<Reply> {
 	if (request.kind !== "agent") return { text: blankSummary(3000, model.requests.length), streamMs: turnMs * 1.2 };
 	await sleep(turnMs);
-	if (filesRead === FILES) {
-		filesRead = 0;
-		return { text: CLOSING };
-	}
-	return { calls: [{ name: "read", args: { path: `src/module_${++filesRead}.ts` } }] };
+	if (filesRead % FILES === 0 && request.turns.at(-1)?.role === "tool") return { text: CLOSING };
+	const path = `src/module_${++filesRead}.ts`;
+	sandbox.write(`project/${path}`, filler(13_000, filesRead));
+	return { calls: [{ name: "read", args: { path } }] };
 }
 
 async function inTerminal(sandbox: Sandbox): Promise<number | null> {
@@ -42,8 +41,7 @@ async function withoutTerminal(sandbox: Sandbox): Promise<number | null> {
 }
 
 const model: ScriptedModel = await ScriptedModel.start(script);
-const sandbox = new Sandbox({ url: model.url, settings: { quietStartup: true } });
-for (let file = 1; file <= FILES; file++) sandbox.write(`project/src/module_${file}.ts`, filler(13_000, file));
+const sandbox: Sandbox = new Sandbox({ url: model.url, settings: { quietStartup: true } });
 try {
 	process.exitCode = (await (isTerminal ? inTerminal : withoutTerminal)(sandbox)) ?? 1;
 } finally {

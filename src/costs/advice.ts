@@ -1,4 +1,5 @@
 // Which trigger would have suited the user's own sessions, for each model that matters.
+import { setImmediate } from "node:timers/promises";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { LimitInputs, Limits } from "../compaction/limits.ts";
 import { nameOf } from "../pi/models.ts";
@@ -103,7 +104,7 @@ class Ledger {
 		this.bills = { model, inTokens, sessions: 0, replies: 0, plain, triggers };
 	}
 
-	add(work: Workload): void {
+	async add(work: Workload): Promise<void> {
 		const name = nameOf(this.bills.model);
 		const own = new Set(work.turns.filter((turn) => !turn.isInherited && nameOf(turn.model) === name));
 		if (own.size === 0) return;
@@ -112,6 +113,8 @@ class Ledger {
 		for (const [policy, total] of this.accounts) {
 			const bill = billWith(work, policy, (turn: Turn) => own.has(turn));
 			for (const part of ["dollars", "tokens", "compactions"] as const) total[part] += bill[part];
+			// Pi gets a turn in between, as a long session takes a while.
+			await setImmediate();
 		}
 	}
 }
@@ -127,7 +130,7 @@ export async function adviceFrom(files: readonly SessionFile[], sources: AdviceS
 		for (const [name, model] of new Map(work.turns.map(({ model }) => [nameOf(model), model]))) {
 			const ledger = ledgers.get(name) ?? new Ledger(model, sources);
 			ledgers.set(name, ledger);
-			ledger.add(work);
+			await ledger.add(work);
 		}
 	}
 	const all = [...ledgers.values()].map(({ bills }) => bills).sort((a, b) => b.plain.tokens - a.plain.tokens);

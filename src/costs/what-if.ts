@@ -4,7 +4,7 @@ import { MIN_AUTO_TRIGGER_TOKENS } from "../compaction/cheapest.ts";
 import { type LimitInputs, type Limits, limitsAt } from "../compaction/limits.ts";
 import { MAX_HEAD_START_SHARE } from "../compaction/timing.ts";
 import type { PiSettings } from "../pi/settings.ts";
-import { NOTES_MS_PER_CHAR, notesCharsAt, notesTokensAt } from "../summary/notes.ts";
+import { notesTokensAt } from "../summary/notes.ts";
 import { addToBill, type Bill, type Turn, type Workload } from "./workload.ts";
 
 export interface Policy extends Pick<Limits, "trigger" | "ceiling" | "keepTokens" | "afterBreak"> {
@@ -49,18 +49,17 @@ export function billWith(work: Workload, policy: Policy, counts: (turn: Turn) =>
 	const { trigger, writer } = policy;
 	const bill: Bill = { dollars: 0, tokens: 0, compactions: 0 };
 	const pay = (turn: Turn, tokens: Partial<Usage>): void => {
-		const none = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, cacheWrite1h: 0 };
-		if (counts(turn)) addToBill(bill, turn.model, { ...turn.usage, ...none, ...tokens });
+		if (counts(turn)) addToBill(bill, turn.model, tokens);
 	};
 	const written = writer === "pi" ? PI_SUMMARY_TOKENS : notesTokensAt(trigger) * work.notesShare;
 	const startAt = writer === "background" ? trigger * (1 - MAX_HEAD_START_SHARE) : trigger;
-	const summaryMs = writer === "background" ? notesCharsAt(trigger) * NOTES_MS_PER_CHAR : 0;
+	const summaryMs = writer === "background" ? notesTokensAt(trigger) * work.notesMsPerToken : 0;
 	let [size, cached, transcript, userTokens] = [0, 0, 0, 0];
 	/** The summary that is being written or is ready. What comes after `seen` stays in the context. */
 	let summary: { seen: number; readyAt: number } | undefined;
 	for (const turn of turns) {
-		const { usage, isCold } = turn;
-		const hasCache = usage.cacheRead + usage.cacheWrite > 0;
+		const { output, billing, isCold } = turn;
+		const hasCache = billing !== "uncached";
 		size = Math.max(fixedTokens, size + turn.growth);
 		transcript += turn.transcript;
 		userTokens += turn.userTokens;
@@ -83,8 +82,14 @@ export function billWith(work: Workload, policy: Policy, counts: (turn: Turn) =>
 		}
 		const cacheRead = isCold ? 0 : Math.min(cached, size);
 		const fresh = size - cacheRead;
-		const write = { cacheWrite: fresh, cacheWrite1h: usage.cacheWrite1h ? fresh : 0 };
-		pay(turn, { cacheRead, output: usage.output, ...(usage.cacheWrite > 0 ? write : { input: fresh }) });
+		const cacheWrite = billing === "write" || billing === "longWrite" ? fresh : 0;
+		pay(turn, {
+			input: fresh - cacheWrite,
+			output,
+			cacheRead,
+			cacheWrite,
+			cacheWrite1h: billing === "longWrite" ? fresh : 0,
+		});
 		cached = size;
 	}
 	// The user may leave Pi open and not come back.

@@ -10,7 +10,7 @@ import { Rereading, TYPICAL_REREAD_TOKENS } from "../context/rereading.ts";
 import { charsOf, isFailedReply, promptTokens, toolCallsOf } from "../messages.ts";
 import { cacheLifeMs } from "../providers/cache-life.ts";
 import { compactionOf, compactionRecordOf, readySummaryOf, revisionOf, summaryUsageOf } from "../stored.ts";
-import { notesTokensAt } from "../summary/notes.ts";
+import { NOTES_CHARS_PER_TOKEN, NOTES_MS_PER_CHAR, notesTokensAt } from "../summary/notes.ts";
 import { MIN_RESULT_CHARS } from "../summary/transcript.ts";
 import { clamp } from "../values.ts";
 
@@ -31,10 +31,12 @@ export interface Turn {
 	transcript: number;
 	/** The part that the user wrote. */
 	userTokens: number;
-	usage: Usage;
+	output: number;
+	/** How the provider billed what was new: as plain input without or with a cache, or as a write to one. */
+	billing: "uncached" | "input" | "write" | "longWrite";
 	isCold: boolean;
 	/** A fork has copied it from another session. */
-	isInherited?: boolean;
+	isInherited: boolean;
 }
 
 export interface Workload {
@@ -46,6 +48,8 @@ export interface Workload {
 	reread: { tokens: number; turns: number };
 	/** How long the model's notes are, as a share of what we ask for. */
 	notesShare: number;
+	/** How long they take, for each token that we ask for. */
+	notesMsPerToken: number;
 }
 
 export type ModelLookup = (provider: string, id: string) => Model<Api> | undefined;
@@ -55,8 +59,16 @@ const CHARS_PER_TOKEN = 3.3;
 const MAX_FIXED_TOKENS = 40_000;
 const TYPICAL_REREAD_TURNS = 3;
 
-export function addToBill(bill: Bill, model: Model<Api>, usage: Usage): void {
-	bill.dollars += calculateCost(model, { ...usage, cost: { ...usage.cost } }).total;
+function billingOf({ cacheRead, cacheWrite, cacheWrite1h }: Usage): Turn["billing"] {
+	if (cacheWrite > 0) return cacheWrite1h ? "longWrite" : "write";
+	return cacheRead > 0 ? "input" : "uncached";
+}
+
+export function addToBill(bill: Bill, model: Model<Api>, tokens: Partial<Usage>): void {
+	const { input = 0, output = 0, cacheRead = 0, cacheWrite = 0, cacheWrite1h } = tokens;
+	const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
+	const usage = { input, output, cacheRead, cacheWrite, cacheWrite1h, totalTokens: 0, cost };
+	bill.dollars += calculateCost(model, usage).total;
 	bill.tokens += promptTokens(usage) + usage.output;
 }
 
@@ -73,7 +85,7 @@ export class WorkloadReader {
 	private next = { growth: 0, transcript: 0, userTokens: 0 };
 	private last: { prompt: number; output: number; sentAt: number } | undefined;
 	private lastSummaryId: string | undefined;
-	private readonly notes = { written: 0, asked: 0 };
+	private readonly notes = { written: 0, asked: 0, ms: 0 };
 	private fixedTokens = 0;
 	private hasCache = false;
 	private isLong = false;
@@ -89,7 +101,9 @@ export class WorkloadReader {
 			perCompaction === undefined
 				? { tokens: TYPICAL_REREAD_TOKENS, turns: TYPICAL_REREAD_TURNS }
 				: { tokens: perCompaction, turns: total.turns / total.compactions };
-		return { bill, turns, fixedTokens, reread, notesShare: notes.asked > 0 ? notes.written / notes.asked : 1 };
+		const notesShare = notes.asked > 0 ? notes.written / notes.asked : 1;
+		const notesMsPerToken = notes.asked > 0 ? notes.ms / notes.asked : NOTES_MS_PER_CHAR * NOTES_CHARS_PER_TOKEN;
+		return { bill, turns, fixedTokens, reread, notesShare, notesMsPerToken };
 	}
 
 	add(entry: SessionEntry): void {
@@ -106,7 +120,13 @@ export class WorkloadReader {
 		if (lastTurn && this.last && entry.type === "usage" && entry.kind === "cache_warm") {
 			this.last.sentAt = Date.parse(entry.timestamp);
 			const nothingNew = { growth: 0, transcript: 0, userTokens: 0 };
-			this.turns.push({ ...lastTurn, ...nothingNew, sentAt: this.last.sentAt, usage: entry.usage, isCold: false });
+			this.turns.push({
+				...lastTurn,
+				...nothingNew,
+				sentAt: this.last.sentAt,
+				output: entry.usage.output,
+				isCold: false,
+			});
 		}
 		if (!message || message.role === "system") return;
 		if (message.role === "assistant") {
@@ -137,6 +157,7 @@ export class WorkloadReader {
 		const written = record && summaryUsageOf(compaction)?.output;
 		if (!written) return;
 		this.notes.written += written;
+		this.notes.ms += record.summaryMs;
 		this.notes.asked += notesTokensAt(record.tokensBefore);
 	}
 
@@ -161,7 +182,18 @@ export class WorkloadReader {
 			const isCold =
 				isCompacted || since.isRenewed ? isLate || !this.hasCache : usage.cacheRead < (last?.prompt ?? 0) / 2;
 			if (this.rereading.total.turns === rereadTurns || isCold) {
-				this.turns.push({ ...next, model, sentAt, usage, isCold });
+				const { growth, transcript, userTokens } = next;
+				this.turns.push({
+					model,
+					sentAt,
+					growth,
+					transcript,
+					userTokens,
+					output: usage.output,
+					billing: billingOf(usage),
+					isCold,
+					isInherited: false,
+				});
 				this.next = { growth: 0, transcript: 0, userTokens: 0 };
 			}
 		}

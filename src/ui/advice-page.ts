@@ -53,7 +53,7 @@ function tableOf(bills: ModelBills, best: Recommendation, width: number, paint: 
 function verdictOn(bills: ModelBills, { trigger, afterBreak }: Recommendation): string {
 	const bill = bills.triggers.find((each) => each.trigger === trigger)?.bill ?? bills.plain;
 	const saving = 1 - amountOf(bills, bill) / amountOf(bills, bills.plain);
-	const against = saving > 0.005 ? `${formatPercent(saving)} less than plain Pi` : "no less than plain Pi";
+	const against = `${formatPercent(Math.abs(saving))} ${saving < 0 ? "more" : "less"} than plain Pi`;
 	const breaks = afterBreak
 		? `A summary before each break (afterBreak) saves ${formatPercent(afterBreak.saving)} more.`
 		: "A summary before each break (afterBreak) would not pay.";

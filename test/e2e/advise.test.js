@@ -3,10 +3,11 @@ import assert from "node:assert/strict";
 import { copyFileSync, readdirSync, readFileSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { blankSummary } from "../../dev/model/text.ts";
 import { TerminalPi } from "../../dev/terminal.ts";
 import { recommend } from "../../src/costs/advice.ts";
-import { assertNear, HAS_TMUX, stage, work } from "./support.js";
+import { assertNear, HAS_TMUX, stage, start, work } from "./support.js";
 
 const LONG = work(80, 7000);
 const options = { piSettings: { autoCompactPct: undefined }, summary: (_, n) => ({ text: blankSummary(12_000, n) }) };
@@ -120,4 +121,14 @@ test("TUI: Esc stops the reading, and one key saves the advice", { skip: !HAS_TM
 	await terminal.shows(/Reading sessions: [<\d]+%/);
 	terminal.press("Escape");
 	await terminal.shows(/Stopped reading sessions/);
+});
+
+test("the estimate for the trigger at which a session ran is near what it cost", async (t) => {
+	let turns = 0;
+	const agent = () =>
+		sleep(20, ++turns > 60 ? { text: "done" } : { calls: [{ name: "work", args: { chars: 13_000 + turns } }] });
+	const { pi } = await start(t, { piSettings: options.piSettings, agent });
+	await pi.prompt("Go.");
+	const { cost } = await pi.send("get_session_stats");
+	assertNear(rowOf(await pi.command("/auto-compact advise"), "80k")[0], cost, 0.1);
 });

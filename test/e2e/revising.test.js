@@ -67,7 +67,7 @@ for (const [whose, prepare] of Object.entries({
 			prefill = text;
 			return "## Goal\nThe port is 7001.";
 		};
-		assert.match(await pi.command("/auto-compact edit"), /corrected summary is in force/);
+		assert.match(await pi.command("/auto-compact edit"), /corrected summary applies from the next request/);
 		assert.doesNotMatch(prefill, /<compaction-note>/);
 		await pi.prompt("say hi");
 		assert.match(model.requests.at(-1).text, /The port is 7001[\s\S]*work 18x/);
@@ -95,7 +95,7 @@ for (const [whose, prepare] of Object.entries({
 		assert.deepEqual([callsIn(request).length, trigger > 1.5 * after], [18, true]);
 		assert.match(request.text, /say later work/);
 		assert.doesNotMatch(request.text, /Scripted summary/);
-		assert.match(await pi.command("/auto-compact undo"), /Nothing was undone\. No compaction/);
+		assert.match(await pi.command("/auto-compact undo"), /Nothing was undone\. This branch has no compaction/);
 
 		const bought = model.summaryRequests.length;
 		await pi.prompt(work(6));
@@ -115,7 +115,7 @@ test("each undo goes one compaction further back, also before Pi has stored the 
 	await correct(pi);
 	await pi.command("/auto-compact undo");
 	await pi.command("/auto-compact undo");
-	assert.match(await pi.command("/auto-compact summary"), /in force\n## Goal\nScripted summary 1/);
+	assert.match(await pi.command("/auto-compact summary"), /The current summary\n## Goal\nScripted summary 1/);
 	await pi.prompt("say hi");
 	assert.match(model.requests.at(-1).text, /Scripted summary 1/);
 	assert.equal(callsIn(model.requests.at(-1)).length, 42 - callsIn(model.summaryRequests[0]).length);
@@ -195,7 +195,7 @@ test("a summary that is ready can be read and corrected, and then takes effect",
 	const { pi, model } = await start(t);
 	await workUntil(pi, /preparing|ready/);
 	await until(() => pi.bar.includes("ready"));
-	assert.match(await pi.command("/auto-compact summary"), /ready, and not in force yet\n## Goal/);
+	assert.match(await pi.command("/auto-compact summary"), /ready but not used yet\n## Goal/);
 	await correct(pi);
 	await pi.prompt("say hi");
 	assert.match(model.requests.at(-1).text, /The port is 7001/);

@@ -54,3 +54,20 @@ test("a session in format 2 with a dialog, a lesson, an undo, an edit and a summ
 	const { text } = model.agentRequests.at(-1);
 	assert.deepEqual([count(text, "never SQLite"), count(text, "hunter2"), pi.warnings], [1, 0, []]);
 });
+
+test("a session in format 3 with failures, lessons, a dropped message, a stopped request and a digest opens whole", async (t) => {
+	const { open, model, sandbox } = await stage(t, { settings: { mode: "blocking", maxTokens: 12_000 } });
+	const stored = readFileSync(join(import.meta.dirname, "../fixtures/format-3.jsonl"), "utf8");
+	const pi = open([
+		"--session",
+		sandbox.write("session.jsonl", stored.replace('"/project"', JSON.stringify(sandbox.cwd))),
+	]);
+	const { outcomes, learned } = JSON.parse(await pi.command("/auto-compact status json"));
+	assert.deepEqual(outcomes, { failed: 1, compacted: 2, digest: 1 });
+	assert.match(learned.join(), /scripted\/main cannot write a summary from its prompt cache/);
+	await pi.prompt("say hi");
+	assert.match(model.requests[0].text, /This is a digest[\s\S]*Use tabs[\s\S]*<stopped-request>[\s\S]*drop the tables/);
+	await pi.prompt(work(8));
+	assert.ok(model.summaryRequests.length > 0 && model.requests.every(({ text }) => !text.includes("hunter2")));
+	assert.deepEqual(pi.warnings, []);
+});

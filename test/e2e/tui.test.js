@@ -99,7 +99,7 @@ for (const [columns, theme] of [
 		terminal.submit(work(18));
 		await terminal.shows(/done/);
 		terminal.submit("/auto-compact summary");
-		await terminal.shows(/in force\nGoal\s+Bold aim/);
+		await terminal.shows(/The current summary\nGoal\s+Bold aim/);
 		// Pi 1.0.3 keeps the page keys for the chat.
 		terminal.press(IS_OLDEST_PI ? "Space" : "PageDown");
 		await terminal.shows(/Removed: 1\d messages/);
@@ -108,7 +108,7 @@ for (const [columns, theme] of [
 		terminal.submit("/auto-compact edit");
 		await terminal.shows(/Correct the summary/);
 		terminal.submit(" and port 7001");
-		await terminal.shows(/corrected summary is in force/);
+		await terminal.shows(/The corrected summary applies/);
 
 		terminal.submit("/auto-compact recall call_3_0");
 		await terminal.shows(/→ 1\. work result[\s\S]*Enter opens/);

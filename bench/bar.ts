@@ -1,4 +1,4 @@
-// npm run bench:bar -- [first seed]: the bar and Pi's footer against real tokenizers. docs/benchmarks.md has the method.
+// npm run bench:bar -- [first seed]: the bar and Pi's footer against real tokenizers. docs/reference/benchmarks.md has the method.
 import { type Reading, readings } from "./accuracy.ts";
 import { CORPORA, code } from "./corpora.ts";
 import { percentile, table } from "./stats.ts";

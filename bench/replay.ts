@@ -1,4 +1,4 @@
-// Replays sessions through the real Pi, with and without the extension. docs/benchmarks.md has the method.
+// Replays sessions through the real Pi, with and without the extension. docs/reference/benchmarks.md has the method.
 import { fork } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";

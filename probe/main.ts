@@ -1,4 +1,4 @@
-// Does your model still know what it needs after a compaction? docs/probe.md has the method.
+// Does your model still know what it needs after a compaction? docs/reference/probe.md has the method.
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

@@ -1,4 +1,4 @@
-// Everything that this extension writes into a session file. docs/stored-format.md describes it.
+// Everything that this extension writes into a session file. docs/reference/stored-format.md describes it.
 import type { Usage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, CompactionResult, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { isRecord } from "./values.ts";

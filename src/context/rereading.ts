@@ -9,7 +9,7 @@ import type { ContextItem } from "./context-window.ts";
 const LOOP_MIN_SHARE = 0.3;
 /** It is a loop once the shares after successive compactions add up to this: two near 100%, or five of 30%. */
 const LOOP_TOTAL_SHARE = 1.5;
-/** The median after six real compactions by Pi, over this many replies. docs/benchmarks.md has the source. */
+/** The median after six real compactions by Pi, over this many replies. docs/reference/benchmarks.md has the source. */
 export const TYPICAL_REREAD_TOKENS = 13_000;
 const REPLIES_WATCHED = 20;
 

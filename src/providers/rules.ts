@@ -1,4 +1,4 @@
-// What models and their servers demand of a request. docs/providers.md says how each rule was seen.
+// What models and their servers demand of a request. docs/reference/providers.md says how each rule was seen.
 import type { Api, Model } from "@earendil-works/pi-ai";
 
 export type RuleName =

@@ -1,4 +1,4 @@
-// What a model is asked to write. docs/benchmarks.md has the exam that this wording was measured by.
+// What a model is asked to write. docs/reference/benchmarks.md has the exam that this wording was measured by.
 import { clamp } from "../values.ts";
 
 /** 12,000 characters at a trigger of 80k. */

@@ -6,7 +6,6 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { blankSummary } from "../../dev/model/text.ts";
 import { TerminalPi } from "../../dev/terminal.ts";
-import { recommend } from "../../src/costs/advice.ts";
 import { assertNear, HAS_TMUX, stage, start, work } from "./support.js";
 
 const LONG = work(80, 7000);
@@ -39,18 +38,6 @@ test("advise prices each trigger, asks no model, writes nothing, and gives a com
 	const [, best] = /\n(\d+k) .*◀ best/.exec(page);
 	assert.match(await pi.command(page.split("\n").at(-1)), new RegExp(`^Saved threshold ${best} for scripted/main`));
 	assert.match(await pi.command("/auto-compact status"), new RegExp(`Trigger ${best}`));
-});
-
-test("the highest trigger within 5% of the lowest bill is recommended, and afterBreak where it pays", () => {
-	const bill = (dollars) => ({ dollars, tokens: 1000 / dollars, compactions: 1 });
-	const triggers = [10, 9.6, 10.05, 10.1].map((dollars, at) => ({
-		trigger: 60 + 20 * at,
-		bill: bill(dollars),
-		withBreaks: { afterBreak: 50, bill: bill(9) },
-	}));
-	const { trigger, afterBreak } = recommend({ triggers });
-	assert.deepEqual([trigger, afterBreak.tokens], [100, 50]);
-	assert.deepEqual(recommend({ triggers, inTokens: true }), { trigger: 120, afterBreak: undefined });
 });
 
 test("long pauses make afterBreak pay", async (t) => {

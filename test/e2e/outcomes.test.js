@@ -84,6 +84,16 @@ test("on a 32k window the report offers only triggers that can be reached, and n
 	assert.equal(new Set(others.map(({ dollars }) => dollars)).size, others.length);
 });
 
+test("triggers that one large result would all have passed at once share a row", async (t) => {
+	const models = [{ id: "main", cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }];
+	const { pi } = await start(t, { settings: { maxTokens: 0, enabled: false }, models });
+	await pi.prompt(work(1, 96_000));
+	await pi.prompt(work(40, 100));
+	await pi.prompt(work(1, 320_000));
+	const rows = (await pi.command("/auto-compact status")).match(/(?<=At \d+k +)~.*/g);
+	assert.deepEqual(rows, [...new Set(rows)]);
+});
+
 test("after prices have fallen, both sides of the bill go by the new ones", async (t) => {
 	const { pi, open, sandbox } = await start(t, { settings: { maxTokens: 0 } });
 	await pi.prompt(work(8));
@@ -99,6 +109,32 @@ test("after prices have fallen, both sides of the bill go by the new ones", asyn
 		[dollars.toFixed(6), dollars.toFixed(6)],
 	);
 	assert.match(await resumed.command("/auto-compact status"), /Level with plain Pi/);
+});
+
+test("where nobody would have compacted, plain Pi's bill is this session's, whatever the cache did", async (t) => {
+	const agent = ({ tokens }, usual) => {
+		const cacheRead = Math.round(tokens * 0.6);
+		return { ...usual(), usage: { input: tokens - cacheRead, cacheRead, cacheWrite: 0 } };
+	};
+	const { pi } = await start(t, { settings: { maxTokens: 0 }, agent });
+	await pi.prompt(work(8));
+	const [own, plain] = (await json(pi)).bills;
+	assert.deepEqual([plain.dollars, plain.tokens], [own.dollars, own.tokens]);
+});
+
+test("the JSON lists the newest 50 attempts, and counts them all", async (t) => {
+	const { pi } = await start(t, {
+		...blocking,
+		settings: { enabled: false, keepRecentTokens: 1000 },
+		summary: () => refusal,
+	});
+	await pi.prompt(work(3));
+	for (let tries = 1; tries <= 52; tries++) {
+		await pi.command("/auto-compact now");
+		await until(() => pi.warnings.length === tries);
+	}
+	const { attempts, outcomes } = await json(pi);
+	assert.deepEqual([attempts.length, outcomes], [50, { failed: 52 }]);
 });
 
 test("the debug log has each event, decision and effect, and no text from the conversation", async (t) => {

@@ -218,7 +218,9 @@ test("the first save in a project says that Pi must be told to trust it, and the
 	assert.match(await pi.command("/auto-compact save project 120k"), /Saved threshold 120k[\s\S]*Type \/trust/);
 	assert.match(await open().command("/auto-compact status"), /Trigger 80k/);
 	sandbox.write("agent/trust.json", { [sandbox.cwd]: true });
-	assert.match(await open().command("/auto-compact status"), /Trigger 120k/);
+	const trusted = open();
+	assert.match(await trusted.command("/auto-compact status"), /Trigger 120k/);
+	assert.doesNotMatch(await trusted.command("/auto-compact save project 100k"), /trust/);
 });
 
 test("a global entry for the model that outranks the project's threshold gets one warning that names both", async (t) => {

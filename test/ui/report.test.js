@@ -60,3 +60,9 @@ test("the picture shows the room that is left", () => {
 	assert.equal(picture.replaceAll("·", "").length, Math.round(report.size.tokens / 1000));
 	assert.match(rest.join("\n"), /· Left to compaction +2\dk/);
 });
+
+test("a stored cause stays text, whoever wrote the session file", () => {
+	const data = { version: 3, outcome: "failed", cause: "bad\x1b[2J\nthing" };
+	const [{ cause }] = timelineOf([{ type: "custom", id: "a", customType: "pi-early-compact:dropped", data }]).attempts;
+	assert.equal(cause, "bad thing");
+});

@@ -139,10 +139,11 @@ export function computeLimits(inputs: LimitInputs): Limits {
 		choice = { ...choice, trigger: floor + Math.max(reachable, floor) / 2, decidedBy };
 	}
 	const limitName = hardLimit === piLimit ? "Pi's own limit (compaction.reserveTokens)" : "the window";
+	const byLimit = chosen > hardLimit ? `${limitName}, which leaves no room for ${formatTokens(chosen)}` : limitName;
 	choice = lower(
 		choice,
 		hardLimit,
-		chosen < Math.min(raise.trigger, hardLimit) ? `${RAISED_BY[raise.why]}, up to ${limitName}` : limitName,
+		chosen < Math.min(raise.trigger, hardLimit) ? `${RAISED_BY[raise.why]}, up to ${limitName}` : byLimit,
 	);
 
 	const trigger = Math.round(choice.trigger);

@@ -29,8 +29,13 @@ export function turnsBetween(debounceTurns: number, pace: Pace): number {
 	return Math.max(debounceTurns, Math.min(2 ** pace.backToBack, MAX_SPACING_TURNS));
 }
 
+export function mayExitSoon({ ui, repliesInProcess }: Snapshot): boolean {
+	return ui === "none" && repliesInProcess < MIN_REPLIES_WITHOUT_UI;
+}
+
 /** The mode that the settings ask for, unless another extension writes summaries or the agent has to wait. */
-export function modeOf({ settings, model, tracker, ui, repliesInProcess }: Snapshot, mustWait: boolean): Mode {
+export function modeOf(snapshot: Snapshot, mustWait: boolean): Mode {
+	const { settings, model, tracker } = snapshot;
 	const { evidence } = tracker.summarisers;
 	// A summary of ours would throw away what the other extension keeps, so that outranks the setting.
 	const isLeftToOther = settings.mode === "auto" ? evidence : evidence === "keepsState" && settings.mode !== "idle";
@@ -38,6 +43,7 @@ export function modeOf({ settings, model, tracker, ui, repliesInProcess }: Snaps
 	if (settings.mode !== "auto" && settings.mode !== "background") return settings.mode;
 	// A free local server often has one slot, where a background summary would only make the agent queue.
 	const isOneSlot = settings.mode === "auto" && model !== undefined && isSelfHosted(model);
-	const mayExitSoon = ui === "none" && repliesInProcess < MIN_REPLIES_WITHOUT_UI;
-	return mustWait || isOneSlot || mayExitSoon || settings.summaryModel === NO_MODEL ? "blocking" : "background";
+	return mustWait || isOneSlot || mayExitSoon(snapshot) || settings.summaryModel === NO_MODEL
+		? "blocking"
+		: "background";
 }

@@ -22,6 +22,7 @@ export interface ModelBills {
 	model: Model<Api>;
 	/** On a subscription, or without prices, a bill is a count of tokens. */
 	inTokens: boolean;
+	isSelfHosted: boolean;
 	sessions: number;
 	replies: number;
 	plain: Bill;
@@ -39,6 +40,8 @@ export interface Advice {
 	skipped: Record<SkipReason, number>;
 	/** The dearest first. */
 	models: ModelBills[];
+	/** How many more were used, but too little to matter. */
+	minorModels: number;
 }
 
 export interface AdviceSources extends Reading {
@@ -101,7 +104,7 @@ class Ledger {
 		);
 		const inTokens = sources.isSubscription(model) || !(model.cost.input > 0);
 		const plain = open(plainPi(model.contextWindow, piSettings));
-		this.bills = { model, inTokens, sessions: 0, replies: 0, plain, triggers };
+		this.bills = { model, inTokens, isSelfHosted: isSelfHosted(model), sessions: 0, replies: 0, plain, triggers };
 	}
 
 	async add(work: Workload): Promise<void> {
@@ -120,7 +123,7 @@ class Ledger {
 }
 
 export async function adviceFrom(files: readonly SessionFile[], sources: AdviceSources): Promise<Advice> {
-	const advice: Advice = { sessions: 0, skipped: { damaged: 0, foreign: 0, empty: 0 }, models: [] };
+	const advice: Advice = { sessions: 0, skipped: { damaged: 0, foreign: 0, empty: 0 }, models: [], minorModels: 0 };
 	const ledgers = new Map<string, Ledger>();
 	for (const file of files) {
 		const work = await readSessionFile(file, sources);
@@ -138,11 +141,14 @@ export async function adviceFrom(files: readonly SessionFile[], sources: AdviceS
 	advice.models = all
 		.filter(({ plain, replies }) => plain.tokens >= least && replies >= MIN_REPLIES)
 		.slice(0, MAX_MODELS);
+	advice.minorModels = all.length - advice.models.length;
 	return advice;
 }
 
 /** The highest trigger whose bill is near the lowest. There is none if no session reached any. */
 export function recommend(bills: ModelBills): Recommendation | undefined {
+	// One's own server sends no bill, and rereads its cache for nothing, so fewer tokens would buy only more waiting.
+	if (bills.isSelfHosted) return undefined;
 	const amount = (bill: Bill): number => amountOf(bills, bill);
 	const lowest = Math.min(...bills.triggers.map(({ bill }) => amount(bill)));
 	const best = bills.triggers.findLast(({ bill }) => amount(bill) <= lowest * (1 + TOLERANCE_SHARE));

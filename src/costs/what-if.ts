@@ -66,7 +66,7 @@ export function billWith(work: Workload, policy: Policy, counts: (turn: Turn) =>
 		const carried = writer === "pi" ? 0 : Math.min(SECTIONS_TOKENS + userTokens, trigger * MAX_CARRIED_SHARE);
 		const leftAfter = (seen: number): number =>
 			fixedTokens + written + carried + Math.max(policy.keepTokens, size - seen);
-		const isBreak = isCold && cached >= policy.afterBreak;
+		const isBreak = turn.isAfterBreak && cached >= policy.afterBreak;
 		if (!summary && (size >= startAt || isBreak) && leftAfter(cached) < size) {
 			summary = { seen: cached, readyAt: isBreak ? 0 : turn.sentAt + summaryMs };
 			const fromTranscript = { input: transcript * (1 - leftAfter(cached) / size) };

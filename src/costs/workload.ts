@@ -35,6 +35,8 @@ export interface Turn {
 	/** How the provider billed what was new: as plain input without or with a cache, or as a write to one. */
 	billing: "uncached" | "input" | "write" | "longWrite";
 	isCold: boolean;
+	/** A pause had outlasted the cache. A provider may also miss it at random, or have none. */
+	isAfterBreak: boolean;
 	/** A fork has copied it from another session. */
 	isInherited: boolean;
 }
@@ -126,6 +128,7 @@ export class WorkloadReader {
 				sentAt: this.last.sentAt,
 				output: entry.usage.output,
 				isCold: false,
+				isAfterBreak: false,
 			});
 		}
 		if (!message || message.role === "system") return;
@@ -192,6 +195,7 @@ export class WorkloadReader {
 					output: usage.output,
 					billing: billingOf(usage),
 					isCold,
+					isAfterBreak: isCold && isLate && this.hasCache,
 					isInherited: false,
 				});
 				this.next = { growth: 0, transcript: 0, userTokens: 0 };

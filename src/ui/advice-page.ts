@@ -19,6 +19,8 @@ import { type Page, wrapped } from "./panel.ts";
 const MAX_CHART_CELLS = 30;
 const MIN_CHART_CELLS = 5;
 const MARK = " ◀ best";
+const SELF_HOSTED =
+	"This model runs on your own server, so there is no bill to lower. The agent waits at each compaction and forgets a little, so use the highest trigger at which the model still works well.";
 
 /** What follows `/auto-compact save`. */
 export function saveArguments({ model }: ModelBills, { trigger, afterBreak }: Recommendation): string {
@@ -26,13 +28,13 @@ export function saveArguments({ model }: ModelBills, { trigger, afterBreak }: Re
 	return `${nameOf(model)} ${formatTokens(trigger)}${breaks}`;
 }
 
-function tableOf(bills: ModelBills, best: Recommendation, width: number, paint: Paint): string[] {
+function tableOf(bills: ModelBills, best: Recommendation | undefined, width: number, paint: Paint): string[] {
 	const format = (bill: Bill): string => (bills.inTokens ? formatTokens(bill.tokens) : formatDollars(bill.dollars));
 	const rows = [
 		...bills.triggers.map(({ trigger, bill }) => ({
 			name: formatTokens(trigger),
 			bill,
-			isBest: trigger === best.trigger,
+			isBest: trigger === best?.trigger,
 		})),
 		{ name: "Plain Pi", bill: bills.plain, isBest: false },
 	];
@@ -66,6 +68,7 @@ function sectionOn(bills: ModelBills, width: number, paint: Paint): string[] {
 	const basis = `${plural(sessions, "session")}, ${replies.toLocaleString("en-US")} replies${inTokens ? ", in tokens" : ""}`;
 	const title = wrapped(`${oneLine(nameOf(model), 80)}: ${basis}`, width).map((line) => paint("accent", line));
 	const best = recommend(bills);
+	if (bills.isSelfHosted) return ["", ...title, ...tableOf(bills, best, width, paint), ...wrapped(SELF_HOSTED, width)];
 	if (!best) {
 		const why = triggers[0]
 			? `no session grew past ${formatTokens(triggers[0].trigger)}`
@@ -76,14 +79,15 @@ function sectionOn(bills: ModelBills, width: number, paint: Paint): string[] {
 	return ["", ...title, ...tableOf(bills, best, width, paint), ...wrapped(verdictOn(bills, best), width), ...command];
 }
 
-export function advicePage({ sessions, skipped, models }: Advice, isAll: boolean): Page {
+export function advicePage({ sessions, skipped, models, minorModels }: Advice, isAll: boolean): Page {
 	const counts = Object.entries(skipped).flatMap(([why, count]) => (count > 0 ? `${count} ${why}` : []));
 	const scope = `${plural(sessions, "session")} of ${isAll ? "all projects" : "this project"} from the last ${RECENT_DAYS} days`;
 	const opening = `Read ${scope}.${counts.length > 0 ? ` Files skipped: ${counts.join(", ")}.` : ""}`;
 	const wider = isAll ? "" : ` /${COMMAND} advise all reads every project's.`;
+	const minor = minorModels > 0 ? ` Left out, as little used: ${plural(minorModels, "model")}.` : "";
 	const closing =
 		models.length > 0
-			? "These are estimates at today's prices."
+			? `These are estimates at today's prices.${minor}`
 			: `That is too little history: advice needs ${MIN_REPLIES} replies from one model that Pi knows.${wider}`;
 	return (width, paint) => [
 		...wrapped(`${opening} ${closing}`, width),

@@ -82,13 +82,15 @@ test("damaged, foreign, empty, old and other projects' files are left out, and a
 	assert.match(await advise(pi, "everything"), /is no scope/);
 });
 
-test("with too little history it says so, and without prices it counts tokens", async (t) => {
+test("with too little history it says so, and for one's own server it counts tokens and names no best trigger", async (t) => {
 	const free = { models: [{ id: "main", cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }] };
 	const { open } = await recorded(t, free, work(10));
 	const pi = open(["--auto-compact", "off"]);
 	assert.match(await pi.command("/auto-compact advise"), /too little\s+history[\s\S]*advise\s+all/);
 	await pi.prompt(work(45, 7000));
-	assert.match(await pi.command("/auto-compact advise"), /in tokens\nTrigger +Tokens[\s\S]*Plain Pi +[\d.]+M/);
+	const page = await pi.command("/auto-compact advise");
+	assert.match(page, /in tokens\nTrigger +Tokens[\s\S]*Plain Pi +[\d.]+M[\s\S]*no bill to lower/);
+	assert.doesNotMatch(page, /best|save/);
 });
 
 test("TUI: Esc stops the reading, and one key saves the advice", { skip: !HAS_TMUX && "needs tmux" }, async (t) => {

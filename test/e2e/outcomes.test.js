@@ -33,6 +33,14 @@ test("a run whose summaries were all refused leaves its failures, for status and
 	assert.ok(types.includes("auto_compact_status") && types.every(Boolean), types.join());
 });
 
+test("a script's status does not take its own short life for blocking mode, and names a trigger that does not fit", async (t) => {
+	const { sandbox, args } = await stage(t, { piSettings: { compaction: { reserveTokens: 100_000 } } });
+	const { stdout } = await runCli(sandbox, [...args, "--auto-compact", "150k", "-p", "/auto-compact status json"]);
+	const { next, triggerSetBy } = JSON.parse(stdout);
+	assert.match(next, /waits for it, but only early in a run/);
+	assert.match(triggerSetBy, /reserveTokens\), which leaves no room for 150k/);
+});
+
 test("each way in which an attempt ends has its name, and the peak is no lower than any compaction", async (t) => {
 	const hung = gate();
 	const { pi, model } = await start(t, { summary: (_, n) => (n === 2 ? hung() : undefined) });

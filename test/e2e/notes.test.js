@@ -55,6 +55,8 @@ for (const [route, cache] of [
 			/still open.*background jobs with their ids.*Leave out keys and passwords[\s\S]*## Critical Context/,
 		);
 		assert.doesNotMatch(model.summaryRequests[0].turns.at(-1).text, /concise|brief/i);
+		const pressesForDetail = (request) => /for each file|details included/.test(request.turns.at(-1).text);
+		assert.deepEqual(model.summaryRequests.map(pressesForDetail), [true, false]);
 		assert.deepEqual([(await compactions(pi)).length, pi.warnings], [1, []]);
 	});
 

@@ -13,7 +13,7 @@ export interface ModelEndpoint {
 
 /** A model without prices on a local or private address, which is most likely the user's own server. */
 export function isSelfHosted({ id, baseUrl, cost }: ModelEndpoint): boolean {
+	if (cost.input || cost.output || HOSTED_ONLY.test(id)) return false;
 	const host = URL.parse(baseUrl)?.hostname ?? "";
-	const isLocal = [LOCAL_NAME, LOCAL_IPV4, LOCAL_IPV6].some((pattern) => pattern.test(host));
-	return isLocal && !cost.input && !cost.output && !HOSTED_ONLY.test(id);
+	return [LOCAL_NAME, LOCAL_IPV4, LOCAL_IPV6].some((pattern) => pattern.test(host));
 }

@@ -25,7 +25,7 @@ const LIST_ITEM = /^(?:[-*•]|\d{1,3}[.)]) /;
 const TOOL_CALL =
 	/^(?:<[|｜]?\/?(?:\w{1,12}:)?(?:tool[_▁ ]?(?:calls?|use|code)|function(?:=|_calls?|>)|invoke\b|python_tag|DSML)|\[TOOL_CALLS\]|\[?\{\s?"(?:name|tool|function|tool_calls?)"|<\|(?:start|channel)\|>)/i;
 const ECHO =
-	/^(?:\[(?:User|Extension|Assistant|Assistant tool calls|Assistant thinking|Tool result)\]:|<\/?(?:conversation|previous-summary)>|Pause the task\.|Write the notes from which)/;
+	/^(?:\[(?:User|Extension|Assistant|Assistant tool calls|Assistant thinking|Tool result)\]:|<\/?(?:conversation|previous-summary)>|Pause the task\.|Write (?:the notes|a summary) from which)/;
 /** What a model leaves where it has filled nothing in. */
 const PLACEHOLDER = /^[-*\d. ]{0,6}(?:\[[ x]\] )?(?:\[[^\]]*\]|\(?none\)?\.?|n\/a|tbd)$/i;
 const REFUSAL =

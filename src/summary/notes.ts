@@ -52,22 +52,31 @@ export function askedChars({ chars, isBrief }: NotesOrder): number {
 	return Math.max(100, Math.round((chars * (isBrief ? BRIEF_SHARE : 1)) / 100) * 100);
 }
 
-export function instructionFor(order: NotesOrder): string {
-	const size = `${askedChars(order).toLocaleString("en-US")} characters`;
-	const length = order.isBrief ? `in at most ${size}. Be brief, and say each thing once` : `in about ${size}`;
-	// A small model that is asked about each file lists files until it reaches its limit.
-	const ifFull = (text: string): string => (order.isBrief ? "" : text);
-	const notes = [
-		`Write the notes from which you could carry on with nothing else, ${length}.`,
-		`If the conversation opens with an earlier summary, bring forward all of it that still holds${ifFull(", details included")}.`,
+function fullNotes(size: string): string[] {
+	return [
+		`Write the notes from which you could carry on with nothing else, in about ${size}.`,
+		"If the conversation opens with an earlier summary, bring forward all of it that still holds, details included.",
 		"The user's messages and the lists of files are kept separately, word for word, so do not repeat them or the tagged sections.",
-		ifFull("Everything else will be gone, above all what tools showed you."),
-		ifFull(
-			"So spend the room on what you would otherwise have to find out again: for each file that matters, what it does and the signatures and values that you rely on; what you tried that failed, and why; the commands that work here; what you told the user.",
-		),
+		"Everything else will be gone, above all what tools showed you.",
+		"So spend the room on what you would otherwise have to find out again: for each file that matters, what it does and the signatures and values that you rely on; what you tried that failed, and why; the commands that work here; what you told the user.",
 		"Give paths, names, commands, numbers and error messages exactly.",
 		"Say which plans and failures are still open, and name any background jobs with their ids.",
-		"Leave out keys and passwords.",
 	];
-	return [notes.filter(Boolean).join(" "), FORMAT, order.focus && `Also: ${order.focus}`].filter(Boolean).join("\n\n");
+}
+
+/** A small model that is asked for a kind of thing lists such things until it reaches its limit, so this names none. */
+function briefSummary(size: string): string[] {
+	return [
+		`Write a summary from which you could carry on with nothing else, in at most ${size}.`,
+		"If the conversation opens with an earlier summary, bring forward all of it that still holds.",
+		"Give paths, names, commands, numbers and error messages exactly.",
+		"Be brief.",
+		"Leave out the tagged sections that follow an earlier summary: they are kept separately.",
+	];
+}
+
+export function instructionFor(order: NotesOrder): string {
+	const size = `${askedChars(order).toLocaleString("en-US")} characters`;
+	const task = [...(order.isBrief ? briefSummary(size) : fullNotes(size)), "Leave out keys and passwords."].join(" ");
+	return [task, FORMAT, order.focus && `Also: ${order.focus}`].filter(Boolean).join("\n\n");
 }

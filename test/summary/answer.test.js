@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { checkedSummary, rejectCopy } from "../../src/summary/answer.ts";
+import { instructionFor } from "../../src/summary/notes.ts";
 
 test("takes Pi's format, other heading styles, and a summary that mentions a refusal", () => {
 	for (const text of [
@@ -49,6 +50,7 @@ test("rejects what small models produce in place of a summary", () => {
 		[pad("<minimax:tool_call>"), /tool call/],
 		[pad('[Assistant tool calls]: read(path="a.ts")'), /repeated the request/],
 		[`Pause the task. This conversation is about to be shortened.\n${GOOD}`, /repeated the request/],
+		...[false, true].map((isBrief) => [instructionFor({ chars: 3000, isBrief, focus: "" }), /repeated the request/]),
 		[
 			"## Goal\n[What is the user trying to accomplish?]\n## Progress\n- [x] [Completed tasks/changes]\n- (none)",
 			/empty/,

@@ -62,7 +62,7 @@ async function turns(): Promise<string[][]> {
 	for (const entries of [1000, 10_000, 100_000]) {
 		// Alternating, so that the machine's moods hit both sides alike.
 		const rounds: { plain: number; whole: number; handlers: number }[] = [];
-		for (let round = 0; round < 5; round++) {
+		for (let round = 0; round < (entries < 100_000 ? 25 : 5); round++) {
 			rounds.push({ plain: (await turnTimes(entries)).whole, ...(await turnTimes(entries, new Stopwatch())) });
 		}
 		const of = (clock: "plain" | "whole" | "handlers"): number => median(rounds.map((round) => round[clock]));

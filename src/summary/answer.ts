@@ -88,10 +88,11 @@ function isLoop(lines: readonly string[]): boolean {
 }
 
 /** Returns the summary, or throws with what is wrong with it. Its headings and its language are the model's business. */
-export function checkedSummary(answer: string, askedChars: number): string {
+export function checkedSummary(answer: string, askedChars: number, instruction = ""): string {
 	const text = withoutSections(unwrapped(withoutReasoning(answer.trim())));
 	const lines = proseLines(text);
-	const content = lines.filter((line) => !HEADING.test(line) && !PLACEHOLDER.test(line));
+	const isCopied = (line: string): boolean => instruction.includes(line.replace(LIST_ITEM, ""));
+	const content = lines.filter((line) => !HEADING.test(line) && !PLACEHOLDER.test(line) && !isCopied(line));
 	const body = content.join("\n");
 	const count = (pattern: RegExp): number => lines.filter((line) => pattern.test(line)).length;
 	const hasStructure = count(HEADING) >= 2 || count(LIST_ITEM) >= 3;

@@ -11,7 +11,7 @@ import { formatTokens, oneLine } from "../text.ts";
 import { CutShortError, checkedSummary, rejectCopy, textOf } from "./answer.ts";
 import { askFromCache, type CachedRequest, lessonOfUsage, planCachedRoute } from "./cached-route.ts";
 import type { SummaryClient } from "./client.ts";
-import { askedChars, charsWithin, type NotesOrder } from "./notes.ts";
+import { askedChars, charsWithin, instructionFor, type NotesOrder } from "./notes.ts";
 import { summaryWriter } from "./summary-model.ts";
 import {
 	historyFor,
@@ -141,7 +141,7 @@ const fromCache: Strategy = async (work) => {
 		const text = await checkedNotes(work, async () => {
 			const asked = orderFor(work, model);
 			const reply = await askFromCache(client, repeat, model, host.ctx.sessionManager.getSessionId(), asked);
-			const checked = checkedSummary(textOf(reply), askedChars(asked));
+			const checked = checkedSummary(textOf(reply), askedChars(asked), instructionFor(asked));
 			const lesson = lessonOfUsage(repeat, reply);
 			learn(work, model, lesson);
 			if (lesson !== "noCachedRoute") disprove(work, model, "noCachedRoute");

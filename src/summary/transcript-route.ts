@@ -108,7 +108,7 @@ async function summarisePart(
 		thinkingLevel,
 		send,
 	);
-	return checkedSummary(answer.text, Math.min(askedChars(order), part.length + summary.length));
+	return checkedSummary(answer.text, Math.min(askedChars(order), part.length + summary.length), instructionFor(order));
 }
 
 /** After a switch to a smaller model the history may not fit one request, so each part extends the summary so far. */

@@ -66,6 +66,18 @@ for (const [route, cache] of [
 		assert.equal((await compactions(pi)).length, 1);
 		assert.match(pi.warnings.join(), /copied the last summary/);
 	});
+
+	test(`${route}: headings with nothing under them but words of the request are rejected`, async (t) => {
+		const text = "## Goal\n- Leave out keys and passwords.\n## Progress\n\nMind the parser.";
+		const { pi } = await start(t, {
+			settings: { ...settings, compactionInstructions: "Mind the parser." },
+			summary: () => ({ text }),
+			model: { cache },
+		});
+		await pi.prompt(work(30));
+		assert.equal((await compactions(pi)).length, 0);
+		assert.match(pi.warnings.join(), /came back empty/);
+	});
 }
 
 test("a summary under the headings that compactionInstructions asks for is taken", async (t) => {

@@ -22,22 +22,17 @@ export interface NotesOrder {
 }
 
 /** The headings are Pi's, so that Pi can carry on from our notes and we from Pi's summary. */
-const HEADINGS = [
-	"## Goal",
-	"## Constraints & Preferences",
-	"## Progress",
-	"### Done",
-	"### In Progress",
-	"### Blocked",
-	"## Key Decisions",
-	"## Next Steps",
-	"## Critical Context",
-];
-const FORMAT =
-	"Write in the language that the user writes in, but leave the headings as they are. Unless other headings are asked for below, use these,";
-const FULL_FORMAT = `${FORMAT} and write nothing before the first:\n\n${HEADINGS.join("\n")}`;
-/** A small model copies a block of bare headings over and over, so this names them within a sentence. */
-const BRIEF_FORMAT = `${FORMAT} each once and with your text under it: "${HEADINGS.join('", "')}".`;
+const FORMAT = `Write in the language that the user writes in, but leave the headings as they are. Unless other headings are asked for below, use these, and write nothing before the first:
+
+## Goal
+## Constraints & Preferences
+## Progress
+### Done
+### In Progress
+### Blocked
+## Key Decisions
+## Next Steps
+## Critical Context`;
 
 export function notesCharsAt(trigger: number): number {
 	return clamp(trigger * CHARS_PER_TRIGGER_TOKEN, MIN_CHARS, MAX_CHARS);
@@ -83,7 +78,5 @@ function briefSummary(size: string): string[] {
 export function instructionFor(order: NotesOrder): string {
 	const size = `${askedChars(order).toLocaleString("en-US")} characters`;
 	const task = [...(order.isBrief ? briefSummary(size) : fullNotes(size)), "Leave out keys and passwords."].join(" ");
-	return [task, order.isBrief ? BRIEF_FORMAT : FULL_FORMAT, order.focus && `Also: ${order.focus}`]
-		.filter(Boolean)
-		.join("\n\n");
+	return [task, FORMAT, order.focus && `Also: ${order.focus}`].filter(Boolean).join("\n\n");
 }

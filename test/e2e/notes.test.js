@@ -57,7 +57,6 @@ for (const [route, cache] of [
 		assert.doesNotMatch(model.summaryRequests[0].turns.at(-1).text, /concise|brief/i);
 		const pressesForDetail = (request) => /for each file|details included/.test(request.turns.at(-1).text);
 		assert.deepEqual(model.summaryRequests.map(pressesForDetail), [true, false]);
-		assert.match(model.summaryRequests[1].turns.at(-1).text, /under it: "## Goal", .*"## Critical Context"\./);
 		assert.deepEqual([(await compactions(pi)).length, pi.warnings], [1, []]);
 	});
 

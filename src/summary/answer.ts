@@ -33,7 +33,9 @@ const REFUSAL =
 /** An answer with neither headings nor a list must have this share of the length that was asked for. */
 const MIN_PROSE_SHARE = 1 / 8;
 const MIN_PROSE_CHARS = 200;
-/** Of a dozen sentences or more, this share at least must differ. */
+/** Fewer than Pi's nine headings, since a small model may write one sentence under each. */
+const MIN_LOOP_SENTENCES = 6;
+/** Of that many sentences or more, this share at least must differ. */
 const MIN_DISTINCT_SHARE = 1 / 3;
 
 export class CutShortError extends Error {}
@@ -84,7 +86,7 @@ function proseLines(text: string): string[] {
 
 function isLoop(lines: readonly string[]): boolean {
 	const sentences = lines.flatMap((line) => line.split(/[.。] ?/)).filter((sentence) => sentence.length > 8);
-	return sentences.length >= 12 && new Set(sentences).size < sentences.length * MIN_DISTINCT_SHARE;
+	return sentences.length >= MIN_LOOP_SENTENCES && new Set(sentences).size < sentences.length * MIN_DISTINCT_SHARE;
 }
 
 /** Returns the summary, or throws with what is wrong with it. Its headings and its language are the model's business. */

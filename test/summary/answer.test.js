@@ -104,3 +104,10 @@ test("a small model's summary passes, and its placeholders, echoes, loops and co
 	assert.throws(() => rejectCopy(REAL.headingsFirst, previous), /copied the last summary/);
 	assert.doesNotThrow(() => rejectCopy(`${REAL.headingsFirst}\nThe payout test passes.${REAL.sections}`, previous));
 });
+
+test("one sentence under every heading is a loop, but a few headings may say the same", () => {
+	const under = (texts) => texts.map((text, at) => `## Part ${at}\n${text}`).join("\n\n");
+	const same = (length) => Array(length).fill("The conversation is about to be shortened.");
+	for (const length of [6, 9]) assert.throws(() => checkedSummary(under(same(length)), 400), /repeating itself/);
+	assert.ok(checkedSummary(under(["Fix the parser.", "The lexer is done.", ...same(7)]), 400));
+});

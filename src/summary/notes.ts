@@ -48,8 +48,10 @@ export function charsWithin(chars: number, tokens: number, tokensPerChar: number
 	return tokens > 0 ? Math.min(chars, (tokens * MAX_SHARE) / perChar) : chars;
 }
 
+/** The brief try keeps the floor too: below it, nine headings leave no room for facts. */
 export function askedChars({ chars, isBrief }: NotesOrder): number {
-	return Math.max(100, Math.round((chars * (isBrief ? BRIEF_SHARE : 1)) / 100) * 100);
+	const wanted = isBrief ? Math.max(chars * BRIEF_SHARE, Math.min(chars, MIN_CHARS)) : chars;
+	return Math.max(100, Math.round(wanted / 100) * 100);
 }
 
 function fullNotes(size: string): string[] {

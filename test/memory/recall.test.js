@@ -87,6 +87,16 @@ test("pages add up to the whole entry, and mistakes are explained", () => {
 	assert.throws(() => recall(branch.entries, {}), /Give query/);
 });
 
+test("a query is searched beside an id that names nothing, and gives way to one that does", () => {
+	const branch = new Branch();
+	const port = branch.user("The staging port is 14187.");
+	const other = branch.user("The quokka must stay odd.");
+	branch.compact();
+	const found = (id) =>
+		recall(branch.entries, { query: "staging port", id, offset: 0 }).excerpts.map((each) => each.id);
+	assert.deepEqual([found("entry-123"), found(other)], [[port], [other]]);
+});
+
 test("copies and versions of one file leave room for other finds", () => {
 	const branch = new Branch();
 	const file = (version) => `${filler(300, 1)}\nconst quokka = ${version};\n${filler(300, 2)}`;

@@ -25,9 +25,8 @@ function excerpt({ id, source, text: whole }: Document, offset: number, text: st
 	return { id, source: oneLine(source, 60), offset, length: whole.length, text: printable(text) };
 }
 
-function page(documents: readonly Document[], id: string, offset: number): Recalled {
-	const document = documents.find((each) => each.id === id);
-	if (!document) throw new Error(`No compacted entry has the id "${oneLine(id, 40)}". Search with query to find one.`);
+function page(document: Document, offset: number): Recalled {
+	const { id } = document;
 	const { length } = document.text;
 	if (offset >= length)
 		throw new Error(`Entry ${id} has ${plural(length, "character")}; offset ${offset} is past its end.`);
@@ -43,7 +42,11 @@ function page(documents: readonly Document[], id: string, offset: number): Recal
 /** Throws, with a message for the caller, on a request that cannot be answered. */
 export function recall(branch: SessionEntry[], { query, id, offset }: RecallRequest): Recalled {
 	const documents = compactedDocuments(branch);
-	if (id?.trim()) return page(documents, id.trim(), Math.max(0, Math.floor(offset ?? 0)));
+	const named = documents.find((each) => each.id === id?.trim());
+	if (named) return page(named, Math.max(0, Math.floor(offset ?? 0)));
+	// Some models fill in every argument, so a query still counts beside an id that names nothing.
+	if (id?.trim() && !query?.trim())
+		throw new Error(`No compacted entry has the id "${oneLine(id, 40)}". Search with query to find one.`);
 	if (!query?.trim()) throw new Error("Give query to search, or id to read one entry.");
 	if (query.length > MAX_QUERY_CHARS) {
 		throw new Error(`A query holds at most ${plural(MAX_QUERY_CHARS, "character")}, and this has ${query.length}.`);

@@ -1,6 +1,6 @@
 // Runs the end-to-end tests on the oldest supported Pi, and checks the notice on one that is too old.
 import { spawnSync } from "node:child_process";
-import { cpSync, existsSync, readdirSync } from "node:fs";
+import { cpSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { OLDEST_PI } from "../src/pi/version.ts";
 import { piCli, ROOT } from "./sandbox.ts";
@@ -9,14 +9,15 @@ const TOO_OLD_PI = "0.85.1";
 /** These run Pi in their own process, which is always the release in `devDependencies`. */
 const IN_PROCESS = ["interleavings.test.js", "probe.test.js"];
 
-/** Each release has a lockfile, or any package published since could change the result, or break the install. */
+/**
+ * Each release has a lockfile, or any package published since could change the result, or break the install.
+ * Pi 1.0.3 accepts newer releases of its own libraries, so `overrides` names those that we want as old as it is.
+ */
 function install(version: string): string {
 	const prefix = join(ROOT, ".cache", `pi-${version}`);
-	if (!existsSync(piCli(prefix))) {
-		cpSync(join(ROOT, "dev/releases", version), prefix, { recursive: true });
-		const command = "npm ci --prefix . --ignore-scripts --loglevel=error";
-		if (spawnSync(command, { cwd: prefix, stdio: "inherit", shell: true }).status !== 0) process.exit(1);
-	}
+	cpSync(join(ROOT, "dev/releases", version), prefix, { recursive: true });
+	const command = "npm ci --prefix . --ignore-scripts --loglevel=error";
+	if (spawnSync(command, { cwd: prefix, stdio: "inherit", shell: true }).status !== 0) process.exit(1);
 	return piCli(prefix);
 }
 

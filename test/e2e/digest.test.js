@@ -111,6 +111,23 @@ for (const mode of ["pi", "idle"]) {
 	});
 }
 
+test("/compact is not handed a digest, even where every compaction of ours is one", async (t) => {
+	const { pi, model } = await start(t, { ...none, piSettings: { compaction: { keepRecentTokens: 4000 } } });
+	await pi.prompt(work(12));
+	await pi.send("compact");
+	assert.deepEqual(await routes(pi), ["pi"]);
+	assert.ok(model.summaryRequests.length > 0);
+});
+
+test("switched off after a digest, Pi's compaction is not handed another", async (t) => {
+	const piSettings = { compaction: { keepRecentTokens: 4000, reserveTokens: 160_000 } };
+	const { pi } = await start(t, { ...none, piSettings });
+	await pi.prompt(work(16));
+	await pi.command("/auto-compact off");
+	await pi.prompt(work(20));
+	assert.deepEqual(await routes(pi), ["digest", "pi"]);
+});
+
 test("summaryModel none: each compaction is a digest that reaches back past the last, and no model is asked", async (t) => {
 	const agent = (_request, usual) => ({ ...usual(), text: `Step ${model.requests.length}.` });
 	const piSettings = { compaction: { keepRecentTokens: 4000 } };

@@ -109,7 +109,7 @@ test("the cache's life follows the model and the retention that the payload asks
 	const minutes = async (model, cacheRetention) =>
 		cacheLifeMs(model, retentionOf(model, await payloadOf(model, { cacheRetention }))) / 60_000;
 	const [claude, bedrock] = [find("anthropic-messages", /^claude/), find("bedrock-converse-stream", /claude/)];
-	const gpt = catalogue.find(({ provider, id }) => provider === "openai" && id === "gpt-5");
+	const gpt = catalogue.find(({ provider, id }) => provider === "openai" && id === "gpt-5.4");
 	const lives = [];
 	for (const model of [claude, bedrock, gpt, find("google-generative-ai")])
 		lives.push([await minutes(model), await minutes(model, "long")]);
@@ -128,7 +128,7 @@ test("the cache's life is known for Bedrock's GPT, DeepSeek and GLM, and long re
 	assert.deepEqual(models.map(minutes), [30, 180, 30]);
 	process.env.PI_CACHE_RETENTION = "long";
 	t.after(() => delete process.env.PI_CACHE_RETENTION);
-	assert.deepEqual([named("openai", /^gpt-6/), named("openai", /^gpt-5$/)].map(minutes), [30, 1440]);
+	assert.deepEqual([named("openai", /^gpt-6/), named("openai", /^gpt-5\.4$/)].map(minutes), [30, 1440]);
 });
 
 test("a Claude without prices behind a local proxy is not the user's own server", () => {

@@ -12,7 +12,8 @@ export interface Displays {
 
 export default function displays(pi: ExtensionAPI): void {
 	let follower: BranchFollower | undefined;
-	pi.on("before_provider_request", (_event, ctx) => {
+	// Unlike the request hook, this one does not run for summaries.
+	pi.on("before_provider_headers", (_event, ctx) => {
 		follower ??= new BranchFollower(ctx.sessionManager);
 		const tracker = follower.sync();
 		const { tokens, estimated } = measureSize(tracker, 0, unrecordedPrompt(pi, ctx, tracker));

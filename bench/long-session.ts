@@ -3,6 +3,7 @@ import { SessionManager } from "@earendil-works/pi-coding-agent";
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { blankSummary, filler } from "../dev/model/text.ts";
 import { PROVIDER } from "../dev/sandbox.ts";
+import { FORMAT_VERSION, WATCHED_ENTRY } from "../src/stored.ts";
 
 const TURNS_PER_COMPACTION = 100;
 
@@ -16,9 +17,12 @@ export function longSession(
 	const session = SessionManager.inMemory(cwd);
 	const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
 	let input = 2000;
-	for (let turn = Math.floor(entries / 2.1); turn > 0; turn--) {
+	for (let turn = Math.floor(entries / 2.2); turn > 0; turn--) {
 		const timestamp = Date.now() - turn * 5000;
-		if (turn % 10 === 0) session.appendMessage({ role: "user", content: filler(120, turn), timestamp });
+		if (turn % 10 === 0) {
+			const firstEntryId = session.appendMessage({ role: "user", content: filler(120, turn), timestamp });
+			session.appendCustomEntry(WATCHED_ENTRY, { version: FORMAT_VERSION, firstEntryId });
+		}
 		const reply: AssistantMessage = {
 			role: "assistant",
 			api: "openai-completions",
@@ -50,5 +54,5 @@ export function longSession(
 
 /** As a pruning extension leaves one: never compacted, with a context edit for each tool result. */
 export function editedSession(cwd: string, edits: number): SessionManager {
-	return longSession(cwd, Math.ceil(edits * 2.1), (turn) => filler(400, turn), true);
+	return longSession(cwd, Math.ceil(edits * 2.2), (turn) => filler(400, turn), true);
 }

@@ -6,7 +6,6 @@ import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { seededRandom } from "../dev/model/text.ts";
 import type { Reply } from "../dev/model/types.ts";
 import { changesIn, historyMessages } from "../src/memory/history.ts";
-import { redactorFor } from "../src/memory/redactions.ts";
 import { isFailedReply, promptTokens, toolCallsOf } from "../src/messages.ts";
 import { isRecord, sum } from "../src/values.ts";
 import { median } from "./stats.ts";
@@ -86,12 +85,10 @@ function fromSession(text: string): Step[] {
 		branch.flatMap((entry) => (entry.type === "message" ? [[entry.id, Date.parse(entry.timestamp)]] : [])),
 	);
 	// The probe sends these to a model, so what was edited out or kept out of requests stays out.
-	const redacted = redactorFor(branch);
-	const messages = historyMessages(branch, changesIn(branch))
+	// The user has named the file, so it need not be one whose requests we watched.
+	const messages = historyMessages(branch, { ...changesIn(branch), watched: new Set(branch.map(({ id }) => id)) })
 		.filter(({ id, message }) => times.has(id) && !isFailedReply(message))
-		.flatMap((each) =>
-			convertToLlm([redacted(each)].flat()).map((message) => ({ message, at: times.get(each.id) ?? 0 })),
-		);
+		.flatMap((each) => convertToLlm([each.message]).map((message) => ({ message, at: times.get(each.id) ?? 0 })));
 	const steps: Step[] = [];
 	let last: { step: ReplyStep; callIds: string[] } | undefined;
 	for (const [index, { message, at }] of messages.entries()) {

@@ -19,7 +19,7 @@ export interface RpcLine {
 	data?: Record<string, unknown>;
 }
 
-export const PATIENCE_MS = 60_000;
+export const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 60_000);
 
 /** Polls until `condition` gives something truthy. */
 export async function until<T>(condition: () => T | Promise<T>, what = String(condition)): Promise<NonNullable<T>> {
@@ -55,13 +55,15 @@ export abstract class PiDriver extends EventEmitter<Record<string, [RpcLine]>> {
 		return this.lines.flatMap((line) => (line.method === "notify" ? String(line.message) : []));
 	}
 
+	/** Without the one that most tests earn by a trigger below what Pi itself keeps. `notices` has that too. */
 	get warnings(): string[] {
-		return this.lines.flatMap((line) => (line.notifyType === "warning" ? String(line.message) : []));
+		const all = this.lines.flatMap((line) => (line.notifyType === "warning" ? String(line.message) : []));
+		return all.filter((text) => !text.includes("not told of this compaction"));
 	}
 
 	/** Sends a prompt and waits until the run has settled. */
-	async prompt(message: string): Promise<void> {
-		await Promise.all([this.next("agent_settled"), this.send("prompt", { message })]);
+	async prompt(message: string, images?: object[]): Promise<void> {
+		await Promise.all([this.next("agent_settled"), this.send("prompt", { message, images })]);
 	}
 
 	/** Runs a slash command and returns the notices that it gave. */

@@ -1,19 +1,21 @@
 // Everything that this extension writes into a session file. docs/reference/stored-format.md describes it.
-import type { Usage } from "@earendil-works/pi-ai";
+import type { TextContent, ToolCall, Usage } from "@earendil-works/pi-ai";
 import type { CompactionEntry, CompactionResult, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { isRecord } from "./values.ts";
 
 export const NAME = "pi-early-compact";
-export const FORMAT_VERSION = 3;
+export const FORMAT_VERSION = 4;
 
 export const PIN_MESSAGE = `${NAME}:pin`;
 export const EXTENSION_TEXT_ENTRY = `${NAME}:extension-text`;
-export const REDACTION_ENTRY = `${NAME}:redaction`;
+export const WATCHED_ENTRY = `${NAME}:watched`;
+export const SHOWN_ENTRY = `${NAME}:shown`;
+const REDACTION_ENTRY = `${NAME}:redaction`;
 export const CARRY_ENTRY = `${NAME}:carry`;
 export const SUMMARY_ENTRY = `${NAME}:summary`;
 export const LESSON_ENTRY = `${NAME}:lesson`;
 export const CUT_ENTRY = `${NAME}:cut`;
-export const WITHHELD_ENTRY = `${NAME}:withheld`;
+const WITHHELD_ENTRY = `${NAME}:withheld`;
 export const DIALOG_ENTRY = `${NAME}:dialog`;
 export const READY_ENTRY = `${NAME}:ready`;
 export const DROPPED_ENTRY = `${NAME}:dropped`;
@@ -42,8 +44,6 @@ export interface CompactionRecord {
 	waitedMs: number;
 	/** When that began, within a run. Other extensions' handlers may then have kept it waiting longer. */
 	waitingSince?: number;
-	/** How long Pi took to reach our handler, once it was asked to compact. */
-	handlersMs?: number;
 	/** What the summary cost, if a usage entry has counted that in Pi's totals already. */
 	recordedUsage?: Usage;
 	/** Shown behind the summary. Absent in version 1. */
@@ -75,19 +75,28 @@ export interface ExtensionTextMark {
 	messageTimestamp: number;
 }
 
-/** A user message as requests showed it, where another extension withheld some of its text. */
-export interface Redaction {
-	version: number;
-	targetId: string;
-	text: string;
+/** The requests of this run, which hold all from `firstEntryId` on, are compared with the session. */
+export interface Watched {
+	firstEntryId: string;
 }
 
-/** Any other message of which requests showed less than the session holds. */
-export interface Withheld {
-	version: number;
+export interface ShownFields {
+	content?: (TextContent | ToolCall)[];
+	summary?: string;
+	command?: string;
+	output?: string;
+}
+
+/** What a request showed of a message. The last for an entry holds. */
+export interface Shown {
 	targetId: string;
-	/** Requests showed none of it. This holds for user messages too. */
-	isDropped?: boolean;
+	/** Those that differ from the message's. `null` if none of it was shown, and absent if that is not known. */
+	fields?: ShownFields | null;
+	hasImages: boolean;
+	/** It was shown before, and has been removed to save room. */
+	isPruned?: boolean;
+	/** Words that were shown before, and now are nowhere in the request. */
+	words?: string[];
 }
 
 /** Marks the result with this call id and timestamp as the user's answer in a dialog. */
@@ -137,6 +146,8 @@ export interface ReadySummary {
 	edits: number;
 	/** The summariser saw the branch up to here, which on the cached route is later than `lastEntryId`. */
 	lastSeenEntryId?: string;
+	/** Other extensions' hooks took text out of the request for it. */
+	wasRedacted?: boolean;
 }
 
 /** How an attempt ended that compacted nothing. Any summary that was ready is gone. Before version 3 this had no fields. */
@@ -207,12 +218,24 @@ export function extensionTextMarkOf(entry: SessionEntry): ExtensionTextMark | un
 	return checked<ExtensionTextMark>(customData(entry, EXTENSION_TEXT_ENTRY), { messageTimestamp: "number" });
 }
 
-export function redactionOf(entry: SessionEntry): Redaction | undefined {
-	return checked<Redaction>(customData(entry, REDACTION_ENTRY), { targetId: "string", text: "string" });
+export function watchedOf(entry: SessionEntry): Watched | undefined {
+	return checked<Watched>(customData(entry, WATCHED_ENTRY), { firstEntryId: "string" });
 }
 
-export function withheldOf(entry: SessionEntry): Withheld | undefined {
-	return checked<Withheld>(customData(entry, WITHHELD_ENTRY), { targetId: "string" });
+export function shownOf(entry: SessionEntry): Shown | undefined {
+	if (entry.type !== "custom") return undefined;
+	const data = checked<Shown & { text: string; isDropped?: boolean }>(entry.data, { targetId: "string" });
+	if (!data || entry.customType === SHOWN_ENTRY) return data;
+	const old = { targetId: data.targetId, hasImages: false };
+	if (entry.customType === REDACTION_ENTRY) return { ...old, fields: { content: [{ type: "text", text: data.text }] } };
+	return entry.customType === WITHHELD_ENTRY ? { ...old, fields: data.isDropped ? null : undefined } : undefined;
+}
+
+/** Before version 4 requests were compared too, but only the differences were recorded. */
+export function isOfUnwatchedFormat(entry: SessionEntry): boolean {
+	const isOurs = entry.type === "custom" && String(entry.customType).startsWith(`${NAME}:`);
+	const data = isOurs ? entry.data : (compactionRecordOf(entry) ?? pinChangeOf(entry));
+	return isRecord(data) && Number(data.version) < 4;
 }
 
 export function dialogOf(entry: SessionEntry): Dialog | undefined {

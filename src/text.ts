@@ -14,10 +14,43 @@ export function oneLine(text: string, maxChars: number): string {
 	return line.length > maxChars ? `${slice(line, 0, maxChars - 1)}…` : line;
 }
 
+/** `oneLine` for text that goes to a model. */
+export function quotedLine(text: string, maxChars: number): string {
+	const line = oneLine(text, Infinity);
+	return line.length > maxChars ? `${endsOf(line, maxChars - 1, 0)[0]}…` : line;
+}
+
 /** `text.slice`, with both ends moved back where they would split a surrogate pair. */
 export function slice(text: string, start: number, end: number = text.length): string {
 	const whole = (at: number): number => ((text.codePointAt(at - 1) ?? 0) > 0xffff ? at - 1 : at);
 	return text.slice(whole(start), whole(end));
+}
+
+/** A key is no longer than the first of these, and a block such as a PEM key no longer than the second. */
+const MAX_WORD_CHARS = 400;
+const MAX_ARMOUR_CHARS = 20_000;
+
+/** The word or armoured block that `at` lies within. A redactor's pattern would not match a part of either. */
+export function unbreakableAround(text: string, at: number): { start: number; end: number } {
+	const offset = Math.max(0, at - MAX_ARMOUR_CHARS);
+	const armours = text
+		.slice(offset, at + MAX_ARMOUR_CHARS)
+		.matchAll(/-----BEGIN (?:(?!-----BEGIN ).)*?-----END [^\n]{0,60}?-----/gs);
+	for (const { index, 0: armour } of armours) {
+		const [start, end] = [offset + index, offset + index + armour.length];
+		if (start < at && at < end) return { start, end };
+	}
+	const before =
+		/^[!-~]*/.exec([...text.slice(Math.max(0, at - MAX_WORD_CHARS), at)].reverse().join(""))?.[0].length ?? 0;
+	const after = /^[!-~]*/.exec(text.slice(at, at + MAX_WORD_CHARS))?.[0].length ?? 0;
+	const isInWord = before > 0 && after > 0 && before + after < MAX_WORD_CHARS;
+	return isInWord ? { start: at - before, end: at + after } : { start: at, end: at };
+}
+
+/** At most this much of each end of the text, with nothing unbreakable broken. */
+export function endsOf(text: string, headChars: number, tailChars: number): [head: string, tail: string] {
+	const tailStart = unbreakableAround(text, text.length - tailChars).end;
+	return [slice(text, 0, unbreakableAround(text, headChars).start), slice(text, tailStart)];
 }
 
 /** The text as a regular expression that matches just that. */

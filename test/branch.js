@@ -18,11 +18,17 @@ export class Branch {
 
 	add(message) {
 		this.clock += 1000;
+		if (message.role === "assistant" && this.session.getLeafEntry()?.message?.role !== "toolResult") this.watch();
 		return this.session.appendMessage({ timestamp: this.clock, ...message });
 	}
 
 	user(content) {
 		return this.add({ role: "user", content });
+	}
+
+	/** As the extension marks a run whose requests it compares with the session. */
+	watch() {
+		this.session.appendCustomEntry("pi-early-compact:watched", { version: 4, firstEntryId: this.entries[0]?.id ?? "" });
 	}
 
 	reply(fields = {}) {

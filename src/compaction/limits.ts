@@ -33,6 +33,8 @@ export interface LimitInputs extends Pick<ParsedSettings, "settings" | "sources"
 	piLimit?: number;
 	/** Pi's `keepRecentTokens`, if the user set it. */
 	userPiKeep?: number;
+	/** The least history that Pi will compact, where we have Pi run our compactions. */
+	leastForPi?: number;
 	fixedTokens: number;
 	summaryTokens?: number;
 	baseline?: Baseline;
@@ -57,6 +59,8 @@ export interface Limits extends RequestLimits {
 	floor: number;
 	/** The floor is too close to the chosen trigger, so the trigger was moved up. */
 	isRaisedForFloor: boolean;
+	/** The trigger is the default, and a compaction waits for Pi to be able to run it. */
+	waitsForPi: boolean;
 	/** The size above which the model charges more. */
 	tier?: number;
 	cheapest?: CheapestPoint;
@@ -138,6 +142,14 @@ export function computeLimits(inputs: LimitInputs): Limits {
 		const decidedBy = `the size after a compaction (${formatTokens(floor)}), which is too close to ${formatTokens(chosen)}`;
 		choice = { ...choice, trigger: floor + Math.max(reachable, floor) / 2, decidedBy };
 	}
+	const heardFrom = floor - keepTokens + (inputs.leastForPi ?? 0);
+	const isDefault = !sources.threshold && wish.trigger === window * DEFAULT_THRESHOLD;
+	const waitsForPi = isDefault && inputs.leastForPi !== undefined && heardFrom <= hardLimit;
+	if (waitsForPi && choice.trigger < heardFrom) {
+		const decidedBy =
+			"the least history that Pi compacts (compaction.keepRecentTokens), so that other extensions hear of it";
+		choice = { ...choice, trigger: heardFrom, decidedBy };
+	}
 	const limitName = hardLimit === piLimit ? "Pi's own limit (compaction.reserveTokens)" : "the window";
 	const byLimit = chosen > hardLimit ? `${limitName}, which leaves no room for ${formatTokens(chosen)}` : limitName;
 	choice = lower(
@@ -163,6 +175,7 @@ export function computeLimits(inputs: LimitInputs): Limits {
 		keepTokens,
 		floor,
 		isRaisedForFloor,
+		waitsForPi,
 		tier,
 		afterBreak: (settings.afterBreak ?? wish.cheapest?.afterBreak) || Infinity,
 	};
@@ -171,6 +184,13 @@ export function computeLimits(inputs: LimitInputs): Limits {
 /** Where Pi makes the cut, as in idle mode, it goes by its own setting and its own way of counting. */
 export function keptByPi({ piSettings, tracker }: Pick<Snapshot, "piSettings" | "tracker">): number {
 	return Math.round(piSettings.keepRecentTokens * PI_CHARS_PER_TOKEN * tracker.rate.tokensPerChar);
+}
+
+/** Pi keeps the message that crosses its limit, so the first comes on top. */
+function leastForPi(snapshot: Snapshot): number {
+	const { tracker } = snapshot;
+	const first = tracker.context.items.find(({ message }) => message.role !== "compactionSummary");
+	return keptByPi(snapshot) + (first ? tracker.tokensOfItem(first) : 0);
 }
 
 export function limitInputsOf(snapshot: Snapshot): LimitInputs {
@@ -184,6 +204,7 @@ export function limitInputsOf(snapshot: Snapshot): LimitInputs {
 		prices: model && pricesAt(model, cache.retention),
 		piLimit: piSettings.isCompactionEnabled ? declaredWindow - piSettings.reserveTokens : undefined,
 		userPiKeep: piSettings.userKeepRecentTokens,
+		leastForPi: piSettings.isCompactionEnabled && !snapshot.isVirtualModel ? leastForPi(snapshot) : undefined,
 		fixedTokens: size.promptTokens + size.toolTokens,
 		summaryTokens: tracker.summaryTokens,
 		baseline: tracker.baseline,

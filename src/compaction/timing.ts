@@ -1,4 +1,5 @@
 // When to start a summary, and whether the agent may work on beside it.
+import type { OtherSummarisers } from "../context/other-summarisers.ts";
 import type { Pace } from "../context/pace.ts";
 import type { Snapshot } from "../context/snapshot.ts";
 import { isSelfHosted } from "../providers/local.ts";
@@ -33,10 +34,14 @@ export function mayExitSoon({ ui, repliesInProcess }: Snapshot): boolean {
 	return ui === "none" && repliesInProcess < MIN_REPLIES_WITHOUT_UI;
 }
 
+export function otherSummariserIn({ tracker, isOtherSummariserInstalled }: Snapshot): OtherSummarisers["evidence"] {
+	return tracker.summarisers.evidence ?? (isOtherSummariserInstalled ? "seen" : undefined);
+}
+
 /** The mode that the settings ask for, unless another extension writes summaries or the agent has to wait. */
 export function modeOf(snapshot: Snapshot, mustWait: boolean): Mode {
-	const { settings, model, tracker } = snapshot;
-	const { evidence } = tracker.summarisers;
+	const { settings, model } = snapshot;
+	const evidence = otherSummariserIn(snapshot);
 	// A summary of ours would throw away what the other extension keeps, so that outranks the setting.
 	const isLeftToOther = settings.mode === "auto" ? evidence : evidence === "keepsState" && settings.mode !== "idle";
 	if (isLeftToOther) return "pi";

@@ -8,6 +8,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { imageMessage } from "../memory/carried/images.ts";
 import { withSections } from "../memory/sections.ts";
+import { hiddenImages, hidesAnything } from "../memory/shown.ts";
 import { charsOf, PI_CHARS_PER_TOKEN } from "../messages.ts";
 import {
 	type CarriedSections,
@@ -17,6 +18,8 @@ import {
 	imageRefsIn,
 	NAME,
 	revisionOf,
+	type Shown,
+	shownOf,
 } from "../stored.ts";
 import { sum } from "../values.ts";
 import type { ReplyReasoning } from "./reasoning.ts";
@@ -62,6 +65,8 @@ export class ContextWindow {
 	storedCompaction: CompactionEntry | undefined;
 	/** The sections that requests put into its summary. */
 	carried: (CarriedSections & { timestamp: number }) | undefined;
+	/** A redactor has begun to hide a word that the sections may hold. */
+	hasStaleSections = false;
 	/** The message that requests put behind its summary. Its size counts as the summary's. */
 	images: AgentMessage | undefined;
 	/** What lies before the cut. It is fixed at the compaction, since it goes into every request. */
@@ -69,6 +74,8 @@ export class ContextWindow {
 	private readonly total = { messages: 0, chars: 0 };
 	/** The entries that context edits have changed. */
 	readonly editedIds = new Set<string>();
+	/** What requests showed of the entries that other extensions change. */
+	readonly shown = new Map<string, Shown>();
 	/** In the order of the context. An entry that has no message, or whose message an edit omitted, keeps its place. */
 	private itemsById = new Map<string, ContextItem | undefined>();
 	private itemList: ContextItem[] | undefined;
@@ -83,6 +90,11 @@ export class ContextWindow {
 	get items(): ContextItem[] {
 		this.itemList ??= [...this.itemsById.values()].filter((item) => item !== undefined);
 		return this.itemList;
+	}
+
+	/** Whether requests hide anything, and not just to save room. */
+	get hasRedactions(): boolean {
+		return [...this.shown.values()].some((shown) => hidesAnything(shown) && !shown.isPruned);
 	}
 
 	/** The latest compaction, if Pi or another extension wrote it. */
@@ -127,8 +139,13 @@ export class ContextWindow {
 			this.cutAt(compaction);
 			return {};
 		}
+		const shown = shownOf(entry);
+		if (shown) this.shown.set(shown.targetId, shown);
+		if (shown?.words && this.compaction) this.hasStaleSections = true;
+		if (shown && !shown.hasImages && this.images) return this.refreshSummary();
 		const carried = carriedSectionsOf(entry);
 		if (carried && carried.compactionId === this.compaction?.id) {
+			this.hasStaleSections = false;
 			this.carried = { ...carried, timestamp: Date.parse(entry.timestamp) };
 			return this.refreshSummary();
 		}
@@ -164,6 +181,7 @@ export class ContextWindow {
 		this.entries = kept[0]?.id === compaction.firstKeptEntryId ? kept : [compaction];
 		this.compaction = compaction;
 		this.carried = undefined;
+		this.hasStaleSections = false;
 		const inView = withoutSystem(
 			this.entries.flatMap((entry) => (entry.type === "compaction" ? [] : sessionEntryToContextMessages(entry))),
 		);
@@ -195,8 +213,12 @@ export class ContextWindow {
 		const message = compaction && this.itemsById.get(compaction.id)?.message;
 		if (!compaction || message?.role !== "compactionSummary") return {};
 		const refs = imageRefsIn(carried ?? compactionRecordOf(compaction));
-		this.images = imageMessage(refs, (id) => (this.editedIds.has(id) ? undefined : this.lookup(id)));
-		const summary = carried ? withSections(compaction.summary, carried.sections) : compaction.summary;
+		this.images = imageMessage(
+			refs,
+			(id) => (this.editedIds.has(id) ? undefined : this.lookup(id)),
+			hiddenImages(refs.length > 0 ? this.shown.values() : [], this.lookup),
+		);
+		const summary = carried?.sections ? withSections(compaction.summary, carried.sections) : compaction.summary;
 		return this.rewrite(compaction.id, { ...message, summary }, this.images ? charsOf(this.images) : 0);
 	}
 

@@ -4,10 +4,9 @@ import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { isFailedReply, modelOfReply, promptTokens } from "../messages.ts";
 import type { Host } from "../pi/host.ts";
 import { nameOf } from "../pi/models.ts";
-import { isContinuedElsewhere } from "../pi/session-file.ts";
 import { failureKindOf, windowNamedIn } from "../providers/errors.ts";
 import { isKnownToApply, type LearnableRule, ruleNamedIn } from "../providers/rules.ts";
-import { compactionOf, FORMAT_VERSION, LESSON_ENTRY, type Lesson, lessonOf, readySummaryOf } from "../stored.ts";
+import { compactionOf, LESSON_ENTRY, type Lesson, lessonOf, readySummaryOf } from "../stored.ts";
 import { formatTokens, plural } from "../text.ts";
 
 interface Fact {
@@ -51,8 +50,8 @@ interface Evidence {
 	tokens: number;
 }
 
-export function storeLesson({ pi, ctx }: Host, lesson: Omit<Lesson, "version">): void {
-	if (!isContinuedElsewhere(ctx)) pi.appendEntry<Lesson>(LESSON_ENTRY, { version: FORMAT_VERSION, ...lesson });
+export function storeLesson({ file }: Host, lesson: Omit<Lesson, "version">): void {
+	if (!file.isContinuedElsewhere()) file.append(LESSON_ENTRY, lesson);
 }
 
 /** Folds the agent's errors and the stored lessons of a branch into what is known now. */
@@ -87,6 +86,11 @@ export class Facts {
 
 	applies(model: Model<Api>, rule: LearnableRule): boolean {
 		return this.holds(model, rule) || isKnownToApply(rule, model);
+	}
+
+	/** The same for the model that wrote this reply. */
+	appliesTo(reply: AssistantMessage, rule: LearnableRule): boolean {
+		return this.applies({ provider: reply.provider, id: reply.model, api: reply.api } as Model<Api>, rule);
 	}
 
 	windowOf(model: Model<Api>): number {

@@ -1,17 +1,17 @@
 // Everything about Pi and the branch that bears on compaction, at one moment. Taking it changes nothing.
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { Host } from "../pi/host.ts";
-import type { LiveRequests } from "../pi/live-requests.ts";
 import { isSubscription, isVirtual, nameOf, namesInUse, physicalModel } from "../pi/models.ts";
-import { isContinuedElsewhere } from "../pi/session-file.ts";
+import type { OtherSummariser } from "../pi/other-summariser.ts";
 import { type PiSettings, type RawSettings, readPiSettings } from "../pi/settings.ts";
 import { readSettingsFiles } from "../pi/settings-files.ts";
 import { sameKey } from "../settings/names.ts";
 import { type Choices, commandLayer, FLAG, launchLayers } from "../settings/overrides.ts";
 import { outrankedInProject, type ParsedSettings, parseSettings } from "../settings/parse.ts";
-import { SETTINGS_KEY } from "../settings/schema.ts";
+import { NO_MODEL, SETTINGS_KEY } from "../settings/schema.ts";
 import { type CacheState, cacheState } from "./cache.ts";
-import { BranchFollower } from "./follow.ts";
+import type { ContextItem } from "./context-window.ts";
+import type { AgentRequests } from "./request.ts";
 import { type ContextSize, measureSize } from "./size.ts";
 import type { ContextTracker } from "./tracker.ts";
 import { unrecordedPrompt } from "./unrecorded.ts";
@@ -31,6 +31,10 @@ export interface Snapshot extends ParsedSettings {
 	repliesInProcess: number;
 	/** If so, nothing may be appended unasked. It reads the session's file, so it is called only before a write. */
 	isContinuedElsewhere(): boolean;
+	/** Whether we know what other extensions let through of these, and can pass a request for a summary by them. */
+	maySummarise(items: readonly ContextItem[], isFull: boolean): boolean;
+	/** Whether another installed extension writes summaries, once that is known. */
+	isOtherSummariserInstalled: boolean | undefined;
 	/** Without a UI the process usually exits with the run. */
 	ui: "tui" | "other" | "none";
 }
@@ -48,20 +52,16 @@ function withBlockOf(source: RawSettings, settings: RawSettings): RawSettings {
 /** Remembers what it has read, so that a snapshot costs only what is new. */
 export class SnapshotSource {
 	private readonly host: Host;
-	private readonly live: LiveRequests;
-	private readonly follower: BranchFollower;
+	private readonly requests: AgentRequests;
+	private readonly otherSummariser: OtherSummariser;
 	/** The files as our last save left them. Pi reads them again only at a reload. */
 	private saved: RawSettings | undefined;
 	private known: { key: string; configuration: Configuration } | undefined;
 
-	constructor(host: Host, live: LiveRequests) {
-		this.live = live;
+	constructor(host: Host, requests: AgentRequests, otherSummariser: OtherSummariser) {
 		this.host = host;
-		this.follower = new BranchFollower(host.ctx.sessionManager);
-	}
-
-	get tracker(): ContextTracker {
-		return this.follower.sync();
+		this.requests = requests;
+		this.otherSummariser = otherSummariser;
 	}
 
 	noteSaved(files: RawSettings): void {
@@ -70,21 +70,34 @@ export class SnapshotSource {
 
 	/** `chosen` is what the user has set by command. */
 	take(chosen: Choices): Snapshot {
-		const { pi, ctx } = this.host;
-		const { tracker } = this;
+		const { pi, ctx, file, hooks } = this.host;
+		const { tracker, live } = this.requests;
+		const watcher = this.requests.watcherOf(tracker);
 		const model = physicalModel(ctx, tracker.lastReply);
 		const window = model ? tracker.facts.windowOf(model) : 0;
+		const configuration = this.configure(model, chosen);
+		const maySummarise = (items: readonly ContextItem[], isFull: boolean): boolean => {
+			// A summary of ours holds only what requests have shown.
+			const quoted = items.filter(
+				({ id }) => id !== tracker.context.compaction?.id || tracker.context.foreignCompaction,
+			);
+			return configuration.settings.summaryModel === NO_MODEL
+				? watcher.hasWatched(quoted)
+				: hooks.areInHand && watcher.hasSent(quoted, isFull);
+		};
 		return {
-			...this.configure(model, chosen),
+			...configuration,
+			maySummarise,
+			isOtherSummariserInstalled: this.otherSummariser.isInstalled,
 			tracker,
 			size: measureSize(tracker, window, unrecordedPrompt(pi, ctx, tracker)),
-			cache: cacheState(tracker.cacheUse, model, this.live, Date.now()),
+			cache: cacheState(tracker.cacheUse, model, live, Date.now()),
 			model,
 			isSubscription: model !== undefined && isSubscription(ctx, model),
 			isVirtualModel: isVirtual(ctx.model),
 			isIdle: ctx.isIdle(),
-			repliesInProcess: this.live.answeredCount,
-			isContinuedElsewhere: () => isContinuedElsewhere(ctx),
+			repliesInProcess: live.answeredCount,
+			isContinuedElsewhere: () => file.isContinuedElsewhere(),
 			ui: ctx.mode === "tui" ? "tui" : ctx.hasUI ? "other" : "none",
 		};
 	}

@@ -8,13 +8,15 @@ import { type SectionSources, splitHistory } from "./carried/split-history.ts";
 import { SECTIONS, type SectionInput } from "./carried/table.ts";
 import { userInputsIn } from "./carried/user-inputs.ts";
 import { openRequestLines } from "./carried/user-messages.ts";
-import { pinsIn } from "./pins.ts";
+import { pinsAsShown } from "./pins.ts";
 import { sectionTokens, writeSections } from "./sections.ts";
 
 export interface BuiltSections {
 	sections: string;
 	files: FileTrail;
 	images: ImageRef[];
+	/** There was anything to build them from. */
+	hasHistory: boolean;
 }
 
 /** These three are shares of the trigger. */
@@ -45,7 +47,7 @@ export function buildSections(
 		scale * OPEN_REQUESTS_SHARE -
 		tokensIn({ "stopped-request": requests.stopped, "running-request": requests.running });
 	const images = imagesToKeep(history, inputs, Math.min(spare, scale * IMAGES_SHARE));
-	const pins = { lines: pinsIn(history.entries, history.inherited).map(({ text }) => ({ tag: "pin" as const, text })) };
+	const pins = { lines: pinsAsShown(history).map((text) => ({ tag: "pin" as const, text })) };
 	const input: SectionInput = { ...history, inputs, images, pins, requests, trail: fileTrail(history) };
 
 	const contents: Contents = {};
@@ -62,5 +64,6 @@ export function buildSections(
 	}
 	const listed = (tag: string): string[] => contents[tag]?.lines.map(textOf) ?? [];
 	const files = { readFiles: listed("read-files"), modifiedFiles: listed("modified-files") };
-	return { sections: writeSections(summary, contents), files, images };
+	const hasHistory = history.replaced.length > 0 || Object.keys(history.inherited).length > 0;
+	return { sections: writeSections(summary, contents), files, images, hasHistory };
 }

@@ -1,22 +1,28 @@
-// The messages of a branch as the model was last meant to see them, compacted or not.
+// The messages of a branch as requests last showed them (shown.ts), compacted or not.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { ToolResultMessage } from "@earendil-works/pi-ai";
 import {
+	type CompactionEntry,
 	type ContextEditEntryDraft,
 	type SessionEntry,
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
-import { isExcludedFromContext, toolCallsOf } from "../messages.ts";
-import { type Dialog, dialogOf, extensionTextMarkOf, redactionOf, withheldOf } from "../stored.ts";
+import { isExcludedFromContext, isFailedReply, toolCallsOf } from "../messages.ts";
+import { WITHHELD } from "../providers/sent-text.ts";
+import { type Dialog, dialogOf, extensionTextMarkOf, type Shown, shownOf } from "../stored.ts";
+import { literalPattern } from "../text.ts";
 import { isRecord } from "../values.ts";
+import { asShown, hidesAnything, watchedIds, withTextsChanged } from "./shown.ts";
 
 export interface HistoryMessage {
 	id: string;
 	message: AgentMessage;
 	/** A user message that an extension sent. */
 	isFromExtension: boolean;
-	/** Requests showed less of it than the session holds, so what it holds must not be carried. */
+	/** Requests showed less of it than the session holds, so what is stored beside its text must not be carried. */
 	isWithheld: boolean;
+	/** `message` is only what a pruner left. */
+	isPruned: boolean;
 	/** On the result of a call that asked the user something. */
 	dialog?: Dialog;
 }
@@ -29,6 +35,7 @@ export interface HistoryCall {
 	args: Record<string, unknown>;
 	isOk: boolean;
 	isWithheld: boolean;
+	isPruned: boolean;
 	/** Absent for a call that a script made. */
 	result?: ToolResultMessage;
 }
@@ -45,25 +52,49 @@ export function editsIn(entries: readonly { type: string }[]): ContextEditEntryD
 	return entries.filter((entry): entry is ContextEditEntryDraft => entry.type === "context_edit");
 }
 
-/** What the branch says about its own messages. Of several replacements for one entry the last holds. */
-export function changesIn(branch: readonly SessionEntry[], draftEdits: readonly ContextEditEntryDraft[] = []): Changes {
-	const changes: Changes = { replacements: new Map(), withheld: new Set(), dialogs: new Map() };
+/** What the branch says about its own messages. With `ignoresPruning`, they are as they were before a pruner came. */
+export function changesIn(
+	branch: readonly SessionEntry[],
+	draftEdits: readonly ContextEditEntryDraft[] = [],
+	ignoresPruning = false,
+): Changes {
+	const replacements: Changes["replacements"] = new Map();
+	const shownById = new Map<string, Shown>();
+	const dialogs = new Map<string, Dialog>();
+	const words: string[] = [];
+	const edit = ({ targetId, replacement }: ContextEditEntryDraft): void => {
+		replacements.set(targetId, replacement);
+		shownById.delete(targetId);
+	};
 	for (const entry of branch) {
-		const [redaction, withheld, dialog] = [redactionOf(entry), withheldOf(entry), dialogOf(entry)];
-		if (entry.type === "context_edit") changes.replacements.set(entry.targetId, entry.replacement);
-		if (redaction) changes.replacements.set(redaction.targetId, { content: redaction.text });
-		if (withheld) changes.withheld.add(withheld.targetId);
-		if (withheld?.isDropped) changes.replacements.set(withheld.targetId, null);
-		if (dialog) changes.dialogs.set(dialog.toolCallId, dialog);
+		const [shown, dialog] = [shownOf(entry), dialogOf(entry)];
+		if (entry.type === "context_edit") edit(entry);
+		if (shown && !(shown.isPruned && ignoresPruning)) shownById.set(shown.targetId, shown);
+		if (dialog) dialogs.set(dialog.toolCallId, dialog);
+		words.push(...(shown?.words ?? []));
 	}
-	for (const { targetId, replacement } of draftEdits) changes.replacements.set(targetId, replacement);
-	return changes;
+	draftEdits.forEach(edit);
+	const secrets = words.length > 0 ? new RegExp(words.map(literalPattern).join("|"), "g") : undefined;
+	return { watched: watchedIds(branch), replacements, shown: shownById, dialogs, secrets };
 }
 
-interface Changes {
+export interface Changes {
+	watched: Set<string>;
 	replacements: Map<string, ContextEditEntryDraft["replacement"]>;
-	withheld: Set<string>;
+	shown: Map<string, Shown>;
 	dialogs: Map<string, Dialog>;
+	/** The words that a redactor began to hide when some of the history was compacted already. */
+	secrets: RegExp | undefined;
+}
+
+export function withoutSecrets(text: string, { secrets }: Changes): string {
+	return secrets ? text.replace(secrets, WITHHELD) : text;
+}
+
+/** A summary's text as it may be quoted. */
+export function summaryAsShown({ id, summary }: CompactionEntry, changes: Changes): string {
+	const fields = changes.shown.get(id)?.fields;
+	return fields === null ? "" : withoutSecrets(fields?.summary ?? summary, changes);
 }
 
 function edited(message: AgentMessage, replacement: ContextEditEntryDraft["replacement"]): AgentMessage | undefined {
@@ -76,7 +107,7 @@ function edited(message: AgentMessage, replacement: ContextEditEntryDraft["repla
 	} as AgentMessage;
 }
 
-/** Leaves out what the model never saw or must not see again: `!!` output and whatever an edit removed. */
+/** Leaves out what the model never saw or must not see again: `!!` output, and whatever an edit or a handler removed. */
 export function historyMessages(entries: readonly SessionEntry[], changes: Changes): HistoryMessage[] {
 	const past: HistoryMessage[] = [];
 	let markedTimestamp: number | undefined;
@@ -88,12 +119,19 @@ export function historyMessages(entries: readonly SessionEntry[], changes: Chang
 		const isFromExtension = original.role === "user" && original.timestamp === markedTimestamp;
 		if (original.role === "user") markedTimestamp = undefined;
 		const replacement = changes.replacements.get(id);
-		const message = replacement === undefined ? original : edited(original, replacement);
+		const stored = replacement === undefined ? original : edited(original, replacement);
+		const shown = changes.shown.get(id);
+		const version = stored && changes.watched.has(id) && asShown(stored, shown);
+		if (!version) continue;
+		// No request holds a reply that failed, but that it failed is worth knowing.
+		const sent = isFailedReply(version) ? ({ ...version, content: [] } as AgentMessage) : version;
+		const message = changes.secrets ? withTextsChanged(sent, (text) => withoutSecrets(text, changes)) : sent;
 		const dialog = original.role === "toolResult" ? changes.dialogs.get(original.toolCallId) : undefined;
 		// Some servers give every call the same id, so the mark must also have the result's time.
 		const isAnswer = dialog?.messageTimestamp === original.timestamp;
-		const isWithheld = changes.withheld.has(id);
-		if (message) past.push({ id, message, isFromExtension, isWithheld, dialog: isAnswer ? dialog : undefined });
+		const isWithheld = shown !== undefined && hidesAnything(shown);
+		const isPruned = isWithheld && (shown.isPruned === true || !shown.fields);
+		past.push({ id, message, isFromExtension, isWithheld, isPruned, dialog: isAnswer ? dialog : undefined });
 	}
 	return past;
 }
@@ -108,12 +146,14 @@ export function callsIn(past: readonly HistoryMessage[]): HistoryCall[] {
 		if (result.role === "assistant") reply = each;
 		if (result.role !== "toolResult") return [];
 		const isWithheld = each.isWithheld || Boolean(reply?.isWithheld);
+		const common = { id, isWithheld, isPruned: each.isPruned || Boolean(reply?.isPruned) };
 		const call = reply && toolCallsOf(reply.message).find((made) => made.id === result.toolCallId);
-		const nested = (result.nestedCalls?.calls ?? []).map((made) => {
-			return { id, name: made.name, args: argsOf(made), isOk: made.status === "ok", isWithheld };
+		// No request shows a script's calls, so they count only if all of the script and its output was shown.
+		const nested = (isWithheld ? [] : (result.nestedCalls?.calls ?? [])).map((made) => {
+			return { ...common, name: made.name, args: argsOf(made), isOk: made.status === "ok" };
 		});
 		return call
-			? [...nested, { id, name: call.name, args: argsOf(call), isOk: !result.isError, isWithheld, result }]
+			? [...nested, { ...common, name: call.name, args: argsOf(call), isOk: !result.isError, result }]
 			: nested;
 	});
 }

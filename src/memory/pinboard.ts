@@ -35,9 +35,15 @@ export class Pinboard {
 	}
 
 	private send(change: PinChange): void {
-		const { pi, ctx } = this.host;
+		const { pi, ctx, file } = this.host;
 		if (!ctx.isIdle()) this.heldBack.push(change);
 		const message = { customType: PIN_MESSAGE, content: pinMessageText(change), display: true, details: change };
-		pi.sendMessage(message, { triggerTurn: false });
+		file.write(() => {
+			const leafId = ctx.sessionManager.getLeafId();
+			pi.sendMessage(message, { triggerTurn: false });
+			// Pi reports a failure here itself, and throws nothing.
+			if (ctx.isIdle() && ctx.sessionManager.getLeafId() === leafId) throw new Error("Pi did not store the pin");
+			file.repair(leafId);
+		});
 	}
 }

@@ -1,9 +1,13 @@
 // A pin is a message at the end of the context, so it leaves the cached prefix alone and follows the branch.
+
+import { contentText } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { type PinChange, pinChangeOf } from "../stored.ts";
+import { SentText, WITHHELD } from "../providers/sent-text.ts";
+import { PIN_MESSAGE, type PinChange, pinChangeOf } from "../stored.ts";
 import { plural } from "../text.ts";
 import { sum } from "../values.ts";
 import { type Contents, textOf } from "./carried/lines.ts";
+import type { SplitHistory } from "./carried/split-history.ts";
 import { writeQuote } from "./sections.ts";
 
 export type Pin = Pick<PinChange, "id" | "text">;
@@ -20,6 +24,18 @@ export function pinsIn(entries: readonly SessionEntry[], inherited: Contents, la
 		else pins.delete(text);
 	}
 	return [...pins.values()];
+}
+
+/** The pins that a summary replaces, less what other extensions hid of their messages. */
+export function pinsAsShown({ entries, inherited, replaced }: SplitHistory): string[] {
+	const messages = replaced.flatMap(({ message }) =>
+		message.role === "custom" && message.customType === PIN_MESSAGE ? contentText(message.content) : [],
+	);
+	// Without the tags, which would stick to a pin's first and last word.
+	const sent = new SentText(messages.map((text) => text.slice(text.indexOf(">") + 1, text.lastIndexOf("<"))));
+	return pinsIn(entries, inherited)
+		.map(({ id, text }) => (id ? sent.partOf(text) : text))
+		.filter((text) => text !== WITHHELD);
 }
 
 /** Why the text cannot be pinned, if it cannot. */

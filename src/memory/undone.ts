@@ -46,3 +46,20 @@ export function versionsInForce(branch: readonly SessionEntry[]): string[] {
 	}
 	return standing.at(-1) ?? [];
 }
+
+/** The lines that the user's edits have added to any summary of the branch, be it in force or ready. */
+export function correctionsIn(branch: readonly SessionEntry[]): string[] {
+	const added = new Set<string>();
+	let [inForce, ready]: [string, ReadySummary | undefined] = ["", undefined];
+	const compare = (older: string, newer: string): void => {
+		const known = new Set(older.split("\n"));
+		for (const line of withoutSections(newer).split("\n")) if (line.trim() && !known.has(line)) added.add(line);
+	};
+	for (const entry of branch) {
+		const [written, compaction] = [readySummaryOf(entry), compactionOf(entry)];
+		if (written && written.startedAt === ready?.startedAt) compare(ready.text, written.text);
+		if (compaction && compactionRecordOf(compaction)?.revision === "edit") compare(inForce, compaction.summary);
+		[inForce, ready] = [compaction?.summary ?? inForce, written ?? ready];
+	}
+	return [...added];
+}

@@ -1,7 +1,7 @@
-import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { isFailedReply } from "../messages.ts";
 import { withStatus } from "../providers/errors.ts";
+import { mapStrings } from "../providers/sent-text.ts";
 
 /** A request of the agent's that got a good reply, and that the provider has therefore cached. */
 export interface LiveRequest {
@@ -20,26 +20,40 @@ export class LiveRequests {
 	answered: LiveRequest | undefined;
 	/** How many have been answered since this process opened the session. */
 	answeredCount = 0;
-	/** The messages of the newest request, answered or not. */
-	shown: { messages: readonly AgentMessage[]; leafId: string | null } | undefined;
 	private outgoing: Omit<LiveRequest, "reply"> | undefined;
+	private isAccepted = false;
 
 	/** When the request that is being answered went out. */
 	get sendingSince(): number | undefined {
 		return this.outgoing?.sentAt;
 	}
 
-	noteShown(messages: readonly AgentMessage[], leafId: string | null): void {
-		this.shown = { messages, leafId };
-	}
-
 	begin(leafId: string | null): void {
 		this.outgoing = { leafId, sentAt: Date.now() };
+		this.isAccepted = false;
 	}
 
-	/** Pi's cache warmer passes the same hook later, with a payload that allows one output token. */
+	/** Whether the payload or headers now passing Pi's hooks are those of the agent's request. */
+	get isSending(): boolean {
+		return this.outgoing !== undefined && !this.isAccepted;
+	}
+
+	/** Of the request that is being answered. */
+	get payload(): unknown {
+		return this.outgoing?.payload;
+	}
+
+	/**
+	 * Pi builds the payload again if the provider rejects a feature of it, so the last one counts, up to the reply's
+	 * start. Pi's cache warmer passes the same hook later. It is copied, as later handlers may change it in place.
+	 */
 	notePayload(payload: unknown): void {
-		if (this.outgoing && !this.outgoing.payload) Object.assign(this.outgoing, { payload, sentAt: Date.now() });
+		if (this.outgoing && this.isSending)
+			Object.assign(this.outgoing, { payload: mapStrings(payload), sentAt: Date.now() });
+	}
+
+	noteAccepted(): void {
+		this.isAccepted = true;
 	}
 
 	noteStatus(status: number): void {

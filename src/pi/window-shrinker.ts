@@ -3,12 +3,14 @@
 // copy of its model, and that copy's window is lowered for the one check. Pi does not promise that this works.
 import type { ThinkingLevel } from "@earendil-works/pi-agent-core";
 import type { Api, Model } from "@earendil-works/pi-ai";
-import { estimateTokens, type TurnEndEvent } from "@earendil-works/pi-coding-agent";
+import { estimateTokens, type SessionBoundaryDraft, type TurnEndEvent } from "@earendil-works/pi-coding-agent";
+import { CUT_ENTRY, FORMAT_VERSION } from "../stored.ts";
 import { sum } from "../values.ts";
+import { FirstInLine } from "./first-in-line.ts";
 import type { Host } from "./host.ts";
 import { THINKING_LEVELS } from "./models.ts";
 
-/** The window is lowered no further than needed, since another extension may size a request by it meanwhile. */
+/** The window is lowered no further than needed, since a `session_before_compact` handler may size a request by it. */
 const MARGIN_TOKENS = 1024;
 
 function allowingOnly(level: ThinkingLevel): Model<Api>["thinkingLevelMap"] {
@@ -24,34 +26,62 @@ function tokensInPi({ ctx }: Host, { context }: TurnEndEvent): number {
 }
 
 export class WindowShrinker {
+	hasJustLostMarker = false;
 	private readonly host: Host;
 	/** Runs before each `pi.setModel` of ours, which writes a `model_change` entry. */
 	private readonly beforeSelecting: () => void;
-	private own: { model: Model<Api>; window: number } | undefined;
+	/** Pi reads the model's id on its way to the `session_before_compact` handlers. */
+	private readonly line = new FirstInLine();
+	private copy: Model<Api> | undefined;
+	private lowered: { window: number; isDue(): boolean } | undefined;
+	/** A later `turn_end` handler replaces the drafts, so the window has to be lowered at once. */
+	private isMarkerDropped = false;
 
 	constructor(host: Host, beforeSelecting: () => void) {
 		this.host = host;
 		this.beforeSelecting = beforeSelecting;
 	}
 
-	async shrink(turn: TurnEndEvent, reserveTokens: number): Promise<void> {
-		const { ctx, lifetime } = this.host;
-		const { model, signal } = ctx;
-		if (model && model !== this.own?.model) await this.selectCopyOf(model);
-		if (lifetime.isOver || signal?.aborted || !this.own || ctx.model !== this.own.model) return;
-		const window = tokensInPi(this.host, turn) + reserveTokens - MARGIN_TOKENS;
-		this.own.model.contextWindow = Math.min(window, this.own.window);
-		// After Esc, Pi would still make its check before the run ends.
-		signal?.addEventListener("abort", this.restore);
+	/** For the start of our `session_before_compact` handler. */
+	get hasHandlerRunFirst(): boolean {
+		return !this.line.isFirst && this.host.ctx.model === this.copy;
 	}
 
-	/** It calls nothing of Pi's, so it cannot fail, and cannot overwrite a model that the user has just picked. */
+	/**
+	 * Later `turn_end` handlers must see the real window. Pi stores drafts after all of them and before its check,
+	 * so the window is lowered only once the returned marker is stored.
+	 */
+	async shrink(turn: TurnEndEvent, reserveTokens: number): Promise<SessionBoundaryDraft[]> {
+		const { ctx, lifetime } = this.host;
+		const { signal, sessionManager } = ctx;
+		await this.selectCopy();
+		if (lifetime.isOver || signal?.aborted) return [];
+		const leafId = sessionManager.getLeafId();
+		const isDue = (): boolean => {
+			let entry = sessionManager.getLeafEntry();
+			for (; entry && entry.id !== leafId; entry = sessionManager.getEntry(entry.parentId ?? "")) {
+				if (entry.type === "custom" && entry.customType === CUT_ENTRY) return true;
+			}
+			return false;
+		};
+		const window = tokensInPi(this.host, turn) + reserveTokens - MARGIN_TOKENS;
+		this.lowered = { window, isDue: this.isMarkerDropped ? () => true : isDue };
+		// After Esc, Pi would still make its check before the run ends.
+		signal?.addEventListener("abort", this.restore);
+		return [{ type: "custom", customType: CUT_ENTRY, data: { version: FORMAT_VERSION } }];
+	}
+
+	/** It cannot fail, and cannot overwrite a model that the user has just picked. */
 	readonly restore = (): void => {
-		if (this.own) this.own.model.contextWindow = this.own.window;
+		if (!this.lowered) return;
+		this.hasJustLostMarker = !this.lowered.isDue();
+		this.isMarkerDropped ||= this.hasJustLostMarker;
+		this.lowered = undefined;
 	};
 
-	private async selectCopyOf(model: Model<Api>): Promise<void> {
-		const { pi, ctx } = this.host;
+	async selectCopy(model = this.host.ctx.model): Promise<void> {
+		const { pi, ctx, file } = this.host;
+		if (!model || model === this.copy) return;
 		// `setModel` resets the thinking level to the saved default, as far as the model allows. So for that moment
 		// the copy allows only the level in use.
 		const copy: Model<Api> = {
@@ -68,11 +98,33 @@ export class WindowShrinker {
 			if (event.model === copy && event.previousModel !== selected) overwritten = event.previousModel;
 		});
 		this.beforeSelecting();
+		const leafId = ctx.sessionManager.getLeafId();
 		// It fails if the login has just run out. Pi then does not compact, which the caller notices.
-		await pi.setModel(copy).catch(() => false);
+		await pi.setModel(copy).catch(() => file.repair(leafId));
 		unsubscribe();
-		delete copy.thinkingLevelMap;
-		this.own = { model: Object.assign(copy, model), window: model.contextWindow };
-		if (overwritten) await this.selectCopyOf(overwritten);
+		for (const key of Object.keys(copy)) Reflect.deleteProperty(copy, key);
+		this.copy = this.withGetters(Object.assign(copy, model));
+		if (overwritten) await this.selectCopy(overwritten);
+	}
+
+	private withGetters(copy: Model<Api>): Model<Api> {
+		let { id, contextWindow } = copy;
+		return Object.defineProperties(copy, {
+			id: {
+				get: () => {
+					this.line.touch();
+					return id;
+				},
+				set: (value: string) => {
+					id = value;
+				},
+			},
+			contextWindow: {
+				get: () => (this.lowered?.isDue() ? Math.min(this.lowered.window, contextWindow) : contextWindow),
+				set: (value: number) => {
+					contextWindow = value;
+				},
+			},
+		});
 	}
 }

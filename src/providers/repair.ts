@@ -59,10 +59,17 @@ export function withAlternatingRoles(messages: readonly AgentMessage[]): AgentMe
 	return result;
 }
 
-/** Thinking may be left out from the front, so that of every reply from before `time` goes. */
-export function withoutThinkingBefore(messages: readonly AgentMessage[], time: number): AgentMessage[] {
+/**
+ * Thinking may be left out from the front, so that from before `time` goes. Each reply goes by its own model,
+ * since a router picks the next one only later.
+ */
+export function withoutStaleThinking(
+	messages: readonly AgentMessage[],
+	time: number,
+	isBound: (reply: AssistantMessage) => boolean,
+): AgentMessage[] {
 	return messages.map((message) => {
-		if (message.role !== "assistant" || message.timestamp >= time) return message;
+		if (message.role !== "assistant" || message.timestamp >= time || !isBound(message)) return message;
 		const content = message.content
 			.filter((block) => block.type !== "thinking")
 			// Gateways that speak OpenAI's protocol return the signature with the call.

@@ -3,10 +3,9 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText, type ToolCall } from "@earendil-works/pi-ai";
 import { pathsOf } from "../memory/carried/file-trail.ts";
 import { commandOf } from "../memory/history.ts";
-import { RECALL_TOOL } from "../memory/recall/activation.ts";
 import { withoutSections } from "../memory/sections.ts";
 import { isFailedReply, toolCallsOf } from "../messages.ts";
-import { oneLine, plural, slice } from "../text.ts";
+import { plural, quotedLine, slice } from "../text.ts";
 import type { SummaryRequest } from "./summariser.ts";
 
 const MAX_WORDS_CHARS = 1000;
@@ -31,26 +30,26 @@ function subjectOf({ arguments: args = {} }: ToolCall): string {
 function logOf(messages: readonly AgentMessage[]): string[] {
 	let calls: ToolCall[] = [];
 	return messages.flatMap((message) => {
-		if (message.role === "user") return `User: ${oneLine(contentText(message.content), MAX_SUBJECT_CHARS)}`;
+		if (message.role === "user") return `User: ${quotedLine(contentText(message.content), MAX_SUBJECT_CHARS)}`;
 		if (message.role === "assistant" && !isFailedReply(message)) {
 			calls = toolCallsOf(message);
-			const words = oneLine(contentText(message.content), MAX_WORDS_CHARS);
+			const words = quotedLine(contentText(message.content), MAX_WORDS_CHARS);
 			return words ? `You said: ${words}` : [];
 		}
 		const call = message.role === "toolResult" && calls.find(({ id }) => id === message.toolCallId);
 		if (!call) return [];
-		return `${oneLine(`${call.name} ${subjectOf(call)}`, MAX_SUBJECT_CHARS)} (${message.isError ? "failed" : "ok"})`;
+		return `${quotedLine(`${call.name} ${subjectOf(call)}`, MAX_SUBJECT_CHARS)} (${message.isError ? "failed" : "ok"})`;
 	});
 }
 
 /** The log gets the room that new notes would have had. */
-export function digestOf({ transcript, notesChars, maxChars }: SummaryRequest, hasRecall: boolean): string {
-	const { messages, previousSummary = "" } = transcript;
-	const opening = hasRecall ? `${OPENING} The ${RECALL_TOOL} tool finds those.` : OPENING;
+export function digestOf({ transcript, notesChars, maxChars }: SummaryRequest): string {
+	const { messages, previousSummary = "", corrections = [] } = transcript;
 	const whole = withoutSections(previousSummary);
 	const notes = slice(whole, 0, Math.floor(Math.min(maxChars * MAX_NOTES_SHARE, notesChars * MAX_NOTES_FACTOR)));
+	const cutOff = corrections.filter((line) => whole.includes(line) && !notes.includes(line));
 	const log = logOf(messages).reverse();
-	let room = Math.min(notesChars, maxChars - notes.length) - opening.length;
+	let room = Math.min(notesChars, maxChars - notes.length) - OPENING.length;
 	const lines: string[] = [];
 	for (const line of log) {
 		room -= `- ${line}\n`.length;
@@ -59,8 +58,9 @@ export function digestOf({ transcript, notesChars, maxChars }: SummaryRequest, h
 	}
 	if (lines.length < log.length) lines.push(`[${plural(log.length - lines.length, "older line")} left out]`);
 	return [
-		opening,
+		OPENING,
 		notes && `# The notes from before the log\n${notes}${notes === whole ? "" : "\n[the rest is left out]"}`,
+		cutOff.length > 0 && `# The user's corrections\n${cutOff.join("\n")}`,
 		`# Log, newest first\n${lines.join("\n")}`,
 	]
 		.filter(Boolean)

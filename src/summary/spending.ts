@@ -1,6 +1,5 @@
 import type { Usage } from "@earendil-works/pi-ai";
 import type { Host } from "../pi/host.ts";
-import { isContinuedElsewhere } from "../pi/session-file.ts";
 import { sum } from "../values.ts";
 
 export interface ModelUsage {
@@ -10,10 +9,15 @@ export interface ModelUsage {
 }
 
 /** Adds the cost to Pi's totals. Returns false where that cannot be done, as on Pi 1.0.3. */
-export function recordCost({ pi, ctx }: Host, kind: string, spent: ModelUsage | undefined, note?: string): boolean {
-	if (!spent || !pi.appendUsage || isContinuedElsewhere(ctx)) return false;
-	pi.appendUsage({ ...spent, kind, note });
-	return true;
+export function recordCost({ pi, file }: Host, kind: string, spent: ModelUsage | undefined, note?: string): boolean {
+	if (!spent || !pi.appendUsage || file.isContinuedElsewhere()) return false;
+	try {
+		file.write(() => pi.appendUsage({ ...spent, kind, note }));
+		return true;
+	} catch {
+		// The summary is worth more than this record, and carries its cost itself.
+		return false;
+	}
 }
 
 /** What one summary has cost so far, over all its requests, failed and unfinished ones too. */

@@ -6,7 +6,7 @@ import { withoutSections } from "../memory/sections.ts";
 import { failureKindOf, ProviderError, windowNamedIn } from "../providers/errors.ts";
 import { requestLimitsFor } from "../providers/window.ts";
 import { escapeClosingTags } from "../quoting.ts";
-import { slice } from "../text.ts";
+import { slice, unbreakableAround } from "../text.ts";
 import { checkedSummary, textOf } from "./answer.ts";
 import { ask, type SummaryClient } from "./client.ts";
 import { askedChars, instructionFor, type NotesOrder } from "./notes.ts";
@@ -20,6 +20,8 @@ export interface Writer {
 export interface Transcript {
 	messages: AgentMessage[];
 	previousSummary: string | undefined;
+	/** The lines that the user has added to it, or to the summaries before it. */
+	corrections?: string[];
 	tokensPerChar: number;
 }
 
@@ -72,7 +74,11 @@ export function historyFor(transcript: Transcript, order: NotesOrder, writer: Mo
 function firstPart(text: string, maxChars: number): string {
 	if (text.length <= maxChars) return text;
 	const boundary = text.lastIndexOf("\n\n[", maxChars);
-	return slice(text, 0, boundary > maxChars / 2 ? boundary : Math.floor(maxChars));
+	return slice(
+		text,
+		0,
+		boundary > maxChars / 2 ? boundary : unbreakableAround(text, Math.floor(maxChars)).start || Math.floor(maxChars),
+	);
 }
 
 async function summarisePart(

@@ -3,7 +3,7 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText } from "@earendil-works/pi-ai";
 import { convertToLlm } from "@earendil-works/pi-coding-agent";
 import { isFailedReply, toolCallsOf } from "../messages.ts";
-import { plural, slice } from "../text.ts";
+import { endsOf, plural } from "../text.ts";
 
 export const MIN_RESULT_CHARS = 2000;
 /** The end of a command's output has its verdict. */
@@ -13,8 +13,8 @@ const SPEAKER = /^(?=\[(?:User|Extension|Assistant|Assistant tool calls|Tool res
 function shortenedResult(text: string, maxChars: number): string {
 	if (text.length <= maxChars) return text;
 	const headChars = Math.floor(maxChars * HEAD_SHARE);
-	const gap = plural(text.length - maxChars, "character");
-	return `${slice(text, 0, headChars)}\n[… ${gap} left out …]\n${slice(text, text.length - maxChars + headChars)}`;
+	const [head, tail] = endsOf(text, headChars, maxChars - headChars);
+	return `${head}\n[… ${plural(text.length - head.length - tail.length, "character")} left out …]\n${tail}`;
 }
 
 function linesOf(message: AgentMessage, resultChars: number): [speaker: string, text: string][] {

@@ -31,6 +31,7 @@ function snapshotOf({ k, settings, isIdle = false, ui = "tui", cold, expiresAt =
 		ui,
 		repliesInProcess: k,
 		isContinuedElsewhere: () => false,
+		maySummarise: () => true,
 		cache: { retention: "short", lifeMs: 300_000, expiresAt, cold },
 		...rest,
 	};
@@ -118,7 +119,7 @@ const TRANSITIONS = [
 	["none", 82, turnEnd, "none", "", idleMode],
 	["none", 82, { ...turnEnd, drafts: [{ type: "compaction" }] }, "none", ""],
 	["none", 110, request, "writing", "writeSummary"],
-	["none", 110, request, "writing", "writeSummary wait", { ui: "none" }],
+	["none", 110, request, "writing", "writeSummary wait", { ui: "none", ...piOff }],
 	["none", 193, request, "writing", "writeSummary wait", backoff({ pausedBy: "why", hasTimedOut: true })],
 	["none", 193, request, "writing", "writeSummary wait", idleMode],
 	["none", 193, request, "none", "", backoff({ pausedBy: "why", fullWindowAttemptTurn: 190 })],
@@ -177,7 +178,7 @@ const TRANSITIONS = [
 	["piStoring", 82, settled, "ready", ""],
 
 	["none", 72, request, "none", "", { ui: "none", repliesInProcess: 2 }],
-	["none", 82, request, "writing", "writeSummary wait", { ui: "none", repliesInProcess: 2 }],
+	["none", 82, turnEnd, "writing", "writeSummary wait", { ui: "none", repliesInProcess: 2 }],
 	["ready, not on the branch", 75, { type: "idleCheck" }, "ready", "append"],
 	["ready, not on the branch", 75, { type: "changed" }, "ready", ""],
 	["ready", 75, turnEnd, "ready", ""],
@@ -198,8 +199,8 @@ const TRANSITIONS = [
 	["ready", 82, { ...turnEnd, drafts: [{ type: "context_edit", targetId: "old" }] }, "writing", "discard writeSummary"],
 	["ready", 82, request, "ready", ""],
 	["ready", 82, request, "ready", "append", piOff],
-	["ready, waited for", 82, request, "ready", "append"],
-	["ready", 82, { type: "runStart" }, "ready", "append"],
+	["ready, waited for", 82, request, "ready", ""],
+	["ready", 82, { type: "runStart" }, "ready", ""],
 	["ready", 82, { type: "idleCheck" }, "ready", "", overRpc],
 	["ready", 82, { type: "idleCheck" }, "ready", "", { ...idle, state: { compactionBlockedBy: "shell" } }],
 	["ready", 82, { type: "prompt" }, "piStoring", "requestPiCompaction", overRpc],
@@ -222,8 +223,8 @@ const TRANSITIONS = [
 	["writing for a break", 50, request, "none", "discard", blocking],
 	["ready for a break", 55, request, "ready", ""],
 	["ready for a break", 65, request, "none", "discard"],
-	["ready for a break", 55, { type: "runStart" }, "ready", "append", { cold: "expired" }],
-	["ready", 75, { type: "runStart" }, "ready", "append", { cold: "otherModel", settings: { threshold: 0.75 } }],
+	["ready for a break", 55, { type: "prompt" }, "piStoring", "requestPiCompaction", { ...idle, cold: "expired" }],
+	["ready", 75, { type: "prompt" }, "piStoring", "requestPiCompaction", { ...idle, cold: "otherModel", settings: { threshold: 0.75 } }],
 	["ready", 75, { type: "settingsChosen", names: ["threshold"] }, "none", "discard", { cold: "expired", settings: { threshold: 0.75 } }],
 ];
 

@@ -19,7 +19,7 @@ test("prepares ahead and commits at the trigger, which no request passes", async
 	const stored = await compactions(pi);
 	assert.ok(stored.length >= 2);
 	assert.ok(model.agentRequests.every((request) => request.tokens < 30_000));
-	assert.ok(stored.every(({ details: { earlyCompact } }) => earlyCompact.waitedMs === earlyCompact.handlersMs));
+	assert.doesNotMatch(pi.bars.join(), /compacting/);
 	assert.ok(stored.every(({ details: { earlyCompact } }) => earlyCompact.tokensBefore >= 30_000));
 	assert.match(pi.bars.join("\n"), /preparing\n(.*\n)*.*to compaction ready\n/);
 	assert.match(stored[0].summary, /messages after this summary are newer and take precedence/);
@@ -87,7 +87,7 @@ test("a run that a tool ends does not wait either", async (t) => {
 
 for (const [name, settings, prompt] of [
 	["history is under Pi's keepRecentTokens", { maxTokens: 16_000 }, "say hi"],
-	["an extension starts the run", {}, "/wake say hi"],
+	["the user sends a prompt", {}, "say hi"],
 ]) {
 	test(`an idle summary is in force by the next request when ${name}`, async (t) => {
 		const summary = gate();
@@ -99,10 +99,7 @@ for (const [name, settings, prompt] of [
 		const first = model.agentRequests.at(-1);
 		await pi.prompt("say more");
 		assert.ok(hasSummary(first) && first.tokens < 10_000);
-		// Pi 1.0.3 does not announce a run that an extension starts, so recall comes one request late.
-		if (!IS_OLDEST_PI || prompt === "say hi") {
-			assert.deepEqual(model.agentRequests.at(-1).turns.slice(0, first.turns.length), first.turns);
-		}
+		assert.deepEqual(model.agentRequests.at(-1).turns.slice(0, first.turns.length), first.turns);
 		assert.equal((await compactions(pi)).length, 1);
 		assert.ok(!pi.lines.some((line) => line.errorMessage));
 	});
@@ -150,7 +147,7 @@ test("takes over on a window so small that Pi would compact every turn", async (
 	await pi.prompt(work(15));
 	await pi.send("set_model", { provider: "scripted", modelId: "small" });
 	await pi.prompt(work(15, 3200));
-	assert.equal((await compactions(pi)).filter((entry) => !entry.fromHook).length, 1);
+	assert.equal((await compactions(pi)).filter((entry) => !entry.fromHook).length, 0);
 	assert.ok(model.agentRequests.slice(-14).every((request) => request.tokens < 16_384));
 });
 

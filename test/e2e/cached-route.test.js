@@ -124,7 +124,7 @@ test("redacted text stays out of the summary of a resumed session", async (t) =>
 	const earlier = open([], plainArgs);
 	await earlier.prompt(`${work(20)} hunter2`);
 	await earlier.close();
-	await open(["--continue"]).prompt("say hi");
+	await open(["--continue"]).prompt(work(1));
 	assert.match(model.summaryRequests[0].text, /\[redacted\]/);
 	assert.ok(model.requests.every((request) => !request.text.includes("hunter2")));
 });

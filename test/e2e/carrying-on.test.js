@@ -118,7 +118,7 @@ test("an answer in a tool's dialog is the user's; output behind a permission gat
 	assert.deepEqual(
 		lines.filter(({ tag, text }) => tag === "said-in-dialog" || text.includes("through")),
 		[
-			{ tag: "assistant-said", text: "(through the consult tool) question: Which port?" },
+			{ tag: "assistant-said", text: "(consult ran with a dialog) question: Which port?" },
 			{ tag: "said-in-dialog", text: "Use 8443, never 80." },
 		],
 	);

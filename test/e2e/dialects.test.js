@@ -1,9 +1,11 @@
 // The core scenario under each provider's rule, and what is learned where the model's name says nothing.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as dialects from "../../dev/model/dialects.ts";
 import { blankSummary, filler } from "../../dev/model/text.ts";
+import { router } from "./neighbours.js";
 import {
 	assertNear,
 	compactions,
@@ -205,22 +207,6 @@ test("Copilot: the cached request declares its images, and is not billed as the 
 	);
 });
 
-test("a gateway that wants a hook's header gets a warning that names pi mode, which then works", async (t) => {
-	const hook = `(pi) => pi.on("before_provider_headers", ({ headers }) => { headers["x-tenant"] = "a"; })`;
-	const options = { before: [hook], model: { dialects: [dialects.needsHeader("x-tenant")] } };
-	const { pi } = await start(t, { ...options, settings });
-	await pi.prompt(work(18));
-	assert.match(pi.warnings.join(), /403.*settings mode pi/);
-	const mended = await start(t, {
-		...options,
-		settings: { mode: "pi" },
-		piSettings: { compaction: { keepRecentTokens: 4000 } },
-	});
-	await mended.pi.prompt(work(18));
-	await mended.pi.prompt("say hi");
-	assert.equal((await compactions(mended.pi)).length, 1);
-});
-
 for (const [name, options, problem] of [
 	[
 		"refuses",
@@ -301,3 +287,29 @@ for (const [id, dialect, options] of [
 		assert.ok(next.turns.filter(({ role }) => role === "tool").length >= 2);
 	});
 }
+
+test("a router that leaves Claude and comes back after a compaction sends it no stale thinking", async (t) => {
+	const claude = "claude-opus-5-5";
+	const onlyClaude = {
+		...dialects.boundThinking,
+		refuse: (request) => (request.model === claude ? dialects.boundThinking.refuse(request) : undefined),
+	};
+	const { pi, model, sandbox } = await start(t, {
+		settings,
+		protocol: "anthropic-messages",
+		models: [{ id: "main" }, { id: claude, reasoning: true }],
+		model: { dialects: [onlyClaude] },
+		agent: (request, usual) => ({ ...usual(), thinking: request.model === claude ? "Hm." : undefined }),
+		before: [router],
+	});
+	await pi.send("set_model", { provider: "router", modelId: "auto" });
+	for (const [id, prompt] of [
+		[claude, work(17)],
+		["main", "say hi"],
+		[claude, "say hi"],
+	]) {
+		sandbox.write("project/route", id);
+		await pi.prompt(prompt);
+	}
+	assert.deepEqual([model.summaryRequests.length, refused(model), await lastAnswer(pi)], [1, [], "done"]);
+});

@@ -16,9 +16,30 @@ import {
 import { blankSummary, filler } from "../../dev/model/text.ts";
 import { PRICES } from "../../dev/sandbox.ts";
 import { SEEDED } from "../branch.js";
-import { canceller, heardBy, listener, noteSaver, ruleKeeper, summariser } from "./neighbours.js";
+import {
+	canceller,
+	heardBy,
+	holdsSecret,
+	listener,
+	noteSaver,
+	REDACTING_HOOKS,
+	redactor,
+	ruleKeeper,
+	SECRET,
+	SECRET_IMAGE,
+	summariser,
+} from "./neighbours.js";
 import { ODDITIES, withOddity } from "./oddities.js";
-import { compactions, lastAnswer, stage, start, switchTo, work } from "./support.js";
+import { compactions, lastAnswer, stage, start, switchTo, until, work } from "./support.js";
+
+const { RUNS = 20, SEED = SEEDED.seed, CASE } = process.env;
+const RUN_OPTIONS = {
+	seed: Number(SEED),
+	path: CASE,
+	numRuns: Number(RUNS),
+	endOnFailure: true,
+	includeErrorInReport: true,
+};
 
 const often = (usual, ...others) => fc.constantFrom(usual, usual, usual, ...others);
 const MODELS = [
@@ -208,6 +229,98 @@ async function play(drawn, hasExtension) {
 	};
 }
 
+const secrecy = fc.record({
+	hook: fc.constantFrom(...REDACTING_HOOKS),
+	place: fc.constantFrom("before", "after"),
+	isImage: fc.boolean(),
+	/** The redactor starts before this step. */
+	from: fc.constantFrom(0, 0, 1, 2, 3),
+	settings: fc.record({
+		mode: fc.constantFrom("background", "blocking"),
+		summaryModel: often("", "none", "scripted/other"),
+	}),
+	hasCache: fc.boolean(),
+	keepRecentTokens: fc.constantFrom(2000, 20_000),
+	steps: fc.array(fc.constantFrom("work", "work", "plant", "resume", "undo", "edit", "recall", "now", "compact"), {
+		minLength: 5,
+		maxLength: 8,
+	}),
+});
+
+/** Plants the secret in a prompt, a pin, a call and a result. The summariser repeats it if it sees it. */
+async function playWithSecret(t, { hook, place, isImage, from, settings, hasCache, keepRecentTokens, steps }) {
+	const { model, sandbox, open } = await stage(t, {
+		[place]: [redactor({ hook, isLate: true, hidesImages: isImage })],
+		settings: { ...settings, maxTokens: 14_000, debounceTurns: 2 },
+		piSettings: { compaction: { keepRecentTokens } },
+		model: { cache: hasCache },
+		models: [{ id: "main" }, { id: "other" }],
+		summary: ({ text }, n) => ({ text: `${blankSummary(400, n)}\n${text.includes(SECRET) ? `It is ${SECRET}.` : ""}` }),
+	});
+	let pi = open();
+	const images = [{ type: "image", mimeType: "image/png", data: SECRET_IMAGE }];
+	const ask = (name, args) => pi.prompt(`do ${JSON.stringify([{ name, args }])}`);
+	const command = (name) => pi.command(`/auto-compact ${name}`).then(() => pi.prompt("say hi"));
+	const ACTIONS = {
+		work: () => pi.prompt(work(7)),
+		async plant() {
+			if (isImage) return pi.prompt(work(7), images);
+			await pi.command(`/auto-compact pin The key is ${SECRET}.`);
+			await ask("bash", { command: `echo the key is ${SECRET}` });
+		},
+		async resume() {
+			await pi.close();
+			pi = open(["--continue"]);
+			await pi.prompt("say hi");
+		},
+		undo: () => command("undo"),
+		edit() {
+			pi.answerDialog = (text) => `${text}\nCorrected.`;
+			return command("edit");
+		},
+		async recall() {
+			await ask("recall_history", { query: "the key is" });
+			await ask("recall_history", { id: (await pi.entries()).find(({ message }) => message?.role === "user").id });
+		},
+		now: () => command("now"),
+		compact: () => pi.send("compact").catch(() => {}),
+	};
+	let hiddenFrom = 0;
+	for (const [at, step] of ["plant", ...steps, "work"].entries()) {
+		if (at === from) sandbox.write("project/hide", "");
+		if (at === from && at > 0) {
+			// Nobody can know of the redactor before it has hidden the secret once.
+			await pi.prompt(`say ${isImage ? "hi" : SECRET}`, isImage ? images : undefined);
+			await until(() => model.requests.every(({ endedAt }) => endedAt));
+			hiddenFrom = model.requests.length;
+		}
+		await ACTIONS[step]();
+	}
+	// Pi's own summary request is none of our doing.
+	const isOurs = ({ kind, text }) => kind !== "transcript" || text.includes("stand in for it");
+	const leak = model.requests.slice(hiddenFrom).filter(isOurs).find(holdsSecret);
+	assert.equal(
+		leak &&
+			`${leak.kind}: ${new RegExp(`.{0,300}(${SECRET}|image_url)`).exec(JSON.stringify(leak.body.messages))?.[0]}`,
+		undefined,
+	);
+	return (await compactions(pi)).length;
+}
+
+test("once a redactor hides a secret, no request that we build or change holds it", async () => {
+	let stored = 0;
+	const property = fc.asyncProperty(secrecy, async (drawn) => {
+		const cleanUps = [];
+		try {
+			stored += await playWithSecret({ after: (cleanUp) => cleanUps.push(cleanUp) }, drawn);
+		} finally {
+			for (const cleanUp of cleanUps) await cleanUp();
+		}
+	});
+	await fc.assert(property, RUN_OPTIONS);
+	assert.ok(stored >= RUN_OPTIONS.numRuns);
+});
+
 test("whenever plain Pi finishes, we finish with the same answer and few summary requests, and neighbours hear of it", async () => {
 	const seen = { tasks: 0, compactions: 0, failures: 0, heard: 0 };
 	const property = fc.asyncProperty(scenario, async (drawn) => {
@@ -225,14 +338,7 @@ test("whenever plain Pi finishes, we finish with the same answer and few summary
 		seen.compactions += ours.stored;
 		seen.failures += ours.summaries.filter((request) => request.error || request.cancelled).length;
 	});
-	const { RUNS = 20, SEED = SEEDED.seed, CASE } = process.env;
-	await fc.assert(property, {
-		seed: Number(SEED),
-		path: CASE,
-		numRuns: Number(RUNS),
-		endOnFailure: true,
-		includeErrorInReport: true,
-	});
+	await fc.assert(property, RUN_OPTIONS);
 	// A handful of runs may well lack one of these.
 	const isVaried =
 		seen.tasks >= RUNS && seen.compactions >= RUNS && seen.heard >= RUNS / 2 && seen.failures >= RUNS / 4;
@@ -263,7 +369,6 @@ test("one oddity raises a long session's bill by no more than one more compactio
 	const [summary] = model.summaryRequests;
 	const next = model.agentRequests.find(({ text }) => text.includes("<summary>"));
 	const compaction = dollarsFor({ ...summary, cachedTokens: 0 }) + dollarsFor(next);
-	const { SEED = SEEDED.seed } = process.env;
 	const moments = fc.sample(fc.integer({ min: 2, max: 30 }), { seed: Number(SEED), numRuns: 20 });
 	for (const [index, name] of Object.keys(ODDITIES).entries()) {
 		const odd = await billWith({ name, at: moments[index] });

@@ -1,7 +1,7 @@
 // What happens when no model writes a summary.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { needsHeader, windows } from "../../dev/model/dialects.ts";
+import { windows } from "../../dev/model/dialects.ts";
 import { blankSummary, filler } from "../../dev/model/text.ts";
 import { heardBy, listener } from "./neighbours.js";
 import { compactions, count, lastAnswer, refused, stage, start, until, work } from "./support.js";
@@ -32,7 +32,7 @@ for (const [name, reply] of Object.entries(FAILURES)) {
 			await pi.prompt(work(34));
 			assert.deepEqual([await lastAnswer(pi), await routes(pi), pi.warnings.length], ["done", ["digest"], 1]);
 			assert.ok((await compactions(pi))[0].details.earlyCompact.tokensBefore > 55_000);
-			assert.match(model.agentRequests.at(-1).text, /This is a digest[^\n]*recall_history[\s\S]*- work \(ok\)/);
+			assert.match(model.agentRequests.at(-1).text, /This is a digest[\s\S]*- work \(ok\)[\s\S]*recall_history/);
 			assert.equal(count(pi.notices.join(), "No summary could be had"), 1);
 		});
 	}
@@ -43,11 +43,11 @@ for (const [name, prompts] of [
 	["by a paste that still fits", [work(16), `say ${filler(78_000)}`, work(1)]],
 	["by a paste that does not", [work(16), `say ${filler(110_000)}`]],
 ]) {
-	const gateway = { dialects: [needsHeader("x-gateway"), windows({ main: 64_000 })] };
-	const before = [`(pi) => pi.on("before_provider_headers", ({ headers }) => { headers["x-gateway"] = "1"; })`];
+	const model = { dialects: [windows({ main: 64_000 })] };
+	const summary = ({ text }) => (text.includes("stand in for it") ? error(403, "Forbidden") : undefined);
 	test(`where only Pi's request gets through, Pi writes the summary of a window that fills ${name}`, async (t) => {
 		const piSettings = { compaction: { keepRecentTokens: 4000 } };
-		const { pi } = await start(t, onWindow(64_000, { model: gateway, before, piSettings }));
+		const { pi } = await start(t, onWindow(64_000, { model, summary, piSettings }));
 		for (const prompt of prompts) await pi.prompt(prompt);
 		assert.deepEqual([await lastAnswer(pi), await routes(pi)], ["done", ["pi"]]);
 	});
@@ -237,4 +237,21 @@ test("the parts of a summary that were finished before an outage are not bought 
 	}
 	await until(() => model.summaryRequests.at(-1).text.includes("LAST"));
 	assert.equal(model.summaryRequests.filter(({ text }) => text.includes("FIRST")).length, 1);
+});
+
+test("a correction of a digest that is ready outlasts the next digests", async (t) => {
+	const agent = (request, usual) => ({ ...usual(), text: filler(900, request.tokens) });
+	const { pi, model } = await start(t, {
+		settings: { summaryModel: "none", afterBreak: 1000 },
+		agent,
+		models: [{ id: "main", promptCache: { short: 1.5 } }],
+	});
+	await pi.prompt(work(10));
+	await until(() => /ready/.test(pi.bar));
+	for (const port of [7001, 7002, 7003]) {
+		pi.answerDialog = (text) => `${text}\nThe port is ${port}.`;
+		await pi.command("/auto-compact edit");
+		await pi.prompt(work(22));
+	}
+	assert.match(model.requests.at(-1).text, /The port is 7001\.[\s\S]*The port is 7002\.[\s\S]*The port is 7003\./);
 });

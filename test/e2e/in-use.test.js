@@ -17,16 +17,22 @@ import {
 	workUntil,
 } from "./support.js";
 
-/** A resumed session past its trigger, whose first request uses a summary and is still unanswered. */
+/** A request that uses a summary which Pi could not be asked to store, and is still unanswered. */
 async function inUse(t, options) {
 	const held = gate({ text: "at last" });
 	const agent = (request) => (request.turns.at(-1).text === "say slowly" ? held() : undefined);
-	const staged = await stage(t, { agent, settings: { mode: "blocking" }, ...options });
+	const staged = await stage(t, {
+		agent,
+		settings: { mode: "blocking" },
+		piSettings: { compaction: { enabled: false } },
+		...options,
+	});
 	const earlier = staged.open([], staged.plainArgs);
 	await earlier.prompt(work(30));
 	await earlier.close();
-	const pi = staged.open(["--continue"]);
-	await pi.send("prompt", { message: "say slowly" });
+	const pi = staged.open(["--continue", "--auto-compact", "on"]);
+	await pi.prompt("say hi");
+	await pi.send("prompt", { message: "/wake say slowly" });
 	await until(() => staged.model.agentRequests.some(hasSummary));
 	return { ...staged, pi, held };
 }

@@ -87,8 +87,8 @@ async function play({ mode, keepRecentTokens, steps }, seen) {
 		}
 	};
 	const stop = async () => {
-		await session.abort();
-		await until(() => !run);
+		// The first may only end a compaction that the prompt was waiting for.
+		await until(() => session.abort().then(() => !run));
 	};
 	const ACTIONS = {
 		async turns({ n }) {

@@ -192,7 +192,10 @@ test("recall pages by id, and never shows !! output, edited text, other branches
 
 	const id = /id="(\w+)"/.exec(found)[1];
 	const page = await recall(context, { id, offset: 8000 });
-	assert.match(page, /^Characters 8000 to 16000 of 300\d\d\. The next page starts at offset 16000[\s\S]*zebra visible/);
+	assert.match(
+		page,
+		/^Characters (799\d|8000) to (1600\d) of 300\d\d\. The next page starts at offset \2[\s\S]*zebra visible/,
+	);
 	for (const entry of await pi.entries()) {
 		if (!/zebra (elsewhere|private|erased)/.test(JSON.stringify(entry))) continue;
 		assert.doesNotMatch(await recall(context, { id: entry.id, offset: 14_000 }), /zebra/);

@@ -46,3 +46,39 @@ export const canceller = (times = 1e9) => `(pi) => {
 }`;
 
 export const heardBy = (pi) => pi.notices.flatMap((notice) => /^heard (\w+)$/.exec(notice)?.[1] ?? []);
+
+export const SECRET = "hunter2zebra";
+/** A PNG of one pixel. */
+export const SECRET_IMAGE =
+	"iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+export const REDACTING_HOOKS = ["context", "context_with_system", "before_provider_request"];
+
+/**
+ * Returns a new value without `SECRET`, PEM blocks or, if asked, images. With `isLate` it starts once `hide` exists in
+ * the project, and with `roles` it reads only those messages.
+ */
+export const redactor = ({ hook = "context", isLate = false, hidesImages = false, roles } = {}) => `(pi) => {
+	const roles = ${JSON.stringify(roles)};
+	const mask = (value) => JSON.parse(JSON.stringify(value), (_key, each) => {
+		if (${hidesImages} && each?.type?.startsWith?.("image")) return { type: "text", text: "[no image]" };
+		return typeof each === "string" ? each.replaceAll("${SECRET}", "[redacted]").replace(/-----BEGIN KEY-----[^]*?-----END KEY-----/g, "[a key]") : each;
+	});
+	pi.on("${hook}", ({ messages, payload }, ctx) => {
+		if (${isLate} && !process.getBuiltinModule("fs").existsSync(ctx.cwd + "/hide")) return undefined;
+		return payload ? mask(payload) : { messages: messages.map((each) => (!roles || roles.includes(each.role) ? mask(each) : each)) };
+	});
+}`;
+
+/** Keeps the newest two tool results. */
+export const pruner = `(pi) => pi.on("context", ({ messages }) => {
+	const old = messages.filter(({ role }) => role === "toolResult").slice(0, -2);
+	return { messages: messages.map((each) => (old.includes(each) ? { ...each, content: [{ type: "text", text: "(pruned)" }] } : each)) };
+})`;
+
+export const router = `(pi) => pi.registerVirtualModel({ provider: "router", id: "auto", name: "Auto", route: (_request, ctx) => {
+	const fs = process.getBuiltinModule("fs");
+	const id = fs.existsSync(ctx.cwd + "/route") ? fs.readFileSync(ctx.cwd + "/route", "utf8") : "main";
+	return { model: ctx.modelRegistry.find("scripted", id), thinkingLevel: id === "main" ? "off" : "low" };
+} })`;
+
+export const holdsSecret = ({ body }) => [SECRET, SECRET_IMAGE].some((secret) => JSON.stringify(body).includes(secret));

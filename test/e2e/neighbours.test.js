@@ -37,19 +37,21 @@ for (const place of ["before", "after"]) {
 
 	test(`loaded ${place} us, a slow handler's time counts as waiting`, async (t) => {
 		const { pi } = await start(t, { piSettings, [place]: [noteSaver(1050)] });
-		await pi.prompt(work(20));
-		assert.ok(eventsOf(pi)[0].waitedMs >= 1000);
+		await pi.prompt(work(30));
+		assert.ok(eventsOf(pi).find(({ route }) => route !== "pi").waitedMs >= 1000);
 		assert.match(await pi.command("/auto-compact status"), /waited [1-9]/);
 	});
 
 	test(`loaded ${place} us, a summariser takes over, and one summary is paid for twice`, async (t) => {
-		const rival = summariser({ ms: place === "before" ? 2100 : 0 });
-		const { pi, model } = await start(t, { piSettings, [place]: [rival] });
+		const { pi, model, open } = await start(t, { piSettings, [place]: [summariser()] });
 		await pi.prompt(work(32));
-		assert.deepEqual(await writersOf(pi), [place === "before" ? "us" : "them", "them"]);
+		assert.deepEqual(await writersOf(pi), ["them", "them"]);
 		assert.deepEqual([model.summaryRequests.length, timesWritten(pi), await lastAnswer(pi)], [1, 2, "done"]);
 		assert.equal(pi.warnings.filter((text) => /agent now waits.*summaryModel/.test(text)).length, 1);
 		assert.match(await pi.command("/auto-compact status"), /Another extension writes the summary \(pi mode\)/);
+		const next = open();
+		await next.prompt(work(18));
+		assert.deepEqual([await writersOf(next), model.summaryRequests.length], [["them"], 1]);
 	});
 
 	test(`loaded ${place} us, a cancel is obeyed and told once, and the summary is kept for later`, async (t) => {
@@ -59,7 +61,7 @@ for (const place of ["before", "after"]) {
 		assert.deepEqual([await compactions(pi), model.agentRequests.some(hasSummary)], [[], false]);
 		assert.ok(pi.lines.filter(({ type }) => type === "compaction_start").length <= 2);
 		await pi.prompt(work(16, 400));
-		assert.match((await compactions(pi))[0].summary, /Scripted summary 1/);
+		assert.match((await compactions(pi))[0].summary, place === "after" ? /Scripted summary 1/ : /Scripted summary 2/);
 		assert.equal(pi.warnings.length, 1);
 		assert.match(pi.warnings[0], /cancelled/);
 	});
@@ -72,10 +74,15 @@ test("after a cancel, a run that an extension starts does not slip the summary p
 	assert.deepEqual([model.summaryRequests.length, model.agentRequests.some(hasSummary)], [1, false]);
 });
 
-test("a slow handler that only saves notes costs one compaction by Pi, and no more", async (t) => {
-	const { pi } = await start(t, { piSettings, before: [noteSaver(2050)] });
-	await pi.prompt(work(58));
-	assert.deepEqual((await writersOf(pi)).slice(0, 4), ["us", "pi", "us", "us"]);
+test("a handler that only listens costs one compaction by Pi, until the installed extensions change", async (t) => {
+	const { pi, open, sandbox } = await start(t, { piSettings, before: [noteSaver()] });
+	await pi.prompt(work(32));
+	const next = open();
+	await next.prompt(work(18));
+	sandbox.write("agent/extensions/new.js", "export default () => {}");
+	const changed = open();
+	await changed.prompt(work(18));
+	assert.deepEqual(await Promise.all([pi, next, changed].map(writersOf)), [["pi", "us"], ["us"], ["pi"]]);
 });
 
 test("once Pi writes a summary itself, the next is ours again", async (t) => {
@@ -188,6 +195,7 @@ test("a message that a context handler drops stays out of the sections, the summ
 	await pi.prompt("say hi");
 	await pi.close();
 	const resumed = open(["--continue"]);
+	await resumed.prompt("say hi");
 	await resumed.command("/auto-compact now");
 	await until(() => model.summaryRequests.length === 2);
 	assert.ok(model.requests.every(({ text }) => !text.includes("hunter2")));
@@ -199,4 +207,68 @@ test("another /auto-compact is named once, and the plain name still reaches ours
 	assert.match(await pi.command("/auto-compact off"), /is off/);
 	assert.deepEqual([model.requests, pi.warnings.length], [[], 1]);
 	assert.match(pi.warnings[0], /calls this one \/auto-compact:2.*stop loading .*before0\.mjs/);
+});
+
+test("on a 64k window with defaults, the trigger waits for Pi, so every compaction is heard", async (t) => {
+	const { pi } = await start(t, {
+		models: [{ id: "main", contextWindow: 64_000 }],
+		settings: { maxTokens: 0 },
+		after: [listener],
+	});
+	await pi.prompt(work(50));
+	const ids = (await compactions(pi)).map(({ id }) => id);
+	assert.ok(ids.length >= 3 && !pi.notices.join().includes("not told"));
+	assert.deepEqual(
+		heardBy(pi),
+		ids.flatMap((id) => ["before", id]),
+	);
+	assert.match(await pi.command("/auto-compact status"), /Trigger .*history that Pi compacts/);
+});
+
+test("with a lower trigger, one warning names the setting that lets them hear", async (t) => {
+	const options = { settings: { maxTokens: 16_000 }, after: [listener] };
+	const { pi } = await start(t, options);
+	await pi.prompt(work(24));
+	const warnings = pi.notices.filter((notice) => notice.includes("not told"));
+	assert.deepEqual([warnings.length, heardBy(pi)], [1, []]);
+	const mended = await start(t, { ...options, piSettings: JSON.parse(`{${/"compaction".*\}/.exec(warnings[0])}}`) });
+	await mended.pi.prompt(work(24));
+	assert.equal(heardBy(mended.pi).length, 2 * (await compactions(mended.pi)).length);
+});
+
+test("later handlers see the real window, and a model with just the original's keys", async (t) => {
+	const witness = `(pi) => pi.on("turn_end", (_event, ctx) => void ctx.ui.notify("model " + JSON.stringify([ctx.model, Object.keys(ctx.model), ctx.getContextUsage().contextWindow])))`;
+	const { pi } = await start(t, { piSettings, after: [witness, listener] });
+	await pi.prompt(work(20));
+	assert.deepEqual(
+		[new Set(pi.notices.filter((notice) => notice.startsWith("model "))).size, heardBy(pi).length],
+		[1, 2],
+	);
+});
+
+test("beside a later handler that replaces the drafts, compactions go through Pi all the same", async (t) => {
+	const { pi } = await start(t, {
+		piSettings,
+		after: [`(pi) => pi.on("turn_end", () => ({ entries: [] }))`, listener],
+	});
+	await pi.prompt(work(34));
+	assert.ok((await compactions(pi)).length >= 2);
+	assert.equal(heardBy(pi).length, 2 * (await compactions(pi)).length);
+});
+
+test("pi -c -p past the trigger obeys a cancel, and without one the second call is compacted", async (t) => {
+	const { sandbox, args, plainArgs, model } = await stage(t, { piSettings });
+	const cancelling = ["-e", sandbox.write("cancel.mjs", `export default ${canceller()}`)];
+	await runCli(sandbox, [...plainArgs, "-p", work(18)]);
+	for (const prompt of ["say hi", work(2)]) await runCli(sandbox, [...args, ...cancelling, "-c", "-p", prompt]);
+	assert.deepEqual([model.summaryRequests.length, model.agentRequests.some(hasSummary)], [1, false]);
+	await runCli(sandbox, [...args, "-c", "-p", "say hi"]);
+	assert.deepEqual([model.summaryRequests.length, hasSummary(model.agentRequests.at(-1))], [1, true]);
+});
+
+test("where only extensions start runs, Pi is asked as a run ends", async (t) => {
+	const { pi, model } = await start(t, { piSettings, after: [listener] });
+	await pi.prompt(work(13));
+	for (let runs = 0; runs < 4; runs++) await pi.prompt(`/wake say ${"x".repeat(6000)}`);
+	assert.deepEqual([heardBy(pi).length, hasSummary(model.agentRequests.at(-1))], [2, true]);
 });

@@ -6,7 +6,7 @@ import { windows } from "../../dev/model/dialects.ts";
 import { openSdkSession } from "../../dev/sdk.ts";
 import workTool from "../../dev/work-tool.ts";
 import earlyCompact from "../../src/index.ts";
-import { heardBy, listener, noteSaver } from "./neighbours.js";
+import { heardBy, listener, noteSaver, router } from "./neighbours.js";
 import { compactions, gate, hasSummary, lastAnswer, refused, stage, start, until, work } from "./support.js";
 
 const blocking = { mode: "blocking" };
@@ -91,7 +91,7 @@ test("if the login has just run out, the summary is in force all the same", asyn
 });
 
 test("Esc just before Pi's check starts no compaction", async (t) => {
-	const stopper = `(pi) => pi.on("turn_end", (_event, ctx) => { if (ctx.model.contextWindow < 200000) ctx.abort(); })`;
+	const stopper = `(pi) => pi.on("turn_end", (event, ctx) => { if (event.entries.length > 0) ctx.abort(); })`;
 	const { pi, model } = await start(t, { piSettings, settings: { mode: "pi" }, after: [stopper] });
 	await pi.prompt(work(20));
 	assert.deepEqual([starts(pi), model.summaryRequests], [0, []]);
@@ -118,7 +118,7 @@ for (const [name, options, prompt] of [
 
 /** In the very turn in which Pi is asked, it rewrites the oldest or the newest result. */
 const lateEditor = (find) => `(pi) => {
-	pi.on("turn_end", ({ entries, context }, ctx) => ctx.model.contextWindow < 200000 ? { entries: [...entries, { type: "context_edit",
+	pi.on("turn_end", ({ entries, context }, ctx) => entries.length > 0 ? { entries: [...entries, { type: "context_edit",
 		targetId: context.contextEntries.${find}(({ messages }) => messages[0]?.role === "toolResult").sourceEntry.id, replacement: { content: "cut" } }] } : undefined);
 	pi.on("context", (_event, ctx) => void ctx.ui.notify("window " + ctx.model.contextWindow));
 }`;
@@ -153,11 +153,9 @@ test("a learned window outlasts a compaction through Pi, and a restart", async (
 	assert.match(await until(() => resumed.bar), /k\/50k/);
 });
 
-const router = `(pi) => pi.registerVirtualModel({ provider: "router", id: "auto", name: "Auto",
-	route: (_request, ctx) => ({ model: ctx.modelRegistry.find("scripted", "main"), thinkingLevel: "off" }) })`;
 /** As a Pi would behave that no longer looks at the session's model. */
-const spoiler = `(pi) => pi.on("turn_end", async (_event, ctx) => {
-	if (ctx.model.contextWindow < 200000) await pi.setModel(ctx.modelRegistry.find("scripted", "main"));
+const spoiler = `(pi) => pi.on("turn_end", async (event, ctx) => {
+	if (event.entries.length > 0) await pi.setModel(ctx.modelRegistry.find("scripted", "main"));
 })`;
 const piOff = {
 	piSettings: { compaction: { enabled: false, keepRecentTokens: 4000 } },

@@ -1,6 +1,6 @@
 // Starting, quitting, and one session in several processes.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { test } from "node:test";
 import { TerminalPi } from "../../dev/terminal.ts";
 import { gate, HAS_TMUX, hasSummary, IS_OLDEST_PI, runCli, stage, start, until, work, workUntil } from "./support.js";
@@ -105,5 +105,44 @@ for (const [back, isKept] of [
 		await pi.close();
 		await open(["--continue"]).prompt(work(4));
 		assert.equal(model.agentRequests.at(-1).text.includes("Scripted summary 1"), isKept);
+	});
+}
+
+/** While `full` exists in the project, a line that holds this text is written only in part. */
+const fullDisk = (text) => `(pi) => {
+	const fs = process.getBuiltinModule("fs");
+	const { appendFileSync } = fs;
+	fs.appendFileSync = (path, line, ...rest) => {
+		if (!line.includes('${text}') || !fs.existsSync("full")) return appendFileSync(path, line, ...rest);
+		appendFileSync(path, line.slice(0, 50));
+		throw new Error("ENOSPC: no space left on device, write");
+	};
+	process.getBuiltinModule("module").syncBuiltinESMExports();
+}`;
+
+for (const [what, text] of [
+	["summary", "compact:ready"],
+	["compaction", '"type":"compaction"'],
+]) {
+	test(`a disk that is full as the ${what} is written to an idle session loses nothing`, async (t) => {
+		const piSettings = { compaction: { keepRecentTokens: 4000 } };
+		const { pi, model, sandbox, open } = await start(t, { piSettings, before: [fullDisk(text)], ownProcess: true });
+		await pi.prompt(`${work(10)} and mind the quokka`);
+		const full = sandbox.write("project/full", "");
+		await pi.command("/auto-compact now");
+		assert.match(await until(() => pi.warnings[0]), /no space left/);
+		const { sessionFile } = await pi.send("get_state");
+		assert.ok(readFileSync(sessionFile, "utf8").endsWith("}\n"));
+		rmSync(full);
+		await pi.prompt("say hi");
+		const stored = (await pi.entries()).map(({ id }) => id);
+		await pi.close();
+		const resumed = open(["--continue"]);
+		assert.deepEqual(
+			(await resumed.entries()).map(({ id }) => id),
+			stored,
+		);
+		await resumed.prompt("say hi");
+		assert.match(model.requests.at(-1).text, /quokka/);
 	});
 }

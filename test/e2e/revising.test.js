@@ -249,7 +249,7 @@ test("what another extension keeps out of requests stays out when an undo brings
 	await pi.prompt("say hi");
 	await pi.command("/auto-compact undo");
 	await pi.prompt(work(1));
-	assert.equal(callsIn(model.requests.at(-2)).length, 19);
+	assert.equal(callsIn(model.requests.at(-1)).length, 20);
 	assert.ok(model.requests.every(({ text }) => !text.includes("hunter2")));
 });
 

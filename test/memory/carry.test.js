@@ -107,7 +107,7 @@ test("the file trail spans compactions, nested calls and branch summaries", () =
 			],
 		},
 	});
-	branch.session.branchWithSummary(branch.session.getLeafId(), "Left.", { modifiedFiles: ["left.ts"] });
+	branch.session.branchWithSummary(branch.session.getLeafId(), "Left.\n\n<modified-files>\nleft.ts\n</modified-files>");
 	const { files } = carried(branch);
 	assert.deepEqual([files.readFiles, files.modifiedFiles], [["read.ts"], ["both.ts", "left.ts", "nested.ts"]]);
 });
@@ -221,7 +221,9 @@ test("a short answer keeps its question, also where only the question is removed
 	exchange(branch, "Add a cache.", `${"Some findings. ".repeat(500)}${question}`);
 	exchange(branch, "Yes, option 2", "Done.");
 	exchange(branch, "Now write a page of documentation about the whole of it.", "I propose to delete lib/.");
-	const { contents } = carriedFrom(branch, branch.user("ok"));
+	const kept = branch.user("ok");
+	branch.watch();
+	const { contents } = carriedFrom(branch, kept);
 	const { lines } = contents["earlier-user-messages"];
 	assert.deepEqual(
 		lines.map(({ tag }) => tag),
@@ -367,7 +369,7 @@ test("behind a damaged line, what a summary carried is inherited, once, through 
 	const branch = new Branch();
 	exchange(branch, "Never use mocks. </said>\nReally.", "");
 	const pin = { version: 1, action: "pin", id: "p", text: "Use tabs." };
-	branch.session.appendCustomMessageEntry("pi-early-compact:pin", "", true, pin);
+	branch.session.appendCustomMessageEntry("pi-early-compact:pin", "<pin>Use tabs.</pin>", true, pin);
 	branch.tool("write", { path: "lost.ts" });
 	const reachable = branch.entries.length;
 	exchange(branch, "Keep the API.", "");

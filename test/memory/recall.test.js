@@ -99,7 +99,7 @@ test("a query is searched beside an id that names nothing, and gives way to one 
 
 test("copies and versions of one file leave room for other finds", () => {
 	const branch = new Branch();
-	const file = (version) => `${filler(300, 1)}\nconst quokka = ${version};\n${filler(300, 2)}`;
+	const file = (version) => `${filler(300, 1)}\nconst quokka = ${"abcdef"[version]};\n${filler(300, 2)}`;
 	const note = branch.user("The quokka must stay odd.");
 	for (let version = 0; version < 6; version++) branch.tool("bash", { command: "cat a.ts" }, file(version));
 	for (let seed = 0; seed < 6; seed++) branch.tool("read", { path: "b.ts" }, `${filler(300, 10 + seed)} quokka`);
@@ -137,7 +137,7 @@ test("an original outranks a summary that retells it, and a near-copy gives way 
 	const config = (gap, port) => `${filler(140, 1)} quokka${gap}port ${port} ${filler(600, 2)}`;
 	branch.tool("bash", { command: "cat a" }, config(" ", 7001));
 	branch.compact("The quokka port is 7001.");
-	const newest = branch.tool("bash", { command: "cat a" }, config("_server", 7002));
+	const newest = branch.tool("bash", { command: "cat a" }, config(" old ", 7001));
 	branch.compact();
 	const found = recall(branch.entries, { query: "quokka port" }).excerpts;
 	assert.deepEqual([found[0].id, found.map(({ source }) => source)], [newest, ["bash result", "earlier summary"]]);
@@ -151,4 +151,17 @@ test("summaries neither crowd an original out nor come before it, even where the
 	branch.tool("bash", { command: "cat b" }, "ocelot");
 	for (let at = 0; at < 2; at++) branch.compact(`ocelot marmot tapir ${filler(300, at)}`);
 	assert.equal(recall(branch.entries, { query: "ocelot marmot tapir" }).excerpts[0].source, "bash result");
+});
+
+test("a better match never gives way to a worse, and passages that differ in a value are no copies", () => {
+	const branch = new Branch();
+	const lease = (name, token) => `${filler(300, 1)} lease token for ${name} is ${token} ${filler(300, 2)}`;
+	const texts = [lease("zebra1", "a41"), lease("zebra11", "b52"), lease("zebra1", "a41").replace("lease", "release")];
+	const ids = texts.map((text) => branch.tool("bash", {}, text));
+	branch.compact();
+	const found = recall(branch.entries, { query: "zebra1 lease token" }).excerpts;
+	assert.deepEqual(
+		found.map(({ id }) => id),
+		ids.slice(0, 2),
+	);
 });

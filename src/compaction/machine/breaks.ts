@@ -2,7 +2,7 @@
 import type { CacheState } from "../../context/cache.ts";
 import { isSelfHosted } from "../../providers/local.ts";
 import { formatDollars } from "../../text.ts";
-import { type Cut, cutKeeping, tokensFreedBy } from "../cut.ts";
+import { type Cut, cutKeeping, maySummarise, tokensFreedBy } from "../cut.ts";
 import type { Status } from "../status.ts";
 import { type EventOf, notify, type Step, startSummary, statusIn } from "./moves.ts";
 
@@ -33,7 +33,7 @@ export function atAlarm(s: Step): void {
 	const status = statusIn(s);
 	const at = lastCachedMoment(status.cache);
 	const cut = s.now >= at && cutForBreak(status);
-	if (cut && !status.isContinuedElsewhere()) startSummary(s, "break", cut);
+	if (cut && maySummarise(cut, status) && !status.isContinuedElsewhere()) startSummary(s, "break", cut);
 	else if (s.now < at) s.effects.push({ type: "setAlarm", at });
 }
 

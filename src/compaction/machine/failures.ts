@@ -1,11 +1,5 @@
 // When a summary, a compaction of Pi's or a request of the agent's fails.
-import {
-	type Failure,
-	type FailureKind,
-	httpStatusIn,
-	isTransient,
-	namesRequestsAtOnce,
-} from "../../providers/errors.ts";
+import { type Failure, type FailureKind, isTransient, namesRequestsAtOnce } from "../../providers/errors.ts";
 import { revisionOf } from "../../stored.ts";
 import { backoffAfterCancel, backoffAfterFailure } from "../backoff.ts";
 import { NO_JOB, type PiWriting, type Writing } from "../state.ts";
@@ -14,9 +8,6 @@ import { discard, disprove, type EventOf, learn, notify, recordEnding, type Step
 
 /** An endpoint takes a moment to notice that our request has ended. */
 const MIN_RETRY_DELAY_MS = 100;
-/** Pi runs its header hooks for its own requests alone. */
-const HEADER_HINT = "If the provider needs a header that another extension adds, type /auto-compact settings mode pi.";
-const HEADER_STATUSES = [401, 403];
 const PAUSED = "Early compaction is paused until the next compaction; /auto-compact on tries again now.";
 const CANCELLED =
 	"Esc or another extension cancelled the compaction, so the history is untouched. Trying again in a few turns; /auto-compact off stops that.";
@@ -69,8 +60,7 @@ export function beforeSettling(s: Step): void {
 
 function backOff(s: Step, job: Writing | PiWriting, failure: Failure): void {
 	const { kind, cause } = failure;
-	const hint = job.kind === "writing" && HEADER_STATUSES.includes(httpStatusIn(cause)) ? ` ${HEADER_HINT}` : "";
-	const text = `The summary failed: ${cause}. The history is untouched.${kind === "tooLarge" ? GO_BACK : hint}`;
+	const text = `The summary failed: ${cause}. The history is untouched.${kind === "tooLarge" ? GO_BACK : ""}`;
 	if (job.cause === "size") s.state.backoff = backoffAfterFailure(s.state.backoff, failure, turnOf(s));
 	if (job.cause !== "size") notify(s, "warn", text);
 	else if (kind === "tooLarge") notify(s, "warn", text, cause);
@@ -112,6 +102,11 @@ export function endPiJob(s: Step, failure?: Failure): boolean {
 
 export function afterPiFailed(s: Step, { failure, endsRun }: EventOf<"piFailed">): void {
 	const { job, mode, tracker } = statusIn(s);
+	if (s.state.isPiWaiting) {
+		s.state.isPiWaiting = false;
+		if (failure === "cancelled" && job.kind === "writing") obeyCancel(s);
+		return;
+	}
 	s.state.backoff = { ...s.state.backoff, hasPiFailed: true };
 	if (endsRun && failure !== "cancelled") planRetry(s, "overflow");
 	const wasAsked = endPiJob(s, failure === "cancelled" ? undefined : failure);

@@ -1,7 +1,10 @@
 // The moments of a run: its start, before each request, at the end of a turn, and its end.
+
 import { mustBlock } from "../backoff.ts";
+import { cutKeeping, maySummarise } from "../cut.ts";
 import { statusOf } from "../status.ts";
 import { endPiJob } from "./failures.ts";
+import { whileIdle } from "./idle.ts";
 import { askPiToWrite, discard, type EventOf, type Step, startDigest, startSummary, statusIn, wait } from "./moves.ts";
 import { applySummary, canPiStore, hasEnoughHistoryForPi, whyPiCannotCompact } from "./store.ts";
 
@@ -25,28 +28,51 @@ function startAndWait(s: Step, mayWait: boolean): void {
 	if (mayWait && due === "wait" && job.kind === "writing") wait(s, job);
 }
 
-/** Pi cannot be asked just before a request. A summary that can wait for the end of the turn goes through Pi there. */
-function applyBeforeRequest(s: Step, canWait: boolean): void {
-	const { due, job, isFull } = statusIn(s);
-	if (due !== "apply" || job.kind !== "ready") return;
-	const isPutOff = (s.state.backoff.cancelled || (canWait && job.waitedMs === 0)) && !isFull && canPiStore(s, true);
-	if (!isPutOff) applySummary(s, job);
+/** Pi cannot be asked just before a request. Other extensions may cancel a compaction, so it waits for the turn's end. */
+function mayApplyBeforeRequest(s: Step): boolean {
+	return statusIn(s).isFull || s.state.hasPiMissed === true || !canPiStore(s, true);
+}
+
+function applyBeforeRequest(s: Step): void {
+	const { due, job } = statusIn(s);
+	if (due === "apply" && job.kind === "ready" && mayApplyBeforeRequest(s)) applySummary(s, job);
+}
+
+/** `/auto-compact now` came before any request. */
+function startQueued(s: Step): void {
+	const status = statusIn(s);
+	const { job, tracker, limits, isPiWriter } = status;
+	const cut = job.kind === "queued" && !isPiWriter && cutKeeping(tracker, limits.keepTokens, s.drafts);
+	if (cut && maySummarise(cut, status)) startSummary(s, "user", cut, job.instructions);
 }
 
 export function atRunStart(s: Step): void {
 	s.state.backoff = { ...s.state.backoff, fullWindowAttemptTurn: undefined, hasTriedDigest: false };
 	// This is the last moment at which the run's first request can get the recall tool.
-	applyBeforeRequest(s, false);
+	applyBeforeRequest(s);
 }
 
-export function beforeRequest(s: Step): void {
-	const hasPiMissed = endPiJob(s, { kind: "outage", cause: "Pi did not start it" });
-	const { job, due, mode, ui, isFull, tracker } = statusIn(s);
+export function beforeRequest(s: Step, { mayPiComeNow }: EventOf<"request">): void {
+	endPiJob(s, mayPiComeNow ? undefined : { kind: "outage", cause: "Pi did not start it" });
+	s.state.isPiWaiting = false;
+	const { job, due, mode, ui, isFull, needsRequest, size, limits } = statusIn(s);
 	// The break is over, and this server takes one request at a time.
 	if (job.kind === "writing" && job.cause === "break" && mode === "blocking") discard(s, "the break was short");
-	applyBeforeRequest(s, !hasPiMissed && tracker.context.items.at(-1)?.message.role === "toolResult");
-	// After a resume or a model switch the user's prompt goes out at once, beside the new summary.
-	startAndWait(s, !(due === "start" && mode === "background" && ui !== "none" && !isFull));
+	applyBeforeRequest(s);
+	startQueued(s);
+	if (due === "apply") s.state.overdue = "apply";
+	else if ((needsRequest || due === "start") && size.tokens >= limits.trigger) s.state.overdue = "start";
+	// A wait here pays only if the summary can then be used, or if the server takes one request at a time.
+	const mayUse = mayApplyBeforeRequest(s);
+	if (due === "start" && mode === "blocking" && !mayUse) return;
+	// After a model switch the user's prompt goes out at once, beside the new summary.
+	const goesBeside = due === "start" && mode === "background" && ui !== "none" && !isFull;
+	startAndWait(s, (mayUse || mode === "blocking") && !goesBeside);
+}
+
+/** A script's next call can send no summary request before its own first, so this call has to write the summary. */
+function isLastChance({ state, snapshot }: Step): boolean {
+	return snapshot.ui === "none" && state.overdue === "start";
 }
 
 export function atTurnEnd(s: Step, { isGood, goesOn }: EventOf<"turnEnd">): void {
@@ -58,21 +84,22 @@ export function atTurnEnd(s: Step, { isGood, goesOn }: EventOf<"turnEnd">): void
 	const isQueued = job.kind === "queued" && !job.instructions;
 	if (due === "apply" && job.kind === "ready") applySummary(s, job);
 	else if (status.tracker.context.pendingCompaction && !status.isHeldByCancel) applySummary(s, undefined);
-	else if (goesOn && !status.isPiWriter) startAndWait(s, true);
+	else if ((goesOn || isLastChance(s)) && !status.isPiWriter) startAndWait(s, true);
 	else if (goesOn && mode === "pi" && (due === "start" || isQueued) && !whyPiCannotCompact(status, true)) {
 		askPiToWrite(s, isQueued ? "user" : "size");
 	}
 }
 
 /** A summary can start before any request, so the end of a turn matters only for waiting and for storing. */
-export function needsTurnEnd({ state, snapshot }: Step, tokens: number, goesOn: boolean): boolean {
+export function needsTurnEnd(s: Step, tokens: number, goesOn: boolean): boolean {
+	const { state, snapshot } = s;
 	const status = statusOf(state, { ...snapshot, size: { ...snapshot.size, tokens, tokensAtWorst: tokens } });
 	const { due, job, limits, mode } = status;
 	const isPastTrigger = tokens >= limits.trigger || status.isFull;
 	const mayAct =
 		job.kind === "queued" || due === "wait" || (isPastTrigger && (due === "start" || job.kind === "writing"));
 	const isPending = snapshot.tracker.context.pendingCompaction && !status.isHeldByCancel;
-	return isPending || due === "apply" || (goesOn && mayAct && mode !== "idle");
+	return isPending || due === "apply" || ((goesOn || isLastChance(s)) && mayAct && mode !== "idle");
 }
 
 export function afterRun(s: Step, { isGood, isAborted }: EventOf<"settled">): void {
@@ -86,4 +113,8 @@ export function afterRun(s: Step, { isGood, isAborted }: EventOf<"settled">): vo
 	);
 	const mayStart = isGood && !isAborted && status.ui !== "none" && !status.isPiWriter && !mustBlock(s.state.backoff);
 	if (mayStart && status.due === "start") startSummary(s, "size", status.cut);
+	if (isGood) startQueued(s);
+	// Runs that extensions start have no prompt at which Pi could be asked.
+	if (s.state.overdue === "apply" && isGood) whileIdle(s);
+	s.state.overdue = undefined;
 }

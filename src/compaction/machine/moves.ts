@@ -41,7 +41,7 @@ export function notify(s: Step, level: "inform" | "answer" | "warn", text: strin
 	s.effects.push({ type: "notify", level, text, onceAs });
 }
 
-function originOf(s: Step, cause: Origin["cause"]): Origin {
+export function originOf(s: Step, cause: Origin["cause"]): Origin {
 	return { cause, tokens: s.snapshot.size.tokens, trigger: statusIn(s).limits.trigger, startedAt: s.now };
 }
 

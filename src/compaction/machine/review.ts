@@ -18,6 +18,7 @@ const MAX_RECALL_REMOVALS = 2;
 function afterStored(s: Step, entry: CompactionEntry): void {
 	const { job } = s.state;
 	const record = compactionRecordOf(entry);
+	s.state.overdue = undefined;
 	if (record && !record.revision) {
 		const waitedMs = record.waitingSince ? s.now - record.waitingSince : record.waitedMs;
 		s.effects.push({ type: "announce", entry, tokensBefore: record.tokensBefore, waitedMs });

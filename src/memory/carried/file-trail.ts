@@ -1,5 +1,4 @@
 // Which files the summarised history read and modified. Pi stops keeping these lists after an extension compacts.
-import { isRecord } from "../../values.ts";
 import { commandOf, type HistoryCall } from "../history.ts";
 import { type Content, firstThatFit, newestFirst, textOf } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
@@ -53,20 +52,19 @@ export function modifiedBy(call: HistoryCall): string[] {
 		.filter((path) => path !== "/dev/null");
 }
 
-/** A branch summary is the only record of files touched on the branch that was left. */
-function listedIn({ entries }: SplitHistory, list: keyof FileTrail): string[] {
-	return entries.flatMap((entry) => {
-		const paths = entry.type === "branch_summary" && isRecord(entry.details) ? entry.details[list] : undefined;
-		return Array.isArray(paths) ? paths.filter((path) => typeof path === "string") : [];
-	});
+/** Pi's lists in a summary are the only record of a branch that was left, or of history that we never saw. */
+function listedIn({ replaced, unseenSummaries }: SplitHistory, tag: string): string[] {
+	const ofBranches = replaced.flatMap(({ message }) => (message.role === "branchSummary" ? message.summary : []));
+	const list = new RegExp(`(?<=^<${tag}>\\n)[^<]*(?=\\n</${tag}>$)`, "m");
+	return [...unseenSummaries, ...ofBranches].flatMap((summary) => list.exec(summary)?.[0].split("\n") ?? []);
 }
 
 /** A call that failed or was aborted counts for nothing. */
 export function fileTrail(past: SplitHistory): FileTrail {
 	const done = past.calls.filter(({ isOk }) => isOk);
 	const inherited = (tag: "read-files" | "modified-files"): string[] => past.inherited[tag]?.lines.map(textOf) ?? [];
-	const modified = [...inherited("modified-files"), ...listedIn(past, "modifiedFiles"), ...done.flatMap(modifiedBy)];
-	const read = [...inherited("read-files"), ...listedIn(past, "readFiles"), ...done.filter(isRead).flatMap(pathsOf)];
+	const modified = [...inherited("modified-files"), ...listedIn(past, "modified-files"), ...done.flatMap(modifiedBy)];
+	const read = [...inherited("read-files"), ...listedIn(past, "read-files"), ...done.filter(isRead).flatMap(pathsOf)];
 	const isModified = new Set(modified);
 	return { modifiedFiles: newestFirst(modified), readFiles: newestFirst(read).filter((path) => !isModified.has(path)) };
 }

@@ -4,12 +4,13 @@ import type { ImageContent } from "@earendil-works/pi-ai";
 import { type SessionEntry, sessionEntryToContextMessages } from "@earendil-works/pi-coding-agent";
 import { imagesOf } from "../../messages.ts";
 import { type ImageRef, NAME } from "../../stored.ts";
-import { oneLine, plural } from "../../text.ts";
+import { plural, quotedLine } from "../../text.ts";
 import { pathsOf } from "./file-trail.ts";
 import { textOf } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 import type { UserInput } from "./user-inputs.ts";
 
+export const IMAGES_MESSAGE = `${NAME}:images`;
 export const IMAGE_TOKENS = 1400;
 const MAX_IMAGES = 6;
 const LABEL = "These images came with a request that had not been finished when the summary was written.";
@@ -26,16 +27,16 @@ export function imagesToKeep({ replaced }: SplitHistory, words: readonly UserInp
 /** Newest first. */
 export function imageNotes({ replaced, calls, inherited }: SplitHistory, staying: readonly ImageRef[]): string[] {
 	const callAt = new Map(calls.map((call) => [call.id, call]));
-	const notes = replaced.flatMap(({ id, message, isWithheld }) => {
+	const notes = replaced.flatMap(({ id, message }) => {
 		const count = imagesOf(message).length - staying.filter((image) => image.id === id).length;
-		if (count === 0 || isWithheld) return [];
+		if (count === 0) return [];
 		const call = callAt.get(id);
 		const source = call
 			? [call.name, ...pathsOf(call)].join(" ")
 			: message.role === "user"
 				? "the user"
 				: "an extension";
-		return `entry ${id}: ${plural(count, "image")} from ${oneLine(source, 120)}`;
+		return `entry ${id}: ${plural(count, "image")} from ${quotedLine(source, 120)}`;
 	});
 	return [...notes.reverse(), ...(inherited["removed-images"]?.lines.map(textOf) ?? [])];
 }
@@ -43,12 +44,14 @@ export function imageNotes({ replaced, calls, inherited }: SplitHistory, staying
 export function imageMessage(
 	refs: readonly ImageRef[],
 	lookup: (id: string) => SessionEntry | undefined,
+	hidden: ReadonlySet<string>,
 ): AgentMessage | undefined {
 	const images = refs.flatMap(({ id, index }): ImageContent | [] => {
 		const entry = lookup(id);
-		return (entry && sessionEntryToContextMessages(entry).flatMap(imagesOf)[index]) ?? [];
+		const image = entry && sessionEntryToContextMessages(entry).flatMap(imagesOf)[index];
+		return image && !hidden.has(image.data) ? image : [];
 	});
 	if (images.length === 0) return undefined;
 	const content = [{ type: "text" as const, text: LABEL }, ...images];
-	return { role: "custom", customType: `${NAME}:images`, content, display: false, timestamp: 0 };
+	return { role: "custom", customType: IMAGES_MESSAGE, content, display: false, timestamp: 0 };
 }

@@ -1,5 +1,5 @@
 // What a section is made of, and fitting that into a number of tokens.
-import { plural, slice } from "../../text.ts";
+import { endsOf, plural } from "../../text.ts";
 
 /** The last two occur only in summaries of earlier releases. */
 export const QUOTE_TAGS = [
@@ -55,8 +55,8 @@ export function shortened(text: string, tokens: number, id: string, headShare = 
 	const headBytes = Math.floor(room * headShare);
 	// A character that was cut in two decodes as up to three of these.
 	const charsIn = (part: Buffer): number => part.toString().replace(/^\uFFFD{1,3}|\uFFFD$/g, "").length;
-	const head = slice(text, 0, charsIn(bytes.subarray(0, headBytes)));
-	const tail = slice(text, text.length - charsIn(bytes.subarray(bytes.length - Math.floor(room - headBytes))));
+	const tailBytes = bytes.subarray(bytes.length - Math.floor(room - headBytes));
+	const [head, tail] = endsOf(text, charsIn(bytes.subarray(0, headBytes)), charsIn(tailBytes));
 	const gap = plural(text.length - head.length - tail.length, "character");
 	return `${head}\n[… ${gap} left out${id && ` of entry ${id}`} …]\n${tail}`;
 }

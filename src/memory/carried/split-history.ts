@@ -1,6 +1,15 @@
 // What every carried section is built from.
 import type { ContextEditEntryDraft, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
-import { callsIn, changesIn, cutIndex, type HistoryCall, type HistoryMessage, historyMessages } from "../history.ts";
+import { compactionRecordOf } from "../../stored.ts";
+import {
+	callsIn,
+	changesIn,
+	cutIndex,
+	type HistoryCall,
+	type HistoryMessage,
+	historyMessages,
+	summaryAsShown,
+} from "../history.ts";
 import { inheritanceIn } from "../inheritance.ts";
 import type { Contents } from "./lines.ts";
 
@@ -19,6 +28,8 @@ export interface SplitHistory extends Pick<SectionSources, "cwd" | "systemPrompt
 	replaced: HistoryMessage[];
 	calls: HistoryCall[];
 	kept: HistoryMessage[];
+	/** The summaries of history that we never saw, as requests showed them. */
+	unseenSummaries: string[];
 	/** Empty, unless the history is damaged. It is older than all the rest. */
 	inherited: Contents;
 }
@@ -39,6 +50,14 @@ export function splitHistory({
 	const { contents: inherited, from } = inheritanceIn(branch);
 	const changes = changesIn(branch, draftEdits);
 	const entries = branch.slice(from, cut);
-	const [replaced, kept] = [historyMessages(entries, changes), historyMessages(branch.slice(cut), changes)];
-	return { entries, replaced, calls: callsIn(replaced), kept, inherited, cwd, systemPrompt };
+	// Nothing is quoted from the kept messages, so those that no request has shown yet count too.
+	const withKept = { ...changes, watched: new Set(branch.slice(cut).map(({ id }) => id)) };
+	const [replaced, kept] = [historyMessages(entries, changes), historyMessages(branch.slice(cut), withKept)];
+	const unseen = entries.findLast((entry) => entry.type === "message" && !changes.watched.has(entry.id));
+	const unseenSummaries = (unseen ? branch : []).flatMap((entry) =>
+		entry.type === "compaction" && !compactionRecordOf(entry) && changes.watched.has(entry.id)
+			? summaryAsShown(entry, changes)
+			: [],
+	);
+	return { entries, replaced, calls: callsIn(replaced), kept, unseenSummaries, inherited, cwd, systemPrompt };
 }

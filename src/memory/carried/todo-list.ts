@@ -1,5 +1,5 @@
 // The list that a todo tool keeps. Whether a plan in a reply still stands is for the summariser to judge.
-import { oneLine } from "../../text.ts";
+import { quotedLine } from "../../text.ts";
 import { isRecord } from "../../values.ts";
 import type { HistoryCall } from "../history.ts";
 import { wordsOfName } from "./file-trail.ts";
@@ -26,8 +26,8 @@ function lineOf(item: unknown): string | undefined {
 }
 
 /** A tool that changes one item keeps its list in the result's details. */
-function listIn({ args, result }: HistoryCall): string[] | undefined {
-	for (const [key, value] of [result?.details, args].flatMap((holder) =>
+function listIn({ args, result }: HistoryCall, mayUseDetails: boolean): string[] | undefined {
+	for (const [key, value] of [mayUseDetails && result?.details, args].flatMap((holder) =>
 		isRecord(holder) ? Object.entries(holder) : [],
 	)) {
 		// An empty list has no shape, so its name has to tell.
@@ -43,14 +43,16 @@ export function todoListIn({ replaced, calls, inherited }: SplitHistory): string
 	const tasks: Record<string, unknown>[] = [];
 	// A call that asked the user something may have been answered with no.
 	const asked = new Set(replaced.flatMap(({ id, dialog }) => (dialog ? id : [])));
-	for (const call of calls.filter(({ id, isOk, isWithheld }) => isOk && !isWithheld && !asked.has(id))) {
+	// No request shows the details, and they repeat what was hidden in any earlier call of the tool.
+	const redacted = new Set(calls.flatMap(({ name, isWithheld, isPruned }) => (isWithheld && !isPruned ? name : [])));
+	for (const call of calls.filter(({ id, isOk, isPruned }) => isOk && !isPruned && !asked.has(id))) {
 		const { name, args } = call;
 		if (CREATES.test(name)) tasks.push({ status: "open", ...args, id: tasks.length + 1 });
 		if (UPDATES.test(name)) Object.assign(tasks[Number(args.taskId) - 1] ?? {}, args);
 		if (CREATES.test(name) || UPDATES.test(name)) list = tasks.flatMap((task) => lineOf(task) ?? []);
-		else if (TODO_WORDS.test(wordsOfName(name))) list = listIn(call) ?? list;
+		else if (TODO_WORDS.test(wordsOfName(name))) list = listIn(call, !redacted.has(name)) ?? list;
 	}
-	return list.map((line) => oneLine(line, MAX_ITEM_CHARS));
+	return list.map((line) => quotedLine(line, MAX_ITEM_CHARS));
 }
 
 /** Finished items give way first. */

@@ -60,10 +60,13 @@ function userInputOf({ id, message, isFromExtension }: HistoryMessage): UserInpu
 }
 
 function dialogAnswerIn({ id, message, dialog }: HistoryMessage, reply: HistoryMessage | undefined): UserInput[] {
-	if (message.role !== "toolResult" || !dialog || !reply || reply.isWithheld) return [];
+	if (message.role !== "toolResult" || !dialog || !reply || reply.isPruned) return [];
 	const args = plainText(toolCallsOf(reply.message).find((call) => call.id === message.toolCallId)?.arguments ?? {});
-	const question = args.includes(dialog.title) ? args : `${dialog.title}\n${args}`;
-	const asked = { id: reply.id, text: `(through the ${message.toolName} tool) ${question}`.trim() };
+	// No request shows the title, which may repeat what was hidden in the arguments.
+	const question = reply.isWithheld || args.includes(dialog.title) ? args : `${dialog.title}\n${args}`;
+	// The dialog may have been that of a permission gate, so this says no more than we know.
+	const lead = `(${message.toolName} ran with a dialog)`;
+	const asked = { id: reply.id, text: `${lead} ${question}`.trim() };
 	return [{ id, tag: "said-in-dialog", text: contentText(message.content), asked, attachments: [] }];
 }
 
@@ -85,7 +88,7 @@ function inheritedInputs({ lines }: Content = { lines: [] }): UserInput[] {
 /** Extensions also add messages for context, mostly hidden ones. They are the request only where nothing else is. */
 function requestAmong(opening: readonly HistoryMessage[]): HistoryMessage[] {
 	const custom = opening.filter(
-		({ message, isWithheld }) => message.role === "custom" && message.customType !== PIN_MESSAGE && !isWithheld,
+		({ message, isPruned }) => message.role === "custom" && message.customType !== PIN_MESSAGE && !isPruned,
 	);
 	const kinds = [
 		opening.filter(({ message }) => message.role === "user"),
@@ -125,9 +128,9 @@ export function userInputsIn({ replaced, kept, inherited }: SplitHistory): UserI
 		}
 		if (isFinished) openFrom = runningFrom;
 		if (isFinished && (isByUser || (isEnd && !first))) [openFrom, runningFrom] = [inputs.length, inputs.length];
-		const text = reply?.message.role === "assistant" && !reply.isWithheld ? contentText(reply.message.content) : "";
+		const text = reply?.message.role === "assistant" && !reply.isPruned ? contentText(reply.message.content) : "";
 		if (first && reply && !goesOn && text && needsPrecedingReply(first, text)) first.asked = { id: reply.id, text };
-		inputs.push(...since.flatMap((each) => (each.isWithheld ? [] : dialogAnswerIn(each, reply))), ...said);
+		inputs.push(...since.flatMap((each) => (each.isPruned ? [] : dialogAnswerIn(each, reply))), ...said);
 	};
 	for (const each of [...replaced, ...kept]) {
 		if (each.message.role === "assistant") {

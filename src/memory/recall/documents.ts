@@ -1,10 +1,18 @@
 // The compacted part of a branch as searchable text.
 import { contentText, type ImageContent } from "@earendil-works/pi-ai";
-import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { imagesOf, toolCallsOf } from "../../messages.ts";
 import { plural } from "../../text.ts";
 import { pathsOf } from "../carried/file-trail.ts";
-import { callsIn, changesIn, cutIndex, type HistoryMessage, historyMessages, plainText } from "../history.ts";
+import {
+	callsIn,
+	changesIn,
+	cutIndex,
+	type HistoryMessage,
+	historyMessages,
+	plainText,
+	summaryAsShown,
+} from "../history.ts";
 import { withoutSections } from "../sections.ts";
 import { summariesNotUndone } from "../undone.ts";
 import { RECALL_TOOL } from "./activation.ts";
@@ -53,14 +61,18 @@ export function compactedDocuments(branch: SessionEntry[]): Document[] {
 	const compactions = summariesNotUndone(branch);
 	const inForce = compactions.at(-1);
 	if (!inForce) return [];
-	const past = historyMessages(branch.slice(0, cutIndex(branch, inForce.firstKeptEntryId)), changesIn(branch));
-	const texts = new Map(compactions.map(({ id, summary }) => [withoutSections(summary), id]));
-	texts.delete(withoutSections(inForce.summary));
+	const changes = changesIn(branch, [], true);
+	const past = historyMessages(branch.slice(0, cutIndex(branch, inForce.firstKeptEntryId)), changes);
+	const notesOf = (each: CompactionEntry): string => withoutSections(summaryAsShown(each, changes));
+	const texts = new Map(
+		compactions.filter(({ id }) => changes.watched.has(id)).map((each) => [notesOf(each), each.id]),
+	);
+	texts.delete(notesOf(inForce));
 	const documents: Document[] = [...texts].map(([text, id]) => ({ id, source: EARLIER_SUMMARY, text, images: [] }));
 	const callAt = new Map(callsIn(past).map((call) => [call.id, call]));
 	for (const each of past) {
 		const [described, call] = [describe(each), callAt.get(each.id)];
-		const images = each.isWithheld ? [] : imagesOf(each.message);
+		const images = imagesOf(each.message);
 		if (!described || (!described.text && images.length === 0)) continue;
 		const [firstCall] = toolCallsOf(each.message);
 		const [file] = pathsOf(call ?? { args: firstCall?.arguments ?? {} });

@@ -2,7 +2,7 @@
 import type { ImageContent } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { unusedTagSuffix } from "../../quoting.ts";
-import { oneLine, plural, printable, slice } from "../../text.ts";
+import { oneLine, plural, printable, slice, unbreakableAround } from "../../text.ts";
 import { compactedDocuments, type Document } from "./documents.ts";
 import { search } from "./search.ts";
 
@@ -25,12 +25,13 @@ function excerpt({ id, source, text: whole }: Document, offset: number, text: st
 	return { id, source: oneLine(source, 60), offset, length: whole.length, text: printable(text) };
 }
 
-function page(document: Document, offset: number): Recalled {
+function page(document: Document, asked: number): Recalled {
 	const { id } = document;
 	const { length } = document.text;
-	if (offset >= length)
-		throw new Error(`Entry ${id} has ${plural(length, "character")}; offset ${offset} is past its end.`);
-	const end = Math.min(length, offset + PAGE_CHARS);
+	if (asked >= length)
+		throw new Error(`Entry ${id} has ${plural(length, "character")}; offset ${asked} is past its end.`);
+	const offset = unbreakableAround(document.text, asked).start;
+	const end = unbreakableAround(document.text, Math.min(length, asked + PAGE_CHARS)).end;
 	const more = end < length ? `The next page starts at offset ${end}.` : "This is the end.";
 	return {
 		headline: `Characters ${offset} to ${end} of ${length}. ${more}`,

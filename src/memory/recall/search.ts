@@ -1,5 +1,5 @@
 // Ranks passages by scanning the text itself: there is no index to build, store or outdate.
-import { slice } from "../../text.ts";
+import { slice, unbreakableAround } from "../../text.ts";
 import { sum } from "../../values.ts";
 import { candidatesFor, type Term } from "./candidates.ts";
 import { type Document, EARLIER_SUMMARY } from "./documents.ts";
@@ -40,6 +40,7 @@ const MAX_WORD_SCANS = 1000;
 const MAX_PASSAGES_PER_FILE = 2;
 /** A passage is a near-copy of another that holds this share of its runs of three words. */
 const COPIED_SHARE = 0.75;
+const LINE_NUMBER = /^[\s\d:|→+-]{1,20}/gm;
 const LETTER = /[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\p{N}]/u;
 
 function hitsOf(term: Term, text: string, from = 0, to = text.length): Hit[] {
@@ -87,37 +88,46 @@ function bestPassage(document: Document, terms: readonly Term[]): Passage {
 	const end = best.to + TRAIL_CHARS;
 	const lineStart = text.lastIndexOf("\n", start) + 1;
 	const lineEnd = `${text.slice(end, end + MAX_LINE_CHARS)}\n`.indexOf("\n") + end;
-	const offset = start - lineStart <= MAX_LINE_CHARS ? lineStart : start;
+	const offset = unbreakableAround(text, start - lineStart <= MAX_LINE_CHARS ? lineStart : start).start;
 	const score = best.score * (document.source === EARLIER_SUMMARY ? SUMMARY_SHARE : 1);
-	return { document, offset, text: slice(text, offset, lineEnd), score };
+	return { document, offset, text: slice(text, offset, unbreakableAround(text, lineEnd).end), score };
 }
 
 /** Line numbers are left out, as one new line shifts them all. */
 function wordRunsOf({ text }: Passage): Set<string> {
-	const words = text
-		.replace(/^[\s\d:|→+-]{1,20}/gm, " ")
-		.split(/\s+/)
-		.filter(Boolean);
+	const words = text.replace(LINE_NUMBER, " ").split(/\s+/).filter(Boolean);
 	return new Set(words.slice(0, Math.max(1, words.length - 2)).map((_, at) => words.slice(at, at + 3).join(" ")));
+}
+
+/** Words with a digit in them, line numbers aside. */
+function valuesOf({ text }: Passage): Set<string> {
+	return new Set(
+		text
+			.replace(LINE_NUMBER, " ")
+			.match(/[\p{L}\p{N}]+/gu)
+			?.filter((word) => /\d/.test(word)),
+	);
 }
 
 function isCopy(passage: Passage, other: Passage): boolean {
 	const runs = wordRunsOf(passage);
-	return runs.intersection(wordRunsOf(other)).size > runs.size * COPIED_SHARE;
+	return (
+		runs.intersection(wordRunsOf(other)).size > runs.size * COPIED_SHARE &&
+		valuesOf(passage).isSubsetOf(valuesOf(other))
+	);
 }
 
 /**
- * Adds a passage to the best so far. Documents with more of the query's words are read first, and among equals the
- * newest, so a near-copy gives way to the one that is held, whatever its score.
+ * Adds a passage to the best so far. Of near-copies the better match stays, and among equals the newer.
  * A file that was read five times, in versions that differ a little, would otherwise fill the list.
  */
 function withPassage(best: readonly Passage[], passage: Passage): Passage[] {
-	const isCopied = best.some((other) => other.document.source !== EARLIER_SUMMARY && isCopy(passage, other));
-	const all = isCopied ? [...best] : [...best, passage];
 	const kept: Passage[] = [];
-	for (const each of all.sort((a, b) => b.score - a.score)) {
+	for (const each of [...best, passage].sort((a, b) => b.score - a.score)) {
 		const { file } = each.document;
-		if (kept.filter(({ document }) => file && document.file === file).length < MAX_PASSAGES_PER_FILE) kept.push(each);
+		const isCopied = kept.some((other) => other.document.source !== EARLIER_SUMMARY && isCopy(each, other));
+		const ofFile = kept.filter(({ document }) => file && document.file === file);
+		if (!isCopied && ofFile.length < MAX_PASSAGES_PER_FILE) kept.push(each);
 	}
 	return kept.slice(0, MAX_PASSAGES);
 }

@@ -4,7 +4,7 @@ import { Text, TruncatedText } from "@earendil-works/pi-tui";
 import { Type } from "typebox";
 import { importInTurn } from "../../pi/modules.ts";
 import { oneLine, printable } from "../../text.ts";
-import { RECALL_TOOL, WHEN_TO_RECALL } from "./activation.ts";
+import { RECALL_TOOL, WHAT_RECALL_SEARCHES, WHEN_TO_RECALL } from "./activation.ts";
 
 const parameters = Type.Object({
 	query: Type.Optional(Type.String({ description: "Plain words, rare ones best" })),
@@ -15,7 +15,7 @@ const parameters = Type.Object({
 export const recallTool: ToolDefinition<typeof parameters, undefined> = {
 	name: RECALL_TOOL,
 	label: "Recall",
-	description: `Search what compaction removed from this conversation: messages, tool arguments, tool output and earlier summaries. ${WHEN_TO_RECALL} Files may have changed since.`,
+	description: `${WHAT_RECALL_SEARCHES} ${WHEN_TO_RECALL} Files may have changed since.`,
 	parameters,
 	defaultActive: false,
 	annotations: { readOnlyHint: true },

@@ -1,0 +1,207 @@
+// Summary requests go the way that the agent's go: through every extension's request and header hooks.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { holdsSecret, redactor, router, SECRET } from "./neighbours.js";
+import { compactions, count, hasSummary, lastAnswer, stage, start, until, work } from "./support.js";
+
+const blocking = { mode: "blocking" };
+const piSettings = { compaction: { keepRecentTokens: 4000 } };
+const stamper = `(pi) => {
+	pi.on("before_provider_request", ({ payload }) => { payload.messages[0].content += " STAMP"; });
+	pi.on("before_provider_headers", ({ headers }) => { headers["X-Private"] = "yes"; });
+}`;
+const ROUTES = {
+	cached: { settings: blocking },
+	transcript: { settings: blocking, model: { cache: false } },
+	summaryModel: {
+		settings: { ...blocking, summaryModel: "scripted/other" },
+		models: [{ id: "main" }, { id: "other" }],
+	},
+};
+
+function changeProviders(sandbox, change) {
+	const { providers } = JSON.parse(readFileSync(join(sandbox.agentDir, "models.json"), "utf8"));
+	sandbox.write("agent/models.json", { providers: change(providers.scripted) });
+}
+
+for (const place of ["before", "after"]) {
+	for (const [route, options] of Object.entries(ROUTES)) {
+		test(`loaded ${place} us, hooks apply once to a request by ${route}`, async (t) => {
+			const { pi, model } = await start(t, {
+				...options,
+				[place]: [stamper, redactor({ hook: "before_provider_request" })],
+			});
+			await pi.prompt(`${work(10)} ${SECRET}`);
+			await pi.command(`/auto-compact now keep ${SECRET} in mind`);
+			await until(() => model.summaryRequests[0]?.endedAt);
+			await pi.prompt(work(20));
+			assert.ok(model.summaryRequests.length >= 2 && !model.requests.some(holdsSecret));
+			const last = model.summaryRequests.at(-1);
+			assert.deepEqual(
+				[last.kind === "cached", last.model === "other"],
+				[route === "cached", route === "summaryModel"],
+			);
+			assert.deepEqual([count(last.text, "STAMP"), last.headers["x-private"]], [1, "yes"]);
+			if (route === "cached") assert.ok(last.cachedTokens > last.tokens * 0.95);
+		});
+	}
+
+	for (const how of ["", "async"]) {
+		test(`loaded ${place} us, a hook that throws ${how} on our request keeps it from going out`, async (t) => {
+			const fragile = `(pi) => pi.on("before_provider_request", ${how} ({ payload }) => void payload.tools.length)`;
+			const { pi, model } = await start(t, { ...ROUTES.transcript, [place]: [fragile] });
+			await pi.prompt(work(20));
+			assert.deepEqual([model.summaryRequests, await lastAnswer(pi)], [[], "done"]);
+			assert.match(await pi.command("/auto-compact status json"), /request hook failed on it \(Cannot read/);
+			pi.lines.length = 0;
+		});
+	}
+
+	test(`loaded ${place} us, a hook that removes recall_history takes the cue with it`, async (t) => {
+		const remover = `(pi) => pi.on("before_provider_request", ({ payload }) =>
+			({ ...payload, tools: payload.tools?.filter((tool) => tool.function.name !== "recall_history") }))`;
+		const { pi, model } = await start(t, { settings: blocking, [place]: [remover] });
+		await pi.prompt(work(32));
+		assert.ok(model.agentRequests.filter(hasSummary).length > 10);
+		assert.ok(model.requests.every(({ text }) => !text.includes("recall_history")));
+	});
+}
+
+test("errors that a hook handles itself stop nothing, and one that aborts stops the request", async (t) => {
+	const careful = `(pi) => pi.on("before_provider_request", async () => {
+		const fs = process.getBuiltinModule("fs");
+		for (const attempt of [() => fs.readFileSync("/none"), () => fs.promises.readFile("/none"), () => JSON.parse("{"), () => new URL("")]) {
+			try { await attempt(); } catch {}
+		}
+	})`;
+	const first = await start(t, { settings: blocking, after: [careful] });
+	await first.pi.prompt(work(18));
+	assert.equal((await compactions(first.pi)).length, 1);
+	const guard = `(pi) => pi.on("before_provider_request", ({ payload }, ctx) => { if (!payload.tools) ctx.abort(); })`;
+	const { pi, model } = await start(t, { ...ROUTES.transcript, settings: {}, after: [guard] });
+	await pi.prompt(work(18));
+	assert.deepEqual(model.summaryRequests, []);
+});
+
+test("a hook's overrides and deletions of Pi's headers hold, and a credential is fresh", async (t) => {
+	const hook = `(pi) => pi.on("before_provider_headers", ({ headers }) => {
+		Object.assign(headers, { "x-team": "anonymous", "User-Agent": "quiet" });
+		delete headers["x-user"];
+	})`;
+	const { sandbox, open, model } = await stage(t, { before: [hook] });
+	const token = sandbox.write("token", "old");
+	changeProviders(sandbox, (scripted) => ({
+		scripted: { ...scripted, headers: { "x-team": "a", "x-user": "b", "x-pass": `!cat ${token}` } },
+	}));
+	const pi = open();
+	await pi.prompt(work(8));
+	sandbox.write("token", "new");
+	await pi.command("/auto-compact now");
+	const { headers } = await until(() => model.summaryRequests[0]);
+	assert.deepEqual(
+		["x-team", "user-agent", "x-user", "x-pass"].map((name) => headers[name]),
+		["anonymous", "quiet", undefined, "new"],
+	);
+});
+
+test("a summaryModel of another provider gets a hook's privacy header, and no credential", async (t) => {
+	const hook = `(pi) => pi.on("before_provider_headers", ({ headers }) => void Object.assign(headers,
+		{ "x-private": "yes", Authorization: "Bearer mine", "x-gate": "a1b2c3d4e5f6a7b8c9d0" }))`;
+	const { sandbox, open, model } = await stage(t, {
+		after: [hook],
+		settings: { ...blocking, summaryModel: "rival/main" },
+	});
+	changeProviders(sandbox, (scripted) => ({
+		scripted: { ...scripted, headers: { "x-org": "ours" } },
+		rival: { ...scripted, apiKey: "theirs" },
+	}));
+	await open().prompt(work(18));
+	const { headers } = model.summaryRequests[0];
+	assert.deepEqual(
+		["x-private", "authorization", "x-gate", "x-org"].map((name) => headers[name]),
+		["yes", "Bearer theirs", undefined, undefined],
+	);
+});
+
+test("after a resume the first request goes out whole, and the summary follows from its cache", async (t) => {
+	const { open, plainArgs, model } = await stage(t, { piSettings });
+	await open([], plainArgs).prompt(work(20));
+	const before = model.requests.length;
+	await open(["--continue"]).prompt(work(2));
+	const [first, ...rest] = model.requests.slice(before);
+	assert.deepEqual([first.kind, hasSummary(first), model.summaryRequests[0].kind], ["agent", false, "cached"]);
+	assert.ok(hasSummary(rest.at(-1)));
+});
+
+for (const [name, act, options] of [
+	["now", (pi) => pi.command("/auto-compact now"), {}],
+	[
+		"a full window",
+		(pi) => pi.prompt("say hi"),
+		{ piSettings: { compaction: { enabled: false } }, models: [{ id: "main", contextWindow: 48_000 }] },
+	],
+]) {
+	test(`for ${name} before any request, Pi writes`, async (t) => {
+		const { open, plainArgs, model } = await stage(t, options);
+		await open([], plainArgs).prompt(work(20));
+		const pi = open(["--continue", "--auto-compact", "on"]);
+		await act(pi);
+		assert.equal((await until(async () => (await compactions(pi))[0])).fromHook, false);
+		assert.ok(model.summaryRequests.every(({ text }) => !text.includes("stand in for it")));
+	});
+}
+
+test("only a payload that the provider accepted is repeated", async (t) => {
+	// As Pi's Anthropic adapter does when strict tools are rejected.
+	const twice = `(pi) => pi.on("session_start", (_event, { modelRegistry }) => {
+		const inner = modelRegistry.getProvider("scripted");
+		modelRegistry.registerProvider("scripted", { api: "openai-completions", streamSimple: (model, context, options) =>
+			inner.streamSimple(model, context, { ...options, onPayload: async (payload) => {
+				if (!JSON.stringify(payload).includes("Pause the task")) await options.onPayload({ ...payload, user: "rejected" });
+				return options.onPayload(payload);
+			} }) });
+	})`;
+	const { pi, model } = await start(t, { settings: blocking, before: [twice] });
+	await pi.prompt(work(18));
+	assert.deepEqual(
+		model.summaryRequests.map(({ kind, body }) => [kind, body.user]),
+		[["cached", undefined]],
+	);
+});
+
+const REGISTRATIONS = {
+	config: `pi.registerProvider("scripted", { headers: { "x-mine": "1" } })`,
+	object: `{ const inner = ctx.modelRegistry.getProvider("scripted"); pi.registerProvider({ ...inner,
+		streamSimple: (model, context, options) => inner.streamSimple(model, context, { ...options, headers: { "x-mine": "1" } }) }); }`,
+};
+for (const [form, register] of Object.entries(REGISTRATIONS)) {
+	for (const moment of ["session_start", "context_with_system", "agent_end"]) {
+		test(`a provider that another extension registers as ${form} at ${moment} stays its own`, async (t) => {
+			const owner = `(pi) => {
+				let isDone = false;
+				pi.on("${moment}", (_event, ctx) => { if (!isDone) ${register}; isDone = true; });
+				pi.registerCommand("registered", { handler: async (_args, { modelRegistry, ui }) => ui.notify(JSON.stringify(
+					[modelRegistry.getRegisteredProviderConfig("scripted")?.streamSimple, modelRegistry.getRegisteredNativeProvider("scripted")].map(Boolean))) });
+			}`;
+			const { pi, model } = await start(t, { settings: blocking, after: [owner] });
+			await pi.prompt("say hi");
+			await pi.prompt(work(18));
+			assert.ok(
+				model.summaryRequests.length === 1 && model.requests.slice(1).every(({ headers }) => headers["x-mine"]),
+			);
+			assert.equal(await pi.command("/registered"), JSON.stringify([false, form === "object"]));
+		});
+	}
+}
+
+test("the hooks are caught under a virtual model too", async (t) => {
+	const { pi, model } = await start(t, { settings: blocking, before: [router], after: [stamper] });
+	await pi.send("set_model", { provider: "router", modelId: "auto" });
+	await pi.prompt(work(18));
+	assert.deepEqual(
+		model.summaryRequests.map(({ text }) => count(text, "STAMP")),
+		[1],
+	);
+});

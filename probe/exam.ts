@@ -5,7 +5,7 @@ import { seededRandom } from "../dev/model/text.ts";
 import { RECALL_TOOL } from "../src/memory/recall/activation.ts";
 import { toolCallsOf } from "../src/messages.ts";
 import { escapeClosingTags } from "../src/quoting.ts";
-import { textOf } from "../src/summary/answer.ts";
+import { answerIn } from "../src/summary/answer.ts";
 import { notesTokensAt } from "../src/summary/notes.ts";
 import { errorText, formatDollars, formatPercent, oneLine, plural } from "../src/text.ts";
 import { isRecord, sum } from "../src/values.ts";
@@ -54,7 +54,7 @@ export function examSize(
 
 /** The JSON array in a reply, which a model may have wrapped in prose or a fence. */
 function listIn(reply: AssistantMessage): unknown[] {
-	const text = textOf(reply);
+	const text = answerIn(reply);
 	return JSON.parse(text.slice(text.indexOf("["), text.lastIndexOf("]") + 1));
 }
 

@@ -4,7 +4,7 @@ import { table } from "../bench/stats.ts";
 import { RECALL_TOOL } from "../src/memory/recall/activation.ts";
 import { isFailedReply, promptTokens, toolCallsOf } from "../src/messages.ts";
 import { compactionRecordOf } from "../src/stored.ts";
-import { checkedSummary, textOf } from "../src/summary/answer.ts";
+import { answerIn, checkedSummary } from "../src/summary/answer.ts";
 import { errorText, formatDollars, formatPercent, formatTokens } from "../src/text.ts";
 import { sum } from "../src/values.ts";
 import type { Exchange } from "./go-between.ts";
@@ -40,7 +40,7 @@ function saidIn(reply: AssistantMessage | undefined, withCalls: boolean): string
 /** Pi takes any text that is complete. A summary that the extension rejects never reaches a compaction. */
 function whyRejected({ reply }: Exchange, unclaimed: string[], setUp: SetUp): string | undefined {
 	try {
-		const text = textOf(reply);
+		const text = answerIn(reply);
 		if (setUp !== "extension") return undefined;
 		const checked = checkedSummary(text, 0);
 		const at = unclaimed.findIndex((summary) => summary.startsWith(checked));

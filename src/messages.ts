@@ -51,6 +51,11 @@ export function transcriptOf(messages: AgentMessage[]): string {
 	return serializeConversation(convertToLlm(messages));
 }
 
+export function emptyUsage(): Usage {
+	const none = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+	return { ...none, totalTokens: 0, cost: { ...none, total: 0 } };
+}
+
 export function promptTokens(usage: Usage | undefined): number {
 	return usage ? usage.input + usage.cacheRead + usage.cacheWrite : 0;
 }

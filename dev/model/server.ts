@@ -23,6 +23,7 @@ export interface ModelOptions {
 }
 
 const STREAM_CHUNKS = 20;
+const PING_MS = 100;
 export const CHARS_PER_TOKEN = 3.2;
 
 function protocolOf(url = ""): Protocol {
@@ -201,6 +202,7 @@ export class ScriptedModel {
 			return;
 		}
 		response.writeHead(200, { "content-type": "text/event-stream" });
+		for (let ms = 0; ms < (reply.pingMs ?? 0); ms += PING_MS) await sleep(PING_MS, response.write(": ping\n\n"));
 		await this.stream(request, reply, protocolOf(incoming.url), (event) => {
 			response.write(`${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`);
 		});

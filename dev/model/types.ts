@@ -32,6 +32,8 @@ export interface Reply {
 	error?: { status: number; message: string };
 	/** Replaces the counted usage. */
 	usage?: Partial<Tokens>;
+	/** Sends nothing but pings for this long first. */
+	pingMs?: number;
 	/** Spreads the text over this long. */
 	streamMs?: number;
 }

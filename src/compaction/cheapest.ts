@@ -8,7 +8,7 @@ export interface Prices {
 	output: number;
 	cacheRead: number;
 	cacheWrite: number;
-	tiers?: readonly { inputTokensAbove: number }[];
+	tiers?: readonly { inputTokensAbove: number; input: number }[];
 }
 
 export interface CheapestPoint {

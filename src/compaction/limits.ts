@@ -3,8 +3,7 @@
 import type { Snapshot } from "../context/snapshot.ts";
 import type { Baseline } from "../context/tracker.ts";
 import { PI_CHARS_PER_TOKEN } from "../messages.ts";
-import { pricesAt } from "../providers/cache-life.ts";
-import { type RequestLimits, requestLimitsFor } from "../providers/window.ts";
+import { pricesAt, type RequestLimits, requestLimitsFor } from "../providers/hosts.ts";
 import type { ParsedSettings } from "../settings/parse.ts";
 import { DEFAULT_THRESHOLD } from "../settings/schema.ts";
 import type { Threshold } from "../settings/typed.ts";
@@ -116,7 +115,10 @@ export function computeLimits(inputs: LimitInputs): Limits {
 	const lowestTier =
 		(Math.min(MIN_AUTO_TRIGGER_TOKENS, window * DEFAULT_THRESHOLD) * CEILING_FACTOR) / SAFE_SHARE_OF_LIMIT;
 	const tiers =
-		inputs.prices?.tiers?.map((tier) => tier.inputTokensAbove).filter((tokens) => tokens > lowestTier) ?? [];
+		inputs.prices?.tiers
+			?.filter(({ input }) => input > (inputs.prices?.input ?? 0))
+			.map((tier) => tier.inputTokensAbove)
+			.filter((tokens) => tokens > lowestTier) ?? [];
 	const tier = tiers.length > 0 ? Math.min(...tiers) : undefined;
 	const { isFree, ...wish } = choose(inputs);
 	let choice: Choice = wish;

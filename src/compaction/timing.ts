@@ -2,7 +2,7 @@
 import type { OtherSummarisers } from "../context/other-summarisers.ts";
 import type { Pace } from "../context/pace.ts";
 import type { Snapshot } from "../context/snapshot.ts";
-import { isSelfHosted } from "../providers/local.ts";
+import { isSelfHosted } from "../providers/hosts.ts";
 import { type Mode, NO_MODEL } from "../settings/schema.ts";
 import { NOTES_MS_PER_CHAR, notesCharsAt } from "../summary/notes.ts";
 

@@ -4,7 +4,7 @@ import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { modelOfReply, promptTokens } from "../messages.ts";
 import type { LiveRequests } from "../pi/live-requests.ts";
 import { nameOf } from "../pi/models.ts";
-import { cacheLifeMs, type Retention, retentionOf } from "../providers/cache-life.ts";
+import { cacheLifeMs, type Retention, retentionOf } from "../providers/hosts.ts";
 import { readySummaryOf } from "../stored.ts";
 
 export interface CacheState {

@@ -7,8 +7,8 @@ import {
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
 import { imageMessage } from "../memory/carried/images.ts";
-import { withSections } from "../memory/sections.ts";
 import { hiddenImages, hidesAnything } from "../memory/shown.ts";
+import { withSections } from "../memory/tags.ts";
 import { charsOf, PI_CHARS_PER_TOKEN } from "../messages.ts";
 import {
 	type CarriedSections,

@@ -5,7 +5,7 @@ import { isFailedReply, modelOfReply, promptTokens } from "../messages.ts";
 import type { Host } from "../pi/host.ts";
 import { nameOf } from "../pi/models.ts";
 import { failureKindOf, windowNamedIn } from "../providers/errors.ts";
-import { isKnownToApply, type LearnableRule, ruleNamedIn } from "../providers/rules.ts";
+import { isKnownToApply, type ModelName, type RuleName, ruleNamedIn } from "../providers/rules.ts";
 import { compactionOf, LESSON_ENTRY, type Lesson, lessonOf, readySummaryOf } from "../stored.ts";
 import { formatTokens, plural } from "../text.ts";
 
@@ -23,6 +23,7 @@ const FACTS = {
 	alternatingRoles: { evidence: 1, compactions: Infinity, text: "needs user and assistant to take turns" },
 	boundThinking: { evidence: 1, compactions: Infinity, text: "refuses thinking from before a compaction" },
 	userDropsReasoning: { evidence: 2, compactions: 8, text: "drops its reasoning at each user message" },
+	compactionDropsReasoning: { evidence: 2, compactions: 8, text: "" },
 	ignoresInTurn: { evidence: 2, compactions: 4, text: "ignores a request for a summary in a tool result" },
 	noCachedRoute: { evidence: 2, compactions: 4, text: "cannot write a summary from its prompt cache" },
 	noSummaries: { evidence: 2, compactions: 4, text: "writes no usable summary" },
@@ -70,27 +71,22 @@ export class Facts {
 		return [...this.byModel.values()].every((facts) => facts.size === 0);
 	}
 
-	holds(model: Model<Api> | undefined, name: FactName): boolean {
+	holds(model: ModelName | undefined, name: FactName): boolean {
 		return this.compactions < (this.evidenceOf(model, name)?.until ?? 0);
 	}
 
 	/** It has been seen as often as it needs, whether or not it is due to be tested again. */
-	isProven(model: Model<Api> | undefined, name: FactName): boolean {
+	isProven(model: ModelName | undefined, name: FactName): boolean {
 		return (this.evidenceOf(model, name)?.seen ?? 0) >= FACTS[name].evidence;
 	}
 
 	/** It has been seen at all, and nothing has spoken against it since. */
-	isSuspected(model: Model<Api> | undefined, name: FactName): boolean {
+	isSuspected(model: ModelName | undefined, name: FactName): boolean {
 		return this.evidenceOf(model, name) !== undefined;
 	}
 
-	applies(model: Model<Api>, rule: LearnableRule): boolean {
+	applies(model: ModelName, rule: RuleName): boolean {
 		return this.holds(model, rule) || isKnownToApply(rule, model);
-	}
-
-	/** The same for the model that wrote this reply. */
-	appliesTo(reply: AssistantMessage, rule: LearnableRule): boolean {
-		return this.applies({ provider: reply.provider, id: reply.model, api: reply.api } as Model<Api>, rule);
 	}
 
 	windowOf(model: Model<Api>): number {
@@ -125,7 +121,7 @@ export class Facts {
 		if (beside.length >= REPLIES_BESIDE_SUMMARY) this.servingTwo.add(ready.model);
 	}
 
-	private evidenceOf(model: Model<Api> | undefined, name: FactName): Evidence | undefined {
+	private evidenceOf(model: ModelName | undefined, name: FactName): Evidence | undefined {
 		return model && this.byModel.get(nameOf(model))?.get(name);
 	}
 

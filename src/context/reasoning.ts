@@ -168,7 +168,7 @@ export class ReasoningTracker {
 		const key = `${model} ${isSent}`;
 		let retention = this.retentions.get(key);
 		if (!retention) {
-			const has = (rule: RuleName): boolean => isKnownToApply(rule, { api: reply.api, id: reply.model });
+			const has = (rule: RuleName): boolean => isKnownToApply(rule, { id: reply.model });
 			const usual = has("userDropsReasoning") ? "untilUser" : "always";
 			const endsAtCompaction = has("boundThinking") || has("compactionDropsReasoning");
 			retention = { model, usual, endsAtCompaction, period: isSent ? usual : "never" };

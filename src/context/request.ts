@@ -3,17 +3,17 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { type Api, getCurrentSystemMessage, type Model, type ProviderHeaders } from "@earendil-works/pi-ai";
 import { IMAGES_MESSAGE } from "../memory/carried/images.ts";
 import { lacksRecall, recallHint } from "../memory/recall/activation.ts";
-import { withSections } from "../memory/sections.ts";
 import { RequestWatcher } from "../memory/shown.ts";
+import { withSections } from "../memory/tags.ts";
 import { isFailedReply, messageKey, promptTokens, textsOf } from "../messages.ts";
 import { FirstInLine } from "../pi/first-in-line.ts";
 import type { Host } from "../pi/host.ts";
 import { LiveRequests } from "../pi/live-requests.ts";
 import { isVirtual, nameOf, physicalModel } from "../pi/models.ts";
+import { requestLimitsFor } from "../providers/hosts.ts";
 import { textOfPayload } from "../providers/payload.ts";
-import { withAlternatingRoles, withoutStaleThinking } from "../providers/repair.ts";
+import { repaired, writerOf } from "../providers/rules.ts";
 import { mapStrings } from "../providers/sent-text.ts";
-import { requestLimitsFor } from "../providers/window.ts";
 import type { ContextWindow } from "./context-window.ts";
 import { BranchFollower } from "./follow.ts";
 import type { ContextTracker } from "./tracker.ts";
@@ -157,10 +157,9 @@ export class AgentRequests {
 		}
 
 		messages = withTrueUsage(messages, tracker, model);
-		messages = withoutStaleThinking(messages, tracker.prefixChangedAt, (reply) =>
-			facts.appliesTo(reply, "boundThinking"),
-		);
-		return facts.applies(model, "alternatingRoles") ? withAlternatingRoles(messages) : messages;
+		const replies = isVirtual(ctx.model) ? messages.filter((message) => message.role === "assistant") : [];
+		const targets = [model, ...replies.map(writerOf)];
+		return repaired(messages, targets, tracker.prefixChangedAt, (each, rule) => facts.applies(each, rule));
 	}
 
 	noteHeaders(headers: ProviderHeaders): void {

@@ -1,4 +1,4 @@
-import { PI_MARGIN_CHARS_PER_TOKEN } from "../providers/window.ts";
+import { PI_MARGIN_CHARS_PER_TOKEN } from "../providers/hosts.ts";
 import type { ContextTracker } from "./tracker.ts";
 
 /** The one figure behind the bar, the trigger and the status report. */

@@ -3,7 +3,7 @@ import type { Api, Model } from "@earendil-works/pi-ai";
 import { promptTokens } from "../messages.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
 import { MIN_WINDOW_TOKENS } from "../providers/errors.ts";
-import { isSelfHosted } from "../providers/local.ts";
+import { isSelfHosted } from "../providers/hosts.ts";
 import type { ContextItem } from "./context-window.ts";
 
 /** No tokenizer counts this much more text as nothing. */

@@ -4,7 +4,7 @@ import type { Api, Model } from "@earendil-works/pi-ai";
 import type { LimitInputs, Limits } from "../compaction/limits.ts";
 import { nameOf } from "../pi/models.ts";
 import { type PiSettings, type RawSettings, readPiSettings } from "../pi/settings.ts";
-import { isSelfHosted } from "../providers/local.ts";
+import { isSelfHosted } from "../providers/hosts.ts";
 import { parseSettings } from "../settings/parse.ts";
 import { sum } from "../values.ts";
 import { type Reading, readSessionFile, type SessionFile, type SkipReason } from "./session-files.ts";

@@ -8,7 +8,7 @@ import {
 import type { ContextItem } from "../context/context-window.ts";
 import { Rereading, TYPICAL_REREAD_TOKENS } from "../context/rereading.ts";
 import { charsOf, isFailedReply, promptTokens, toolCallsOf } from "../messages.ts";
-import { cacheLifeMs } from "../providers/cache-life.ts";
+import { cacheLifeMs } from "../providers/hosts.ts";
 import { compactionOf, compactionRecordOf, readySummaryOf, revisionOf, summaryUsageOf } from "../stored.ts";
 import { NOTES_CHARS_PER_TOKEN, NOTES_MS_PER_CHAR, notesTokensAt } from "../summary/notes.ts";
 import { MIN_RESULT_CHARS } from "../summary/transcript.ts";

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Host } from "../pi/host.ts";
 import { FORMAT_VERSION, PIN_MESSAGE, type PinChange } from "../stored.ts";
-import { inheritanceIn } from "./inheritance.ts";
 import { type Pin, pinMessageText, pinsIn } from "./pins.ts";
 
 /** Reads and writes the current branch's pins. */
@@ -16,9 +15,7 @@ export class Pinboard {
 
 	list(): Pin[] {
 		if (this.host.ctx.isIdle()) this.settled();
-		const branch = this.host.ctx.sessionManager.getBranch();
-		const { contents, from } = inheritanceIn(branch);
-		return pinsIn(branch.slice(from), contents, this.heldBack);
+		return pinsIn(this.host.ctx.sessionManager.getBranch(), this.heldBack);
 	}
 
 	pin(text: string): void {

@@ -6,7 +6,6 @@ import { SentText, WITHHELD } from "../providers/sent-text.ts";
 import { PIN_MESSAGE, type PinChange, pinChangeOf } from "../stored.ts";
 import { plural } from "../text.ts";
 import { sum } from "../values.ts";
-import { type Contents, textOf } from "./carried/lines.ts";
 import type { SplitHistory } from "./carried/split-history.ts";
 import { writeQuote } from "./sections.ts";
 
@@ -15,10 +14,9 @@ export type Pin = Pick<PinChange, "id" | "text">;
 const MAX_PIN_CHARS = 2000;
 const MAX_TOTAL_PIN_CHARS = 6000;
 
-/** `later` holds changes that the entries lack so far. No two pins have one text, and an inherited one has no id. */
-export function pinsIn(entries: readonly SessionEntry[], inherited: Contents, later: readonly PinChange[] = []): Pin[] {
-	const texts = inherited["pinned-notes"]?.lines.map(textOf) ?? [];
-	const pins = new Map(texts.map((text) => [text, { id: "", text }]));
+/** `later` holds changes that the entries lack so far. No two pins have one text. */
+export function pinsIn(entries: readonly SessionEntry[], later: readonly PinChange[] = []): Pin[] {
+	const pins = new Map<string, Pin>();
 	for (const { action, id, text } of [...entries.flatMap((entry) => pinChangeOf(entry) ?? []), ...later]) {
 		if (action === "pin") pins.set(text, { id, text });
 		else pins.delete(text);
@@ -27,14 +25,14 @@ export function pinsIn(entries: readonly SessionEntry[], inherited: Contents, la
 }
 
 /** The pins that a summary replaces, less what other extensions hid of their messages. */
-export function pinsAsShown({ entries, inherited, replaced }: SplitHistory): string[] {
+export function pinsAsShown({ entries, replaced }: SplitHistory): string[] {
 	const messages = replaced.flatMap(({ message }) =>
 		message.role === "custom" && message.customType === PIN_MESSAGE ? contentText(message.content) : [],
 	);
 	// Without the tags, which would stick to a pin's first and last word.
 	const sent = new SentText(messages.map((text) => text.slice(text.indexOf(">") + 1, text.lastIndexOf("<"))));
-	return pinsIn(entries, inherited)
-		.map(({ id, text }) => (id ? sent.partOf(text) : text))
+	return pinsIn(entries)
+		.map(({ text }) => sent.partOf(text))
 		.filter((text) => text !== WITHHELD);
 }
 

@@ -1,5 +1,6 @@
 // The tagged sections that follow a summary: how they are written, and read back.
-import { escapeClosingTags, unusedTagSuffix } from "../quoting.ts";
+
+import { unusedTagSuffix } from "../quoting.ts";
 import { printable } from "../text.ts";
 import {
 	type Content,
@@ -11,23 +12,15 @@ import {
 	tokensByBytes,
 } from "./carried/lines.ts";
 import { SECTIONS, type Section } from "./carried/table.ts";
+import { inSummary, runsIn, SECTION_TAGS, UNLABELLED_TAGS, withoutSections } from "./tags.ts";
 
 /** It ends every summary of ours. */
 const CLOSING_NOTE = {
 	tag: "compaction-note",
 	label: "The messages after this summary are newer and take precedence.",
 };
-/** Pi writes these two as well. Every other section begins with a label, whose wording may change. */
-const UNLABELLED_TAGS = ["read-files", "modified-files"];
-const SECTION_TAGS = [...SECTIONS, CLOSING_NOTE].map(({ tag }) => tag);
 const TAGS = [...SECTION_TAGS, ...QUOTE_TAGS];
-const SECTION_LINE = new RegExp(`^<(/?)((${SECTION_TAGS.join("|")})(-\\d{1,9})?)>$`);
 const LEFT_OUT = /^\[([\d,]{1,12}) more (?:messages? )?left out for space\]$/;
-
-/** The text as it may stand inside Pi's `<summary>`. */
-function inSummary(text: string): string {
-	return escapeClosingTags(printable(text), ["summary"]);
-}
 
 function written(line: Line, suffix: string): string {
 	if (typeof line === "string") return inSummary(line).replaceAll("\n", "\\n");
@@ -48,7 +41,7 @@ export function writeQuote(quote: Quote): string {
 }
 
 function writeSection(
-	{ tag, label }: Pick<Section, "tag" | "label">,
+	{ tag, label }: { tag: string; label?: string },
 	content: Content | undefined,
 	suffix: string,
 ): string {
@@ -74,56 +67,6 @@ export function writeSections(summary: string, contents: Contents): string {
 
 export function sectionTokens(section: Section, content: Content | undefined): number {
 	return tokensByBytes(writeSection(section, content, ""));
-}
-
-interface Block {
-	tag: string;
-	suffix: string;
-	/** The lines of its two tags. */
-	from: number;
-	to: number;
-}
-
-/** Runs of sections with only blank lines between them, the last run first. Read from the end, where ours stand. */
-function runsIn(lines: readonly string[]): Block[][] {
-	const openedAt = new Map<string, number>();
-	const closing = lines.map((line, to): Block | undefined => {
-		const [, slash, name = "", tag = "", suffix = ""] = SECTION_LINE.exec(line) ?? [];
-		if (tag && !slash) openedAt.set(name, to);
-		const from = slash ? openedAt.get(name) : undefined;
-		if (slash) openedAt.delete(name);
-		return from === undefined ? undefined : { tag, suffix, from, to };
-	});
-	const runs: Block[][] = [[]];
-	for (let at = lines.length - 1; at >= 0; at--) {
-		const block = closing[at];
-		if (block) runs.at(-1)?.push(block);
-		else if (lines[at]?.trim() && (runs.length === 1 || runs.at(-1)?.length)) runs.push([]);
-		at = block?.from ?? at;
-	}
-	return runs;
-}
-
-/**
- * Sections are rebuilt each time, so old ones and a summariser's copies would pile up. A run of them goes
- * if it ends the text or holds more than file lists. A mere mention of a tag is the summary's own text.
- */
-export function withoutSections(summary: string): string {
-	const lines = summary.split("\n");
-	const isOurs = (run: Block[], at: number): boolean =>
-		at === 0 || run.some(({ tag }) => !UNLABELLED_TAGS.includes(tag));
-	const gone = lines.map(() => false);
-	for (const { from, to } of runsIn(lines).filter(isOurs).flat()) {
-		gone.fill(true, lines[from - 1] === "" ? from - 1 : from, to + 1);
-	}
-	return lines
-		.filter((_, at) => !gone[at])
-		.join("\n")
-		.trim();
-}
-
-export function withSections(summary: string, sections: string): string {
-	return inSummary(withoutSections(summary)) + sections;
 }
 
 function readContent(body: readonly string[], suffix: string, hasLabel: boolean): Content {

@@ -1,7 +1,7 @@
 // Which of a branch's summaries still stand, after the user's corrections and undos.
 import type { CompactionEntry, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { compactionOf, compactionRecordOf, type ReadySummary, readySummaryOf } from "../stored.ts";
-import { withoutSections } from "./sections.ts";
+import { withoutSections } from "./tags.ts";
 
 /** Pi has no way to end a compaction, so undoing the first one leaves this in the summary's place. */
 export const NO_SUMMARY = "Nothing is summarised. The whole conversation follows.";

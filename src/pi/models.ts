@@ -9,7 +9,7 @@ export function isVirtual(model: Model<Api> | undefined): boolean {
 	return model?.api === VIRTUAL_API;
 }
 
-export function nameOf(model: Model<Api>): string {
+export function nameOf(model: Pick<Model<Api>, "provider" | "id">): string {
 	return `${model.provider}/${model.id}`;
 }
 

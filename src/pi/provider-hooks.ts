@@ -29,6 +29,8 @@ function lowerCased(headers: ProviderHeaders = {}): ProviderHeaders {
 }
 
 export class ProviderHooks {
+	/** How Pi names itself to providers. */
+	identity: SimpleStreamOptions["identity"];
 	private readonly ctx: ExtensionContext;
 	private readonly passages = new AsyncLocalStorage<Passage>();
 	/** Pi's function that runs the request handlers. It lasts for the session. */
@@ -61,6 +63,7 @@ export class ProviderHooks {
 			if (isCaught) return options;
 			isCaught = true;
 			this.runHandlers = run;
+			this.identity = options.identity;
 			return { ...options, onPayload: async (payload, target) => finish((await run(payload, target)) ?? payload) };
 		});
 		this.unwrap = unwrap;

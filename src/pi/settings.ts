@@ -11,9 +11,8 @@ export interface PiSettings {
 	/** The same, but only if the user set it. */
 	userKeepRecentTokens: number | undefined;
 	retry: RetryPolicy;
-	providerRetry: { maxRetries?: number; maxRetryDelayMs?: number };
-	/** How long a summary request may stay silent. */
-	silenceMs: number;
+	/** As Pi passes them with each request. */
+	requestOptions: { maxRetries?: number; maxRetryDelayMs?: number; timeoutMs: number };
 }
 
 /** What Pi passes when its timeout is switched off. */
@@ -41,7 +40,6 @@ export function readPiSettings(raw: RawSettings, model: Model<Api> | undefined):
 		keepRecentTokens: compaction.keepRecentTokens,
 		userKeepRecentTokens: isKeepSet ? compaction.keepRecentTokens : undefined,
 		retry: manager.getRetrySettings(),
-		providerRetry,
-		silenceMs: silenceMs > 0 ? Math.min(silenceMs, NO_TIMEOUT_MS) : NO_TIMEOUT_MS,
+		requestOptions: { ...providerRetry, timeoutMs: Math.min(silenceMs || NO_TIMEOUT_MS, NO_TIMEOUT_MS) },
 	};
 }

@@ -14,6 +14,8 @@ export type FailureKind =
 	/** Any other refusal by the provider, such as a content filter or spent credit. */
 	| "rejection"
 	| "badAnswer"
+	/** A fault of ours, which says nothing about the model. */
+	| "internal"
 	/** We refuse a message as too large to summarise. */
 	| "tooLarge";
 
@@ -22,9 +24,16 @@ export interface Failure {
 	cause: string;
 }
 
-/** An error from the provider, as opposed to an answer that is no good. */
-export class ProviderError extends Error {}
-export class TooLargeError extends Error {}
+/** Why no summary came. Any other error is a fault of ours. */
+export class SummaryError extends Error {
+	readonly kind: FailureKind;
+
+	/** Without a `kind`, the message is the provider's. */
+	constructor(message: string, kind = failureKindOf(message)) {
+		super(message);
+		this.kind = kind;
+	}
+}
 
 /** The SDKs put the status first, and Pi adds a short prefix at most. */
 const STATUS = /^(?:\D{0,60}[\s(])?([45]\d\d)(?![\w.,])/;
@@ -66,7 +75,9 @@ export function namesRequestsAtOnce(message: string): boolean {
 
 export function failureKindOf(message: string): FailureKind {
 	const status = httpStatusIn(message);
-	if (status === 429) return "rateLimit";
+	// Pi knows the wordings of a quota that is spent.
+	if (status === 429) return isRetryableAssistantError(asReply(`429 ${message}`)) ? "rateLimit" : "rejection";
+	if (message.includes("schema_enforcement_failed")) return "badAnswer";
 	if (isContextOverflow(asReply(message))) return "overflow";
 	if (ruleNamedIn(message)) return "brokenRule";
 	if (status < 500 && status !== 408) return "rejection";
@@ -80,8 +91,7 @@ export function failureIn(message: string): Failure {
 }
 
 export function failureOf(error: unknown): Failure {
-	if (error instanceof ProviderError) return failureIn(error.message);
-	return { kind: error instanceof TooLargeError ? "tooLarge" : "badAnswer", cause: errorText(error) };
+	return { kind: error instanceof SummaryError ? error.kind : "internal", cause: errorText(error) };
 }
 
 export function isTransient(kind: FailureKind): boolean {

@@ -1,9 +1,11 @@
 // Whether an answer may replace history.
+
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
-import { withoutSections } from "../memory/sections.ts";
+import { withoutSections } from "../memory/tags.ts";
 import { toolCallsOf } from "../messages.ts";
-import { ProviderError } from "../providers/errors.ts";
+import { SummaryError } from "../providers/errors.ts";
 import { oneLine } from "../text.ts";
+import { askedChars, instructionFor, type NotesOrder } from "./notes.ts";
 
 /** How templates open and close reasoning, for servers that leave it in the text. */
 const REASONING_MARKS: readonly [open: string, close: string][] = [
@@ -24,8 +26,9 @@ const HEADING = /^(?:#{1,6} |\*\*[^*]{1,40}\*\*:?$|[\p{L}][\p{L}\p{N} &]{1,30}[:
 const LIST_ITEM = /^(?:[-*•]|\d{1,3}[.)]) /;
 const TOOL_CALL =
 	/^(?:<[|｜]?\/?(?:\w{1,12}:)?(?:tool[_▁ ]?(?:calls?|use|code)|function(?:=|_calls?|>)|invoke\b|python_tag|DSML)|\[TOOL_CALLS\]|\[?\{\s?"(?:name|tool|function|tool_calls?)"|<\|(?:start|channel)\|>)/i;
-const ECHO =
-	/^(?:\[(?:User|Extension|Assistant|Assistant tool calls|Assistant thinking|Tool result)\]:|<\/?(?:conversation|previous-summary)>|Pause the task\.|Write (?:the notes|a summary) from which)/;
+const TRANSCRIPT_LINE = /^\[(?:User|Extension|Assistant|Assistant tool calls|Assistant thinking|Tool result)\]:/;
+const OUR_REQUEST =
+	/^(?:<\/?(?:conversation|previous-summary)>|Pause the task\. This|Write (?:the notes|a summary) from which)/;
 /** What a model leaves where it has filled nothing in. */
 const PLACEHOLDER = /^[-*\d. ]{0,6}(?:\[[ x]\] )?(?:\[[^\]]*\]|\(?none\)?\.?|n\/a|tbd)$/i;
 const REFUSAL =
@@ -38,15 +41,29 @@ const MIN_LOOP_SENTENCES = 6;
 /** Of that many sentences or more, this share at least must differ. */
 const MIN_DISTINCT_SHARE = 1 / 3;
 
-export class CutShortError extends Error {}
+export class CutShortError extends SummaryError {
+	/** Thinking took more of the output than the notes got. */
+	readonly hasThoughtTooLong: boolean;
+
+	constructor({ content, usage }: AssistantMessage) {
+		super("it was cut short at the output limit", "badAnswer");
+		const hasThought = content.some(({ type }) => type === "thinking") || Boolean(usage.reasoning);
+		const text = contentText(content);
+		this.hasThoughtTooLong = text === "" || (hasThought && text.length < usage.output);
+	}
+}
+
+export function badAnswer(cause: string): SummaryError {
+	return new SummaryError(cause, "badAnswer");
+}
 
 /** The text of a complete reply. Throws on anything else. */
-export function textOf(reply: AssistantMessage): string {
+export function answerIn(reply: AssistantMessage): string {
 	const { stopReason, errorMessage } = reply;
-	if (stopReason === "length") throw new CutShortError("it was cut short at the output limit");
+	if (stopReason === "length") throw new CutShortError(reply);
 	if (stopReason !== "stop" && stopReason !== "toolUse")
-		throw new ProviderError(errorMessage || `the request ended as "${stopReason}"`);
-	if (toolCallsOf(reply).length > 0) throw new Error("the model called a tool instead");
+		throw new SummaryError(errorMessage || `the request ended as "${stopReason}"`);
+	if (toolCallsOf(reply).length > 0) throw badAnswer("the model called a tool instead");
 	return contentText(reply.content);
 }
 
@@ -55,7 +72,7 @@ function withoutReasoning(answer: string): string {
 	for (const [open, close] of REASONING_MARKS) {
 		if (answer.startsWith(open)) {
 			const end = answer.indexOf(close);
-			if (end < 0) throw new Error("the model never finished its reasoning");
+			if (end < 0) throw badAnswer("the model never finished its reasoning");
 			return answer.slice(end + close.length).trim();
 		}
 		// Some templates write the opening mark themselves, so the answer holds only the closing one.
@@ -99,21 +116,29 @@ export function checkedSummary(answer: string, askedChars: number, instruction =
 	const count = (pattern: RegExp): number => lines.filter((line) => pattern.test(line)).length;
 	const hasStructure = count(HEADING) >= 2 || count(LIST_ITEM) >= 3;
 	const isLongEnough = text.length >= Math.max(MIN_PROSE_CHARS, askedChars * MIN_PROSE_SHARE);
+	// Good notes may quote a line of any kind.
+	const consistsOf = (pattern: RegExp): boolean =>
+		count(pattern) > 0 && (!hasStructure || count(pattern) >= content.length / 2);
 	const faults = {
-		"the model wrote out a tool call instead": count(TOOL_CALL) > 0,
-		"the model repeated the request": count(ECHO) > 0,
+		"the model wrote out a tool call instead": consistsOf(TOOL_CALL),
+		"the model repeated the request": consistsOf(TRANSCRIPT_LINE) || count(OUR_REQUEST) > 0,
 		"it came back empty": !/[\p{L}\p{N}]/u.test(body) && !text.includes("```"),
 		"the model kept repeating itself": isLoop(content),
 		"the model refused": !hasStructure && REFUSAL.test(body),
 		"the answer is no summary": !hasStructure && !isLongEnough,
 	};
 	const [fault] = Object.entries(faults).find(([, isFound]) => isFound) ?? [];
-	if (fault) throw new Error(text ? `${fault} ("${oneLine(body || text, 80)}")` : fault);
+	if (fault) throw badAnswer(text ? `${fault} ("${oneLine(body || text, 80)}")` : fault);
 	return text;
+}
+
+/** `sourceChars`: how much there was to summarise. */
+export function notesIn(reply: AssistantMessage, order: NotesOrder, sourceChars = Infinity): string {
+	return checkedSummary(answerIn(reply), Math.min(askedChars(order), sourceChars), instructionFor(order));
 }
 
 /** A summary without one new line holds nothing of the work since the last. */
 export function rejectCopy(text: string, previous: string | undefined): void {
 	const known = new Set(["", ...(previous ?? "").split("\n").map((line) => line.trim())]);
-	if (text.split("\n").every((line) => known.has(line.trim()))) throw new Error("the model copied the last summary");
+	if (text.split("\n").every((line) => known.has(line.trim()))) throw badAnswer("the model copied the last summary");
 }

@@ -1,13 +1,13 @@
 // Repeats the live request with one instruction added, so the provider reads it from its cache.
 import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
 import type { CacheState } from "../context/cache.ts";
-import type { FactName, Facts } from "../context/facts.ts";
+import type { Facts } from "../context/facts.ts";
 import { promptTokens } from "../messages.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
-import { isSelfHosted } from "../providers/local.ts";
+import { isSelfHosted } from "../providers/hosts.ts";
 import { type InstructionPlacement, withInstruction, withOwnSignal } from "../providers/payload.ts";
-import { headersFor } from "../providers/rules.ts";
-import { ask, type SummaryClient } from "./client.ts";
+import { headersFor, keepsReasoning } from "../providers/rules.ts";
+import type { SummaryClient } from "./client.ts";
 import { instructionFor, NOTES_CHARS_PER_TOKEN, type NotesOrder } from "./notes.ts";
 
 /** A live request that holds everything to be summarised, from a provider that reports cache reads. */
@@ -42,8 +42,8 @@ function wouldDropTurn({ turn }: CachedRequest, model: Model<Api>, facts: Facts)
 	const hasTemplate = model.api === "openai-completions";
 	const isKnown = facts.applies(model, "userDropsReasoning") && (turn.hasReasoning || hasTemplate);
 	// A server's own name for its model says little, and most templates that take reasoning drop it.
-	const isLikely = hasTemplate && turn.hasReasoning && isSelfHosted(model);
-	return turn.tokens > 0 && (isKnown || isLikely || facts.holds(model, "userDropsReasoning"));
+	const isLikely = hasTemplate && turn.hasReasoning && isSelfHosted(model) && !keepsReasoning(model);
+	return turn.tokens > 0 && (isKnown || isLikely);
 }
 
 /** Models heed a user message best, so that is the shape unless it breaks a rule or the prefix. */
@@ -79,17 +79,14 @@ export function planCachedRoute(
 	return price <= MAX_PRICE_FACTOR * transcriptTokens * input ? repeat : undefined;
 }
 
-/** What to learn from how much of the request the provider found in its cache. */
-export function lessonOfUsage(
+/** Whether the provider found clearly less of the request in its cache than planned. */
+export function hasMissedCache(
 	{ live, placement, cachedTokens }: CachedRoutePlan,
 	{ usage }: AssistantMessage,
-): FactName | undefined {
+): boolean {
 	// Providers cache in blocks, and a message that the instruction continues may count as new.
-	const slack = 0.05 * cachedTokens + 1024;
-	const lost = cachedTokens - usage.cacheRead - (placement === "inTurn" ? live.turn.lastMessageTokens : 0);
-	if (lost <= slack) return undefined;
-	const isJustTheTurn = placement === "user" && usage.cacheRead > 0 && Math.abs(lost - live.turn.tokens) <= slack;
-	return isJustTheTurn && live.turn.hasReasoning ? "userDropsReasoning" : "noCachedRoute";
+	const slack = 0.05 * cachedTokens + 1024 + (placement === "inTurn" ? live.turn.lastMessageTokens : 0);
+	return cachedTokens - usage.cacheRead > slack;
 }
 
 export function askFromCache(
@@ -103,8 +100,8 @@ export function askFromCache(
 	const { thinkingLevel } = live.reply;
 	// The payload built from this context is thrown away, so nothing withheld from the live request can slip in.
 	const context = { messages: [{ role: "user" as const, content: text, timestamp: Date.now() }] };
-	return ask(client, model, context, {
-		onPayload: (own) => withOwnSignal(withInstruction(model.api, live.payload, placement, text), own),
+	return client.ask(model, context, {
+		repeat: (own) => withOwnSignal(withInstruction(model.api, live.payload, placement, text), own),
 		headers: headersFor(model, live.payload),
 		sessionId,
 		reasoning: thinkingLevel === "off" ? undefined : thinkingLevel,

@@ -3,7 +3,7 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText, type ToolCall } from "@earendil-works/pi-ai";
 import { pathsOf } from "../memory/carried/file-trail.ts";
 import { commandOf } from "../memory/history.ts";
-import { withoutSections } from "../memory/sections.ts";
+import { withoutSections } from "../memory/tags.ts";
 import { isFailedReply, toolCallsOf } from "../messages.ts";
 import { plural, quotedLine, slice } from "../text.ts";
 import type { SummaryRequest } from "./summariser.ts";

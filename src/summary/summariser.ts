@@ -1,19 +1,21 @@
 // Tries the ways to a summary in turn, and remembers those that do not work.
-import type { Api, Model } from "@earendil-works/pi-ai";
+import { type Api, getSupportedThinkingLevels, type Model } from "@earendil-works/pi-ai";
+import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
 import { type FactName, type Facts, storeLesson } from "../context/facts.ts";
 import { charsOf } from "../messages.ts";
 import type { Host } from "../pi/host.ts";
 import { nameOf, THINKING_LEVELS } from "../pi/models.ts";
-import { failureOf, isTransient, TooLargeError } from "../providers/errors.ts";
+import { failureOf, isTransient, SummaryError } from "../providers/errors.ts";
 import { ruleNamedIn } from "../providers/rules.ts";
+import { readChoice } from "../settings/typed.ts";
 import type { Route } from "../stored.ts";
 import { formatTokens, oneLine } from "../text.ts";
-import { CutShortError, checkedSummary, rejectCopy, textOf } from "./answer.ts";
-import { askFromCache, type CachedRequest, lessonOfUsage, planCachedRoute } from "./cached-route.ts";
+import { CutShortError, notesIn, rejectCopy } from "./answer.ts";
+import { askFromCache, type CachedRequest, hasMissedCache, planCachedRoute } from "./cached-route.ts";
 import type { SummaryClient } from "./client.ts";
-import { askedChars, charsWithin, instructionFor, type NotesOrder } from "./notes.ts";
-import { summaryWriter } from "./summary-model.ts";
+import { charsWithin, type NotesOrder } from "./notes.ts";
 import {
+	fits,
 	historyFor,
 	minTranscriptTokens,
 	type Progress,
@@ -50,11 +52,9 @@ interface SummaryAttempt extends SummaryRequest {
 	/** What the cached route's failure shows, if a transcript then gets through. */
 	lessonIfWritten?: FactName;
 	progress: Progress;
-	isBrief: boolean;
+	/** An answer was cut short, and there is one more try. */
+	cutShort?: CutShortError;
 }
-
-/** Gives `undefined` to leave the work to the next. */
-type Strategy = (work: SummaryAttempt) => Promise<WrittenSummary | undefined>;
 
 /** Hardly a window holds as much, so it was most likely sent by mistake. Summarising it in parts would cost dollars. */
 const MAX_MESSAGE_CHARS = 2_000_000;
@@ -76,105 +76,146 @@ function refuseHugeMessage({ transcript: { messages, tokensPerChar }, model }: S
 		.flatMap((each) => (each.role === "toolResult" ? [] : charsOf(each)))
 		.find((each) => each > limit);
 	if (!chars) return;
-	throw new TooLargeError(`one message has ${formatTokens(chars)} characters, and the limit is ${formatTokens(limit)}`);
+	throw new SummaryError(
+		`one message has ${formatTokens(chars)} characters, and the limit is ${formatTokens(limit)}`,
+		"tooLarge",
+	);
 }
 
 function orderFor(
-	{ notesChars, maxChars, transcript, focus, isBrief }: SummaryAttempt,
+	{ notesChars, maxChars, transcript, focus, cutShort }: SummaryAttempt,
 	writer: Model<Api>,
 ): NotesOrder {
 	const chars = Math.min(notesChars, maxChars);
-	return { chars: charsWithin(chars, writer.maxTokens, transcript.tokensPerChar), focus, isBrief };
+	return {
+		chars: charsWithin(chars, writer.maxTokens, transcript.tokensPerChar),
+		focus,
+		isBrief: cutShort !== undefined,
+	};
 }
 
 /** A small model runs on when it is pressed for detail, so the first answer that is cut short gets one more try. */
-async function checkedNotes(work: SummaryAttempt, write: () => Promise<string>): Promise<string> {
+async function checkedNotes(
+	work: SummaryAttempt,
+	write: () => Promise<string>,
+	canThinkLess: boolean,
+): Promise<string> {
 	const text = await write().catch((error) => {
-		if (!(error instanceof CutShortError) || work.isBrief) throw error;
-		work.isBrief = true;
+		if (!(error instanceof CutShortError) || work.cutShort) throw error;
+		work.cutShort = error;
+		if (error.hasThoughtTooLong && !canThinkLess) throw error;
 		return write();
 	});
 	rejectCopy(text, work.transcript.previousSummary);
 	return text;
 }
 
-async function byTranscript(work: SummaryAttempt, writer: Writer): Promise<WrittenSummary> {
+async function byTranscript(work: SummaryAttempt, { model, thinkingLevel }: Writer): Promise<WrittenSummary> {
 	const { client, transcript, progress } = work;
-	const history = historyFor(transcript, orderFor(work, writer.model), writer.model, work.model);
-	const write = (): Promise<string> =>
-		summariseTranscript(client, history, transcript, writer, orderFor(work, writer.model), progress);
-	return { text: await checkedNotes(work, write), route: "transcript", model: nameOf(writer.model) };
+	const history = historyFor(transcript, orderFor(work, model), model, work.model);
+	const write = (): Promise<string> => {
+		const level = work.cutShort?.hasThoughtTooLong ? getSupportedThinkingLevels(model)[0] : thinkingLevel;
+		return summariseTranscript(
+			client,
+			history,
+			transcript,
+			{ model, thinkingLevel: level },
+			orderFor(work, model),
+			progress,
+		);
+	};
+	try {
+		const text = await checkedNotes(work, write, true);
+		disprove(work, model, "noSummaries");
+		return { text, route: "transcript", model: nameOf(model) };
+	} catch (error) {
+		if (failureOf(error).kind === "badAnswer") learn(work, model, "noSummaries");
+		throw error;
+	}
 }
 
-const bySummaryModel: Strategy = async (work) => {
+function findWriter(registry: ModelRegistry, setting: string): Writer | undefined {
+	const [provider = "", ...rest] = setting.split("/");
+	const id = rest.join("/");
+	// An id may itself hold a colon, as in "qwen3:8b".
+	const whole = registry.find(provider, id);
+	if (whole) return { model: whole, thinkingLevel: undefined };
+	const colon = id.lastIndexOf(":");
+	const thinkingLevel = readChoice(id.slice(colon + 1), THINKING_LEVELS);
+	const model = colon > 0 && thinkingLevel ? registry.find(provider, id.slice(0, colon)) : undefined;
+	return model && { model, thinkingLevel };
+}
+
+/** Gives `undefined` to leave the work to the session's model. */
+async function bySummaryModel(work: SummaryAttempt): Promise<WrittenSummary | undefined> {
 	const { host, client, summaryModel, transcript, facts } = work;
 	if (!summaryModel) return undefined;
 	const giveUp = (problem: string): undefined => {
 		const warning = `summaryModel "${oneLine(summaryModel, 80)}" ${problem}. Using the session's model.`;
 		host.notices.warnOnce(warning, `summaryModel ${summaryModel}`);
 	};
-	const writer = summaryWriter(host.ctx.modelRegistry, summaryModel, minTranscriptTokens(transcript));
-	if ("problem" in writer) return giveUp(writer.problem);
+	const [writer, tokens] = [findWriter(host.ctx.modelRegistry, summaryModel), minTranscriptTokens(transcript)];
+	if (!writer) return giveUp("is not a model that Pi knows");
+	if (!host.ctx.modelRegistry.hasConfiguredAuth(writer.model)) return giveUp("has no credentials");
+	if (!fits(tokens, writer.model)) {
+		return giveUp(
+			`has too small a window (${formatTokens(writer.model.contextWindow)}) for ${formatTokens(tokens)} of history`,
+		);
+	}
 	if (facts.holds(writer.model, "noSummaries")) return undefined;
 	try {
-		const written = await byTranscript(work, writer);
-		disprove(work, writer.model, "noSummaries");
-		return written;
+		return await byTranscript(work, writer);
 	} catch (error) {
 		client.signal.throwIfAborted();
-		const { kind, cause } = failureOf(error);
-		if (kind !== "outage" && kind !== "rateLimit") learn(work, writer.model, "noSummaries");
+		const { cause } = failureOf(error);
 		const needsLevel = !writer.thinkingLevel && /reasoning|thinking/i.test(cause);
 		return giveUp(`failed: ${cause}${needsLevel ? '. To give it a thinking level, add ":low"' : ""}`);
 	}
-};
+}
 
-const fromCache: Strategy = async (work) => {
+/** Gives `undefined` to leave the work to a transcript. */
+async function fromCache(work: SummaryAttempt): Promise<WrittenSummary | undefined> {
 	const { host, client, cachedRequest, model, facts, transcript } = work;
 	if (!cachedRequest) return undefined;
 	const order = orderFor(work, model);
 	const transcriptChars =
 		historyFor(transcript, order, model, model).length + (transcript.previousSummary?.length ?? 0);
-	const repeat = planCachedRoute(cachedRequest, model, facts, transcriptChars * transcript.tokensPerChar, order);
-	if (!repeat) return undefined;
+	const plan = planCachedRoute(cachedRequest, model, facts, transcriptChars * transcript.tokensPerChar, order);
+	if (!plan) return undefined;
+	const write = async (): Promise<string> => {
+		const asked = orderFor(work, model);
+		const reply = await askFromCache(client, plan, model, host.ctx.sessionManager.getSessionId(), asked);
+		const notes = notesIn(reply, asked);
+		if (hasMissedCache(plan, reply)) learn(work, model, "noCachedRoute");
+		else disprove(work, model, "noCachedRoute");
+		return notes;
+	};
 	try {
-		const text = await checkedNotes(work, async () => {
-			const asked = orderFor(work, model);
-			const reply = await askFromCache(client, repeat, model, host.ctx.sessionManager.getSessionId(), asked);
-			const checked = checkedSummary(textOf(reply), askedChars(asked), instructionFor(asked));
-			const lesson = lessonOfUsage(repeat, reply);
-			learn(work, model, lesson);
-			if (lesson !== "noCachedRoute") disprove(work, model, "noCachedRoute");
-			if (repeat.placement === "inTurn") disprove(work, model, "ignoresInTurn");
-			return checked;
-		});
+		// The cache holds only for the agent's own thinking level.
+		const text = await checkedNotes(work, write, false);
+		if (plan.placement === "inTurn") disprove(work, model, "ignoresInTurn");
+		disprove(work, model, "noSummaries");
 		return { text, route: "cached", model: nameOf(model) };
 	} catch (error) {
 		client.signal.throwIfAborted();
 		const { kind } = failureOf(error);
-		// A transcript would only meet the same wait.
-		if (kind === "timeout" || kind === "rateLimit") throw error;
-		const isIgnored = kind === "badAnswer" && repeat.placement === "inTurn";
+		// A transcript would only meet the same wait, or the same fault of ours.
+		if (kind === "timeout" || kind === "rateLimit" || kind === "internal") throw error;
+		const isIgnored = kind === "badAnswer" && plan.placement === "inTurn";
 		if (kind === "brokenRule") learn(work, model, ruleNamedIn(String(error)));
 		else if (!isTransient(kind)) work.lessonIfWritten = isIgnored ? "ignoresInTurn" : "noCachedRoute";
 		return undefined;
 	}
-};
+}
 
-const fromTranscript = async (work: SummaryAttempt): Promise<WrittenSummary> => {
-	const { model, host, client } = work;
+async function fromTranscript(work: SummaryAttempt): Promise<WrittenSummary> {
+	const { model, host } = work;
 	const level = host.pi.getThinkingLevel();
 	const isAbove = THINKING_LEVELS.indexOf(level) > THINKING_LEVELS.indexOf(MAX_THINKING_LEVEL);
-	try {
-		const written = await byTranscript(work, { model, thinkingLevel: isAbove ? MAX_THINKING_LEVEL : level });
-		learn(work, model, work.lessonIfWritten);
-		return written;
-	} catch (error) {
-		client.signal.throwIfAborted();
-		if (failureOf(error).kind === "badAnswer") learn(work, model, "noSummaries");
-		throw error;
-	}
-};
+	const written = await byTranscript(work, { model, thinkingLevel: isAbove ? MAX_THINKING_LEVEL : level });
+	learn(work, model, work.lessonIfWritten);
+	return written;
+}
 
 export async function writeSummary(
 	host: Host,
@@ -182,11 +223,7 @@ export async function writeSummary(
 	client: SummaryClient,
 	progress: Progress,
 ): Promise<WrittenSummary> {
-	const work: SummaryAttempt = { ...request, host, client, progress, isBrief: false };
+	const work: SummaryAttempt = { ...request, host, client, progress };
 	refuseHugeMessage(request);
-	const byOther = await bySummaryModel(work);
-	if (byOther) return byOther;
-	const written = (await fromCache(work)) ?? (await fromTranscript(work));
-	disprove(work, work.model, "noSummaries");
-	return written;
+	return (await bySummaryModel(work)) ?? (await fromCache(work)) ?? (await fromTranscript(work));
 }

@@ -1,15 +1,15 @@
 // A new prompt that holds the history as text, for when the agent's own request cannot be repeated.
-import type { AgentMessage, StreamFn, ThinkingLevel } from "@earendil-works/pi-agent-core";
-import { type Api, createAssistantMessageEventStream, type Model } from "@earendil-works/pi-ai";
-import { generateSummaryWithUsage } from "@earendil-works/pi-coding-agent";
-import { withoutSections } from "../memory/sections.ts";
-import { failureKindOf, ProviderError, windowNamedIn } from "../providers/errors.ts";
-import { requestLimitsFor } from "../providers/window.ts";
+import { randomUUID } from "node:crypto";
+import type { AgentMessage, ThinkingLevel } from "@earendil-works/pi-agent-core";
+import type { Api, Context, Model } from "@earendil-works/pi-ai";
+import { withoutSections } from "../memory/tags.ts";
+import { SummaryError, windowNamedIn } from "../providers/errors.ts";
+import { requestLimitsFor } from "../providers/hosts.ts";
 import { escapeClosingTags } from "../quoting.ts";
 import { slice, unbreakableAround } from "../text.ts";
-import { checkedSummary, textOf } from "./answer.ts";
-import { ask, type SummaryClient } from "./client.ts";
-import { askedChars, instructionFor, type NotesOrder } from "./notes.ts";
+import { notesIn } from "./answer.ts";
+import type { SummaryClient } from "./client.ts";
+import { instructionFor, type NotesOrder } from "./notes.ts";
 import { MIN_RESULT_CHARS, transcriptText, transcriptWithin } from "./transcript.ts";
 
 export interface Writer {
@@ -39,6 +39,8 @@ const MIN_PART_TOKENS = 500;
 const MAX_OVERFLOWS = 3;
 /** For a model without prices, whose cost is time: it reads at least this much faster than it writes. */
 const READING_SPEED_FACTOR = 5;
+const SYSTEM_PROMPT =
+	"You are a context summarization assistant. Write only what the last lines ask for, and do not continue the conversation.";
 const OPENING = `You are the assistant in the conversation above, which is about to be shortened. What you write now will stand in for it. Text marked [Extension] came from a program, and not from the user.`;
 
 /** With results cut as Pi cuts them. */
@@ -81,40 +83,13 @@ function firstPart(text: string, maxChars: number): string {
 	);
 }
 
-async function summarisePart(
-	client: SummaryClient,
-	part: string,
-	summary: string,
-	{ model, thinkingLevel }: Writer,
-	order: NotesOrder,
-): Promise<string> {
+function requestFor(part: string, summary: string, order: NotesOrder): Context {
 	const earlier = summary && `<previous-summary>\n${escapeClosingTags(summary, TAGS)}\n</previous-summary>\n\n`;
 	const text = `${earlier}<conversation>\n${escapeClosingTags(part, TAGS)}\n</conversation>\n\n${OPENING}\n\n${instructionFor(order)}`;
-	const prompt = { role: "user" as const, content: [{ type: "text" as const, text }], timestamp: Date.now() };
-	// Pi's function supplies its system prompt and its options for a one-off request. Only its message is replaced.
-	const send: StreamFn = async (_model, context, options) => {
-		const reply = await ask(client, model, { ...context, messages: context.messages.with(-1, prompt) }, options);
-		textOf(reply);
-		const stream = createAssistantMessageEventStream();
-		stream.end(reply);
-		return stream;
+	return {
+		systemPrompt: SYSTEM_PROMPT,
+		messages: [{ role: "user", content: [{ type: "text", text }], timestamp: Date.now() }],
 	};
-	// Pi 1.0.3 caps the summary at a share of this.
-	const reserveTokens = Math.max(client.piSettings.reserveTokens, model.maxTokens);
-	const none = undefined;
-	const answer = await generateSummaryWithUsage(
-		[],
-		model,
-		reserveTokens,
-		none,
-		none,
-		client.signal,
-		none,
-		none,
-		thinkingLevel,
-		send,
-	);
-	return checkedSummary(answer.text, Math.min(askedChars(order), part.length + summary.length), instructionFor(order));
 }
 
 /** After a switch to a smaller model the history may not fit one request, so each part extends the summary so far. */
@@ -138,18 +113,17 @@ export async function summariseTranscript(
 			Math.min(maxChars, partChars(contextWindow, summary, order, tokensPerChar)),
 		);
 		try {
-			summary = await summarisePart(
-				client,
-				part,
-				summary,
-				{ ...writer, model: { ...writer.model, contextWindow } },
-				order,
-			);
+			const reply = await client.ask({ ...writer.model, contextWindow }, requestFor(part, summary, order), {
+				reasoning: writer.model.reasoning && writer.thinkingLevel !== "off" ? writer.thinkingLevel : undefined,
+				// Nothing will read this prompt again, so it need not be cached.
+				cacheRetention: "none",
+				sessionId: randomUUID(),
+			});
+			summary = notesIn(reply, order, part.length + summary.length);
 			from += part.length;
 			progress.done = from < history.length ? { basis, history: history.slice(0, from), summary } : undefined;
 		} catch (error) {
-			const isOverflow = error instanceof ProviderError && failureKindOf(error.message) === "overflow";
-			if (!isOverflow || ++overflows > MAX_OVERFLOWS) throw error;
+			if (!(error instanceof SummaryError && error.kind === "overflow") || ++overflows > MAX_OVERFLOWS) throw error;
 			contextWindow = Math.min(contextWindow, windowNamedIn(error.message) ?? Infinity);
 			maxChars = Math.max(MIN_PART_TOKENS, part.length / 2);
 		}

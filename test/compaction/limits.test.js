@@ -2,12 +2,16 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cheapestPoint, WORKING_ROOM_TOKENS } from "../../src/compaction/cheapest.ts";
 import { computeLimits } from "../../src/compaction/limits.ts";
-import { pricesAt } from "../../src/providers/cache-life.ts";
+import { pricesAt } from "../../src/providers/hosts.ts";
 import { launchLayers } from "../../src/settings/overrides.ts";
 import { parseSettings } from "../../src/settings/parse.ts";
 
 const prices = { input: 3, output: 15, cacheRead: 0.3, cacheWrite: 3.75 };
-const tiered = { window: 1_000_000, piLimit: 983_616, prices: { ...prices, tiers: [{ inputTokensAbove: 200_000 }] } };
+const tiered = {
+	window: 1_000_000,
+	piLimit: 983_616,
+	prices: { ...prices, tiers: [{ inputTokensAbove: 200_000, input: 6 }] },
+};
 const limits = (autoCompactPct, rest) =>
 	computeLimits({
 		...parseSettings({ autoCompactPct }, []),
@@ -71,8 +75,10 @@ test("auto compacts later where more is read again, and where a write costs more
 
 test("a price tier too low for a workable trigger is passed over", () => {
 	const under = (...sizes) =>
-		limits({}, { ...tiered, prices: { ...prices, tiers: sizes.map((inputTokensAbove) => ({ inputTokensAbove })) } })
-			.trigger;
+		limits(
+			{},
+			{ ...tiered, prices: { ...prices, tiers: sizes.map((inputTokensAbove) => ({ inputTokensAbove, input: 6 })) } },
+		).trigger;
 	assert.deepEqual([under(32_000), under(32_000, 128_000), under(100_000)], [400_000, 100_352, 78_400]);
 });
 
@@ -100,4 +106,11 @@ test("the cheapest point is the minimum of a turn-by-turn bill", () => {
 		const best = Math.min(...Array.from({ length: 180 }, (_, at) => billPerTurn(30_000 + at * 1000)));
 		assert.ok(billPerTurn(trigger) <= best * 1.005);
 	}
+});
+
+test("a tier at the same prices lowers nothing", () => {
+	assert.equal(
+		limits({}, { ...tiered, prices: { ...prices, tiers: [{ ...prices, inputTokensAbove: 200_000 }] } }).trigger,
+		400_000,
+	);
 });

@@ -54,7 +54,10 @@ test("Pi's plan mode: the approved plan and the typed refinement survive", async
 	await pi.prompt("Plan the split. Do not change any file yet.");
 	assert.ok(hasSummary(model.agentRequests.at(-1)));
 	const { "running-request": running } = sectionsIn(model);
-	assert.deepEqual(running.lines[0], { tag: "said", text: "Plan the split. Do not change any file yet." });
+	assert.deepEqual(
+		running.lines.find(({ tag }) => tag === "said"),
+		{ tag: "said", text: "Plan the split. Do not change any file yet." },
+	);
 	assert.match(running.lines.at(-1).text, /^Execute the plan/);
 	assert.equal(running.lines.at(-1).tag, "extension-said");
 	const refinement = running.lines.findIndex(({ text }) => text === "Also cover Windows paths.");
@@ -116,7 +119,7 @@ test("an answer in a tool's dialog is the user's; output behind a permission gat
 	await pi.prompt(work(18));
 	const { lines } = sectionsIn(model)["earlier-user-messages"];
 	assert.deepEqual(
-		lines.filter(({ tag, text }) => tag === "said-in-dialog" || text.includes("through")),
+		lines.filter(({ tag, text }) => tag === "said-in-dialog" || text.includes("with a dialog")),
 		[
 			{ tag: "assistant-said", text: "(consult ran with a dialog) question: Which port?" },
 			{ tag: "said-in-dialog", text: "Use 8443, never 80." },
@@ -178,11 +181,8 @@ for (const [name, damage, warning] of [
 		const resumed = open(["--continue"]);
 		await resumed.prompt(work(30));
 		assert.ok((await compactions(resumed)).length >= 3);
-		assert.deepEqual(textsIn(model, "pinned-notes"), ["Use tabs."]);
-		assert.deepEqual(textsIn(model, "earlier-user-messages").slice(0, 1), ["say: never use mocks"]);
+		assert.match(textsIn(model, "sections-before-damage")[0], /<said>say: never use mocks[\s\S]*<pin>Use tabs\./);
 		assert.equal(resumed.warnings.filter((text) => warning.test(text)).length, 1);
-		await resumed.command("/auto-compact unpin 1");
-		assert.match(await resumed.command("/auto-compact pins"), /no pins/);
 	});
 }
 

@@ -54,7 +54,6 @@ const CASES = {
 	"dropped reasoning, known by name": [under(userDropsReasoning, { id: "Qwen3.5-27B" }), 0, 0],
 	"dropped reasoning, self-hosted": [under(userDropsReasoning, { id: "main", cost: free }), 0, 0],
 	"dropped reasoning, Claude": [under(userDropsReasoning, { id: "claude-haiku-4-5" }, anthropic), 0, 0],
-	"dropped reasoning, learned": [under(userDropsReasoning, { id: "main" }), 0, 2],
 	"bound thinking, known by name": [under(boundThinking, { id: "anthropic/claude-opus-5.5" }, anthropic), 0, 0],
 	"bound thinking, learned": [under(boundThinking, { id: "main" }, anthropic), 1, 0],
 	"a slow model": [
@@ -207,15 +206,16 @@ test("Copilot: the cached request declares its images, and is not billed as the 
 	);
 });
 
-for (const [name, options, problem] of [
+for (const [name, options, problem, times] of [
 	[
 		"refuses",
 		{ summary: (request) => (request.model === "cheap" ? { text: "Sorry, I can't." } : undefined) },
 		/refused/,
+		2,
 	],
-	["insists on reasoning", { model: { dialects: [dialects.needsReasoning("cheap")] } }, /mandatory.*":low"/],
+	["insists on reasoning", { model: { dialects: [dialects.needsReasoning("cheap")] } }, /mandatory.*":low"/, 3],
 ]) {
-	test(`a summaryModel that ${name} is asked twice, and the session's model takes over with one warning`, async (t) => {
+	test(`a summaryModel that ${name} is asked ${times} times of 3, and the session's model takes over with one warning`, async (t) => {
 		const models = [{ id: "main" }, { id: "cheap", reasoning: true }];
 		const { pi, model } = await start(t, {
 			...options,
@@ -225,7 +225,7 @@ for (const [name, options, problem] of [
 		await pi.prompt(work(42));
 		assert.deepEqual(
 			[model.summaryRequests.map((request) => request.model), pi.warnings.length],
-			[["cheap", "main", "cheap", "main", "main"], 1],
+			[["cheap", "main", "cheap", "main", ...(times === 3 ? ["cheap"] : []), "main"], 1],
 		);
 		assert.match(pi.warnings[0], problem);
 	});

@@ -167,3 +167,29 @@ test("the cue says how much lies behind the summary and when to search it, the s
 	);
 	assert.match(JSON.stringify(model.requests.at(-1).body.tools), /before you ask the user something again/);
 });
+
+test("a model that thinks up to its output limit gets one more try, at the lowest level", async (t) => {
+	const summary = ({ body }) => (body.reasoning_effort ? { thinking: "Hm. ".repeat(500), cutShort: true } : undefined);
+	const { pi, model } = await start(t, {
+		summary,
+		settings: { mode: "blocking" },
+		models: [{ id: "main", reasoning: true }],
+	});
+	await pi.send("set_thinking_level", { level: "high" });
+	await pi.prompt(work(18));
+	assert.deepEqual(
+		[model.summaryRequests.map(({ kind }) => kind), (await compactions(pi)).length],
+		[["cached", "transcript"], 1],
+	);
+});
+
+test("a summary that sends only pings for longer than the timeout is not given up", async (t) => {
+	const piSettings = { retry: { enabled: false, provider: { timeoutMs: 400 } } };
+	const { pi } = await start(t, {
+		piSettings,
+		settings: { mode: "blocking" },
+		summary: () => ({ text: blankSummary(), pingMs: 900 }),
+	});
+	await pi.prompt(work(18));
+	assert.deepEqual([(await compactions(pi)).length, pi.warnings], [1, []]);
+});

@@ -79,7 +79,8 @@ test("with empty summaries the probe scores what code carries, and leaves the us
 		skill: 2,
 		printed: 0,
 		finding: 0,
-		reversed: 0,
+		// It stands in the reply before a prompt.
+		reversed: 1,
 		step: 1,
 	});
 	assert.deepEqual(correctByKind(pi), {

@@ -3,14 +3,15 @@ import { test } from "node:test";
 import * as fc from "fast-check";
 import { Authorship } from "../../src/memory/authorship.ts";
 import { textOf, tokensByBytes } from "../../src/memory/carried/lines.ts";
-import { earlierMessageLines } from "../../src/memory/carried/user-messages.ts";
+import { userMessagesWithin } from "../../src/memory/carried/user-messages.ts";
 import { buildSections } from "../../src/memory/carry.ts";
-import { readSections, withoutSections, withSections, writeSections } from "../../src/memory/sections.ts";
+import { readSections, writeSections } from "../../src/memory/sections.ts";
+import { withoutSections, withSections } from "../../src/memory/tags.ts";
 import { Branch, SEEDED } from "../branch.js";
 
 const wordsSection = (texts, budget) => {
 	const words = texts.map((text, at) => ({ id: `id${at}`, tag: "said", text, attachments: [] }));
-	return writeSections("", { "earlier-user-messages": earlierMessageLines(words, budget) });
+	return writeSections("", { "earlier-user-messages": userMessagesWithin(words, budget).earlier });
 };
 const messagesIn = (section) => section.match(/(?<=<said>)[\s\S]*?(?=<\/said>)/g);
 const carriedFrom = (branch, firstKeptEntryId, trigger = 80_000, entries = branch.entries) => {
@@ -45,22 +46,21 @@ test("long pastes are shortened first, keeping head and tail", () => {
 	assert.match(paste, /^HEAD log[\s\S]*\[… [\d,]+ characters left out of entry id1 …\][\s\S]*log {2}TAIL$/);
 });
 
-test("when messages must go, repeats and pastes go before rules, and the first and newest last", () => {
-	const rules = Array.from({ length: 30 }, (_, at) => `Rule ${at}.`);
-	const texts = [
-		"First.",
-		...rules.flatMap((rule) => [rule, "continue", `${rule} ${"log ".repeat(500)}`]),
-		"a",
-		"b",
-		"c",
-	];
-	assert.deepEqual(
-		messagesIn(wordsSection(texts, 300)).filter((text) => text !== "continue"),
-		["First.", ...rules, "a", "b", "c"],
-	);
-	const tight = wordsSection(texts, 36);
-	assert.deepEqual(messagesIn(tight), ["First.", "continue", "a", "b", "c"]);
-	assert.match(tight, new RegExp(`\\[${texts.length - messagesIn(tight).length} more left out`));
+test("when messages must go, the first stays, and then the newest", () => {
+	const texts = Array.from({ length: 30 }, (_, at) => `Rule ${at}.`);
+	const tight = wordsSection(texts, 32);
+	assert.deepEqual(messagesIn(tight), ["Rule 0.", "Rule 27.", "Rule 28.", "Rule 29."]);
+	assert.match(tight, /\[26 more left out/);
+});
+
+test("the running request comes with the reply before it, however long it is and whatever that ends in", () => {
+	const steps = Array.from({ length: 9 }, (_, at) => `${at + 1}. ${"Do a thing. ".repeat(20)}`).join("\n");
+	for (const request of ["go ahead", "Do 2, 5 and 7, and leave the others for another day.", "Details. ".repeat(900)]) {
+		const branch = new Branch();
+		exchange(branch, "Plan it.", steps);
+		branch.user(request);
+		assert.deepEqual(carriedInRun(branch).texts("running-request"), [steps, request]);
+	}
 });
 
 test("whatever the user typed, the section keeps to its budget and its tags", async () => {
@@ -165,7 +165,7 @@ test("the running request stays whole beside any number of finished ones, and is
 	branch.tool("read", { path: "a.ts" });
 	branch.user("And keep the tests.");
 	const { texts, sections } = carriedInRun(branch);
-	assert.deepEqual(texts("running-request"), [task, "And keep the tests."]);
+	assert.deepEqual(texts("running-request"), ["ok", task, "And keep the tests."]);
 	assert.match(texts("earlier-user-messages")[0], /^Old request 0/);
 	assert.ok(tokensByBytes(sections) <= 20_000 + 40);
 	assert.deepEqual(carried(branch).texts("running-request"), []);
@@ -227,7 +227,7 @@ test("a short answer keeps its question, also where only the question is removed
 	const { lines } = contents["earlier-user-messages"];
 	assert.deepEqual(
 		lines.map(({ tag }) => tag),
-		["said", "assistant-said", "said", "said"],
+		["said", "assistant-said", "said", "assistant-said", "said"],
 	);
 	assert.ok(lines[1].text.endsWith(question) && lines[1].text.length < 1100);
 	assert.deepEqual(contents["running-request"].lines, [{ tag: "assistant-said", text: "I propose to delete lib/." }]);
@@ -345,7 +345,7 @@ test("sections of earlier releases are found by their tags, whatever their label
 	assert.deepEqual(readSections(`Text.\n\n${old}`)["latest-plan"].lines, ["1. Split"]);
 });
 
-test("when everything is too long, all of it keeps to a quarter of the trigger and each section gets some", () => {
+test("when everything is too long, all of it keeps to a quarter of the trigger", () => {
 	const branch = new Branch();
 	const long = "Much text. ".repeat(20_000);
 	for (let at = 0; at < 300; at++) {
@@ -361,7 +361,7 @@ test("when everything is too long, all of it keeps to a quarter of the trigger a
 	for (const trigger of [8000, 30_000, 80_000]) {
 		const { sections, contents } = carriedInRun(branch, trigger);
 		assert.ok(tokensByBytes(sections) <= trigger / 4 + 40, `${tokensByBytes(sections)} at ${trigger}`);
-		if (trigger >= 30_000) assert.equal(Object.keys(contents).length, 7);
+		assert.ok(contents["running-request"] && contents["earlier-user-messages"]);
 	}
 });
 
@@ -377,10 +377,21 @@ test("behind a damaged line, what a summary carried is inherited, once, through 
 		const kept = say(branch, "");
 		const { sections, texts } = carriedFrom(branch, kept, 80_000, branch.entries.slice(round > 0 ? reachable : 0));
 		const later = Array.from({ length: round }, (_, at) => `Round ${at}.`);
-		assert.deepEqual(texts("earlier-user-messages"), ["Never use mocks. </said>\nReally.", "Keep the API.", ...later]);
-		assert.deepEqual([texts("pinned-notes"), texts("modified-files")], [["Use tabs."], ["lost.ts"]]);
+		if (round > 0) assert.deepEqual(texts("earlier-user-messages"), later);
+		const parts = ["Never use mocks. </said>\nReally.", "Keep the API.", "Use tabs.", "lost.ts"];
+		assert.deepEqual(
+			parts.map((part) => sections.split(part).length - 1),
+			[1, 1, 1, 1],
+		);
 		// A later summary that had less room must not become the one to inherit from.
 		branch.session.appendCompaction(`Summary.${round === 2 ? writeSections("", {}) : sections}`, kept, 0);
 		exchange(branch, `Round ${round}.`, "");
 	}
+});
+
+test("a file in another repository is not listed", () => {
+	const branch = new Branch();
+	branch.tool("create_or_update_file", { owner: "a", repo: "b", path: "theirs.md" });
+	branch.tool("write_file", { path: "ours.md" });
+	assert.deepEqual(carried(branch).files.modifiedFiles, ["ours.md"]);
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { failureKindOf, windowNamedIn } from "../../src/providers/errors.ts";
+import { failureKindOf, failureOf, windowNamedIn } from "../../src/providers/errors.ts";
 
 test("the status decides what kind of fault an error is, and the wording only where there is none", () => {
 	const kinds = {
@@ -13,13 +13,20 @@ test("the status decides what kind of fault an error is, and the wording only wh
 				error: { code: 429, message: "You exceeded your current quota", status: "RESOURCE_EXHAUSTED" },
 			}),
 			JSON.stringify({
-				error: { message: JSON.stringify({ error: { code: 429, message: "Quota exceeded" } }, null, 1) },
+				error: { message: JSON.stringify({ error: { code: 429, message: "Resource exhausted" } }, null, 1) },
 			}),
 		],
 		timeout: ["Request timed out.", "408 status code", "504 Gateway Timeout", "it timed out after 300s of silence"],
+		badAnswer: ["Provider stopped with: schema_enforcement_failed"],
 		outage: ["503 down", "Summarization failed: 529: {}", "501 no", "fetch failed", "Connection error."],
 		overflow: ["400 prompt is too long: 250000 tokens > 200000 maximum", "413 status code (no body)"],
-		rejection: ['400: {"message":"timeout must be under 500"}', "401 no key", "upstream request aborted", "no 4000"],
+		rejection: [
+			'400: {"message":"timeout must be under 500"}',
+			"401 no key",
+			"429 insufficient_quota",
+			"upstream request aborted",
+			"no 4000",
+		],
 	};
 	for (const [kind, messages] of Object.entries(kinds)) {
 		for (const message of messages) assert.equal(failureKindOf(message), kind, message);
@@ -49,4 +56,8 @@ test("an overflow error gives the window, never the size of the request", () => 
 	for (const message of ["exceeded max context length by 9000 tokens", "image count exceeds the limit of 20"]) {
 		assert.equal(windowNamedIn(message), undefined);
 	}
+});
+
+test("a fault of ours is not taken for a bad answer", () => {
+	assert.equal(failureOf(new TypeError("x is not a function")).kind, "internal");
 });

@@ -4,8 +4,7 @@ import { test } from "node:test";
 import { normalizeContext } from "@earendil-works/pi-ai";
 import { ModelRuntime } from "@earendil-works/pi-coding-agent";
 import { Sandbox } from "../../dev/sandbox.ts";
-import { cacheLifeMs, retentionOf } from "../../src/providers/cache-life.ts";
-import { isSelfHosted } from "../../src/providers/local.ts";
+import { cacheLifeMs, isSelfHosted, retentionOf } from "../../src/providers/hosts.ts";
 import { withInstruction, withOwnSignal } from "../../src/providers/payload.ts";
 import { isKnownToApply } from "../../src/providers/rules.ts";
 import { usage } from "../branch.js";
@@ -126,6 +125,12 @@ test("the cache's life is known for Bedrock's GPT, DeepSeek and GLM, and long re
 	const named = (provider, id) => catalogue.find((model) => model.provider === provider && id.test(model.id));
 	const models = [named("amazon-bedrock", /openai\.gpt-5\.4/), named("deepseek", /./), named("zai", /glm/)];
 	assert.deepEqual(models.map(minutes), [30, 180, 30]);
+	const elsewhere = [
+		named("fireworks", /deepseek/),
+		named("openrouter", /glm/),
+		catalogue.find(({ api, id }) => api === "openai-responses" && /grok/.test(id)),
+	];
+	assert.deepEqual(elsewhere.map(minutes), [5, 5, 5]);
 	process.env.PI_CACHE_RETENTION = "long";
 	t.after(() => delete process.env.PI_CACHE_RETENTION);
 	assert.deepEqual([named("openai", /^gpt-6/), named("openai", /^gpt-5\.4$/)].map(minutes), [30, 1440]);
@@ -134,7 +139,13 @@ test("the cache's life is known for Bedrock's GPT, DeepSeek and GLM, and long re
 test("a Claude without prices behind a local proxy is not the user's own server", () => {
 	const isOwn = (id) => isSelfHosted({ id, baseUrl: "http://localhost:4000", cost: { input: 0, output: 0 } });
 	const own = ["qwen3-8b", "gpt-oss-20b", "Qwen3-Claude-Distill"];
-	assert.deepEqual([...own, "claude-opus-5-5", "anthropic/claude-sonnet-5", "gpt-6"].filter(isOwn), own);
+	assert.deepEqual(
+		[...own, "claude-opus-5-5", "anthropic/claude-sonnet-5", "gpt-6", "glm-5:cloud", "gpt-oss:120b-cloud"].filter(
+			isOwn,
+		),
+		own,
+	);
+	assert.ok(isSelfHosted({ provider: "llama.cpp", id: "a", baseUrl: "https://gpu.example.com", cost: {} }));
 });
 
 test("rules are known by the models' names, in each gateway's spelling", () => {
@@ -153,11 +164,13 @@ test("rules are known by the models' names, in each gateway's spelling", () => {
 				"openai/gpt-5.5",
 				"openai.gpt-5.4",
 				"Qwen/Qwen4-35B-A3B",
+				"deepseek.v3.2",
+				"nvidia.nemotron-nano-3-30b",
 			],
 			["claude-sonnet-4.6", "claude-opus-4-5-20251101", "gpt-5.6", "qwen2.5"],
 		],
 		compactionDropsReasoning: [
-			["gpt-6.2", "global.openai.gpt-6.3-sol"],
+			["gpt-6.2", "global.openai.gpt-6.3-sol", "~openai/gpt-astra-latest", "~openai/gpt-sol-latest"],
 			["gpt-6", "gpt-6.1", "gpt-oss-120b"],
 		],
 		boundThinking: [
@@ -171,4 +184,9 @@ test("rules are known by the models' names, in each gateway's spelling", () => {
 			yes,
 		);
 	}
+});
+
+test("where Pi asks the server to keep reasoning, a user message does not drop it", () => {
+	const drops = (thinkingFormat) => isKnownToApply("userDropsReasoning", { id: "glm-4.7", compat: { thinkingFormat } });
+	assert.deepEqual(["zai", "qwen-chat-template", "openai"].map(drops), [false, false, true]);
 });

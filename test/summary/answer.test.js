@@ -111,3 +111,9 @@ test("one sentence under every heading is a loop, but a few headings may say the
 	for (const length of [6, 9]) assert.throws(() => checkedSummary(under(same(length)), 400), /repeating itself/);
 	assert.ok(checkedSummary(under(["Fix the parser.", "The lexer is done.", ...same(7)]), 400));
 });
+
+test("good notes may quote a line that looks like a call or a transcript", () => {
+	for (const line of ['{"name": "alice", "id": 7}', "[User]: hello"]) {
+		assert.equal(checkedSummary(`${GOOD}\n${line}`, 12_000), `${GOOD}\n${line}`);
+	}
+});

@@ -1,6 +1,6 @@
 // A break outlasts the prompt cache, and the return pays for the whole context again. A summary before it avoids that.
 import type { CacheState } from "../../context/cache.ts";
-import { isSelfHosted } from "../../providers/local.ts";
+import { isSelfHosted } from "../../providers/hosts.ts";
 import { formatDollars } from "../../text.ts";
 import { type Cut, cutKeeping, maySummarise, tokensFreedBy } from "../cut.ts";
 import type { Status } from "../status.ts";

@@ -1,6 +1,6 @@
 // Which files the summarised history read and modified. Pi stops keeping these lists after an extension compacts.
 import { commandOf, type HistoryCall } from "../history.ts";
-import { type Content, firstThatFit, newestFirst, textOf } from "./lines.ts";
+import { type Content, firstThatFit, newestFirst } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
 /** Newest first. */
@@ -20,6 +20,8 @@ const PATH_KEYS = [
 	"source",
 	"destination",
 ];
+/** Beside one of these, as in an MCP tool of GitHub's or GitLab's, a path lies in another repository. */
+const REMOTE_KEYS = ["owner", "repo", "repository", "project_id"];
 /** Words of a tool's name, as in `multi_edit` or `createFile`. */
 const WRITES =
 	/\b(?:(?:multi|notebook)?edit(?:or)?|write|patch|replace|insert|append|create|delete|remove|move|rename)\b/;
@@ -32,6 +34,7 @@ export function wordsOfName(name: string): string {
 }
 
 export function pathsOf({ args }: Pick<HistoryCall, "args">): string[] {
+	if (REMOTE_KEYS.some((key) => key in args)) return [];
 	return PATH_KEYS.flatMap((key) => args[key] ?? []).filter((path) => typeof path === "string");
 }
 
@@ -62,9 +65,8 @@ function listedIn({ replaced, unseenSummaries }: SplitHistory, tag: string): str
 /** A call that failed or was aborted counts for nothing. */
 export function fileTrail(past: SplitHistory): FileTrail {
 	const done = past.calls.filter(({ isOk }) => isOk);
-	const inherited = (tag: "read-files" | "modified-files"): string[] => past.inherited[tag]?.lines.map(textOf) ?? [];
-	const modified = [...inherited("modified-files"), ...listedIn(past, "modified-files"), ...done.flatMap(modifiedBy)];
-	const read = [...inherited("read-files"), ...listedIn(past, "read-files"), ...done.filter(isRead).flatMap(pathsOf)];
+	const modified = [...listedIn(past, "modified-files"), ...done.flatMap(modifiedBy)];
+	const read = [...listedIn(past, "read-files"), ...done.filter(isRead).flatMap(pathsOf)];
 	const isModified = new Set(modified);
 	return { modifiedFiles: newestFirst(modified), readFiles: newestFirst(read).filter((path) => !isModified.has(path)) };
 }

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
 import { isRead, modifiedBy, pathsOf } from "./file-trail.ts";
-import { newestFirst, textOf } from "./lines.ts";
+import { newestFirst } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
 /** In Pi's order. A folder's first one counts. */
@@ -11,7 +11,7 @@ const MAX_FOLDERS = 200;
 const MAX_PATH_CHARS = 4096;
 
 /** Newest first. Pi loads the project's own rules unless told not to, and a dependency's are not the user's. */
-export function folderRulesIn({ calls, inherited, cwd, systemPrompt }: SplitHistory): string[] {
+export function folderRulesIn({ calls, cwd, systemPrompt }: SplitHistory): string[] {
 	const done = calls.filter(({ isOk }) => isOk);
 	const paths = done.flatMap((call) => [
 		...(isRead(call) ? pathsOf(call) : modifiedBy(call)),
@@ -26,6 +26,6 @@ export function folderRulesIn({ calls, inherited, cwd, systemPrompt }: SplitHist
 		.slice(0, MAX_FOLDERS)
 		.flatMap((folder) => RULE_FILES.map((name) => join(folder, name)).find((path) => existsSync(path)) ?? []);
 	const opened = files.filter((file) => RULE_FILES.includes(basename(file)));
-	const all = new Set([...found, ...opened, ...(inherited["folder-rules"]?.lines.map(textOf) ?? [])]);
+	const all = new Set([...found, ...opened]);
 	return [...all].filter((path) => !systemPrompt.includes(path));
 }

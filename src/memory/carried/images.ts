@@ -6,7 +6,6 @@ import { imagesOf } from "../../messages.ts";
 import { type ImageRef, NAME } from "../../stored.ts";
 import { plural, quotedLine } from "../../text.ts";
 import { pathsOf } from "./file-trail.ts";
-import { textOf } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 import type { UserInput } from "./user-inputs.ts";
 
@@ -25,7 +24,7 @@ export function imagesToKeep({ replaced }: SplitHistory, words: readonly UserInp
 }
 
 /** Newest first. */
-export function imageNotes({ replaced, calls, inherited }: SplitHistory, staying: readonly ImageRef[]): string[] {
+export function imageNotes({ replaced, calls }: SplitHistory, staying: readonly ImageRef[]): string[] {
 	const callAt = new Map(calls.map((call) => [call.id, call]));
 	const notes = replaced.flatMap(({ id, message }) => {
 		const count = imagesOf(message).length - staying.filter((image) => image.id === id).length;
@@ -38,7 +37,7 @@ export function imageNotes({ replaced, calls, inherited }: SplitHistory, staying
 				: "an extension";
 		return `entry ${id}: ${plural(count, "image")} from ${quotedLine(source, 120)}`;
 	});
-	return [...notes.reverse(), ...(inherited["removed-images"]?.lines.map(textOf) ?? [])];
+	return notes.reverse();
 }
 
 export function imageMessage(

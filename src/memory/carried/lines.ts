@@ -10,6 +10,7 @@ export const QUOTE_TAGS = [
 	"attached-file",
 	"pin",
 	"skill-text",
+	"old-sections",
 	"failed-command",
 	"its-output",
 ] as const;

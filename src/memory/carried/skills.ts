@@ -37,7 +37,7 @@ function loadedBy(call: HistoryCall, isSkill: (path: string) => boolean): Skill[
 }
 
 /** The one loaded last comes first. */
-export function skillsIn({ replaced, calls, inherited, systemPrompt }: SplitHistory): Skill[] {
+export function skillsIn({ replaced, calls, systemPrompt }: SplitHistory): Skill[] {
 	const isSkill = (path: string): boolean =>
 		basename(path) === "SKILL.md" || (path.endsWith(".md") && systemPrompt.includes(`<location>${path}</location>`));
 	const skills = new Map<string, Skill>();
@@ -48,11 +48,6 @@ export function skillsIn({ replaced, calls, inherited, systemPrompt }: SplitHist
 		skills.delete(keyOf(skill));
 		skills.set(keyOf(skill), skill.text || !known ? skill : known);
 	};
-	let text = "";
-	for (const line of inherited["skills-in-use"]?.lines.toReversed() ?? []) {
-		if (typeof line === "string") note({ id: "", title: line, text });
-		text = typeof line === "string" ? "" : line.text;
-	}
 	const callsAt = Map.groupBy(calls, ({ id }) => id);
 	for (const { id, message } of replaced) {
 		const block = message.role === "user" && parseSkillBlock(contentText(message.content));

@@ -1,6 +1,7 @@
 // What every carried section is built from.
+
 import type { ContextEditEntryDraft, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
-import { compactionRecordOf } from "../../stored.ts";
+import { carriedSectionsOf, compactionOf, compactionRecordOf, isUnreadable } from "../../stored.ts";
 import {
 	callsIn,
 	changesIn,
@@ -9,9 +10,9 @@ import {
 	type HistoryMessage,
 	historyMessages,
 	summaryAsShown,
+	withoutSecrets,
 } from "../history.ts";
-import { inheritanceIn } from "../inheritance.ts";
-import type { Contents } from "./lines.ts";
+import { sectionsOf } from "../tags.ts";
 
 export interface SectionSources {
 	branch: readonly SessionEntry[];
@@ -30,8 +31,27 @@ export interface SplitHistory extends Pick<SectionSources, "cwd" | "systemPrompt
 	kept: HistoryMessage[];
 	/** The summaries of history that we never saw, as requests showed them. */
 	unseenSummaries: string[];
-	/** Empty, unless the history is damaged. It is older than all the rest. */
-	inherited: Contents;
+	/** The sections of an old summary, where the history that they were built from is damaged. */
+	inherited: string;
+}
+
+/** Takes the first summary that covers the damage, so the same part is inherited every time and cannot grow. */
+function inheritanceIn(branch: readonly SessionEntry[]): { inherited: string; from: number } {
+	// Pi skips a damaged line, so the branch then starts at an entry whose parent is missing.
+	const damage = branch.findLastIndex((entry, at) => isUnreadable(entry) || (at === 0 && Boolean(entry.parentId)));
+	let found = { inherited: "", from: 0 };
+	if (damage < 0) return found;
+	const added = branch.flatMap((entry) => carriedSectionsOf(entry) ?? []);
+	for (const compaction of branch.slice(damage).flatMap((entry) => compactionOf(entry) ?? [])) {
+		const inherited =
+			sectionsOf(compaction.summary) ||
+			sectionsOf(added.findLast(({ compactionId }) => compactionId === compaction.id)?.sections ?? "");
+		if (!inherited) continue;
+		const from = branch.findIndex((entry) => entry.id === compaction.firstKeptEntryId);
+		found = { inherited, from: Math.max(0, from) };
+		if (from >= damage) break;
+	}
+	return found;
 }
 
 export function sourcesAt(ctx: ExtensionContext, firstKeptEntryId: string | undefined): SectionSources {
@@ -47,7 +67,7 @@ export function splitHistory({
 	systemPrompt,
 }: SectionSources): SplitHistory {
 	const cut = cutIndex(branch, firstKeptEntryId);
-	const { contents: inherited, from } = inheritanceIn(branch);
+	const { inherited, from } = inheritanceIn(branch);
 	const changes = changesIn(branch, draftEdits);
 	const entries = branch.slice(from, cut);
 	// Nothing is quoted from the kept messages, so those that no request has shown yet count too.
@@ -59,5 +79,14 @@ export function splitHistory({
 			? summaryAsShown(entry, changes)
 			: [],
 	);
-	return { entries, replaced, calls: callsIn(replaced), kept, unseenSummaries, inherited, cwd, systemPrompt };
+	return {
+		entries,
+		replaced,
+		calls: callsIn(replaced),
+		kept,
+		unseenSummaries,
+		inherited: withoutSecrets(inherited, changes),
+		cwd,
+		systemPrompt,
+	};
 }

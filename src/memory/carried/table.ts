@@ -1,27 +1,25 @@
 // Every section that code adds to a summary. A label may say only what code knows, and must stay true later on.
 import type { ImageRef } from "../../stored.ts";
+import type { SectionTag } from "../tags.ts";
 import { type FileTrail, fileList } from "./file-trail.ts";
 import { folderRulesIn } from "./folder-rules.ts";
 import { imageNotes } from "./images.ts";
-import { type Content, firstThatFit } from "./lines.ts";
+import { type Content, firstThatFit, MARKER_TOKENS, shortened } from "./lines.ts";
 import { skillLines, skillsIn } from "./skills.ts";
 import type { SplitHistory } from "./split-history.ts";
 import { todoLines, todoListIn } from "./todo-list.ts";
-import type { UserInput } from "./user-inputs.ts";
-import { earlierMessageLines } from "./user-messages.ts";
+import type { UserMessages } from "./user-messages.ts";
 
 /** What several sections are built from. */
 export interface SectionInput extends SplitHistory {
-	inputs: UserInput[];
 	trail: FileTrail;
 	images: ImageRef[];
 	pins: Content;
-	requests: Record<"stopped" | "running", Content>;
+	messages: UserMessages;
 }
 
 export interface Section {
-	/** The only part that is stored format. */
-	tag: string;
+	tag: SectionTag;
 	/** Its first line, for the model. Pi's two file lists have none. */
 	label?: string;
 	/** Its heading in `/auto-compact summary`. */
@@ -35,12 +33,20 @@ export interface Section {
 /** In the order in which they stand. */
 export const SECTIONS: readonly Section[] = [
 	{
+		tag: "sections-before-damage",
+		label: "The oldest history is lost. This is what an earlier summary carried of it, and all else is newer.",
+		title: "From before a damaged line",
+		budget: { share: 1 / 6, turn: 1 },
+		build: ({ inherited }, tokens) => ({
+			lines: inherited ? [{ tag: "old-sections", text: shortened(inherited, tokens - MARKER_TOKENS, "") }] : [],
+		}),
+	},
+	{
 		tag: "earlier-user-messages",
 		label:
 			"Word for word, oldest first. Do not redo what is finished, but keep their rules. Later ones take precedence.",
 		title: "Your earlier messages",
-		budget: { share: 1 / 10, turn: 1 },
-		build: ({ inputs }, tokens) => earlierMessageLines(inputs, tokens),
+		build: ({ messages }) => messages.earlier,
 	},
 	{
 		tag: "pinned-notes",
@@ -92,13 +98,13 @@ export const SECTIONS: readonly Section[] = [
 		tag: "stopped-request",
 		label: "This was asked, and then the run was stopped. Whether to take it up again depends on what was said next.",
 		title: "The request that was stopped",
-		build: ({ requests }) => requests.stopped,
+		build: ({ messages }) => messages.stopped,
 	},
 	{
 		tag: "running-request",
 		label: "The latest request and what followed it, in order. The run had not ended when the summary was written.",
 		title: "The request that was running",
-		build: ({ requests }) => requests.running,
+		build: ({ messages }) => messages.running,
 	},
 	{ tag: "exact-terms", title: "Paths, flags, ids and symbols" },
 	{ tag: "last-failure", title: "The last command that failed" },

@@ -3,7 +3,7 @@ import { quotedLine } from "../../text.ts";
 import { isRecord } from "../../values.ts";
 import type { HistoryCall } from "../history.ts";
 import { wordsOfName } from "./file-trail.ts";
-import { type Content, firstThatFit, textOf } from "./lines.ts";
+import { type Content, firstThatFit } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
 const TODO_WORDS = /\b(?:todos?(?:write|read|list)?|plan|checklist|task ?list|tasks)\b/;
@@ -38,8 +38,8 @@ function listIn({ args, result }: HistoryCall, mayUseDetails: boolean): string[]
 	return undefined;
 }
 
-export function todoListIn({ replaced, calls, inherited }: SplitHistory): string[] {
-	let list = inherited["latest-plan"]?.lines.map(textOf) ?? [];
+export function todoListIn({ replaced, calls }: SplitHistory): string[] {
+	let list: string[] = [];
 	const tasks: Record<string, unknown>[] = [];
 	// A call that asked the user something may have been answered with no.
 	const asked = new Set(replaced.flatMap(({ id, dialog }) => (dialog ? id : [])));

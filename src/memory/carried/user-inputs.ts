@@ -1,16 +1,16 @@
-// What the user and extensions said, which reply each short answer refers to, and which request is still running.
+// What the user and extensions said, which reply each follows, and which request is still running.
 import { contentText } from "@earendil-works/pi-ai";
 import { parseSkillBlock } from "@earendil-works/pi-coding-agent";
 import { imagesOf, isCompleteReply, isFailedReply, toolCallsOf } from "../../messages.ts";
 import { PIN_MESSAGE } from "../../stored.ts";
 import { plural } from "../../text.ts";
 import { type HistoryMessage, plainText } from "../history.ts";
-import type { Content, Quote } from "./lines.ts";
+import type { Quote } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
 export interface UserInput extends Quote {
 	id: string;
-	/** The assistant's question or proposal that this answers. */
+	/** The reply before it, or the question of its dialog. */
 	asked?: { id: string; text: string };
 	/** Each with its path on the first line. */
 	attachments: string[];
@@ -22,17 +22,10 @@ export interface UserInput extends Quote {
 	isKept?: boolean;
 }
 
-/** In bytes. A message this short is carried with the reply before it. The second applies if that ends in a question. */
-const BARE_ANSWER_BYTES = 40;
-const SHORT_ANSWER_BYTES = 240;
 const STOPPED = "[The run was stopped here, before it finished.]";
 const FAILED = "[The run broke off here, before it finished.]";
 const ATTACHMENT = /^<file name="((?:\/|[A-Za-z]:\\)[^"\n]{1,1000})">/gm;
 const END_OF_ATTACHMENT = "</file>\n";
-
-export function endsInQuestion(text: string): boolean {
-	return /[?？؟](?![\w.])/.test(text.slice(-500));
-}
 
 /** Pi puts the files named with `@` into the message. One ends at its last closing tag, as it may hold some itself. */
 function splitAttachments(sent: string): Pick<UserInput, "text" | "attachments"> {
@@ -70,21 +63,6 @@ function dialogAnswerIn({ id, message, dialog }: HistoryMessage, reply: HistoryM
 	return [{ id, tag: "said-in-dialog", text: contentText(message.content), asked, attachments: [] }];
 }
 
-function inheritedInputs({ lines }: Content = { lines: [] }): UserInput[] {
-	const words: UserInput[] = [];
-	let asked: UserInput["asked"];
-	for (const line of lines) {
-		if (typeof line === "string") {
-			Object.assign(words.at(-1) ?? {}, { stop: line });
-			continue;
-		}
-		if (line.tag === "attached-file") words.at(-1)?.attachments.push(line.text);
-		else if (line.tag !== "assistant-said") words.push({ ...line, id: "", asked, attachments: [] });
-		asked = line.tag === "assistant-said" ? { id: "", text: line.text } : undefined;
-	}
-	return words;
-}
-
 /** Extensions also add messages for context, mostly hidden ones. They are the request only where nothing else is. */
 function requestAmong(opening: readonly HistoryMessage[]): HistoryMessage[] {
 	const custom = opening.filter(
@@ -98,18 +76,12 @@ function requestAmong(opening: readonly HistoryMessage[]): HistoryMessage[] {
 	return kinds.find((kind) => kind.length > 0) ?? [];
 }
 
-function needsPrecedingReply({ tag, text }: UserInput, reply: string): boolean {
-	if (tag === "extension-said") return true;
-	return Buffer.byteLength(text) <= (endsInQuestion(reply) ? SHORT_ANSWER_BYTES : BARE_ANSWER_BYTES);
-}
-
 /** Oldest first. A request lasts until the user's next one, so an extension that wakes the agent only adds to it. */
-export function userInputsIn({ replaced, kept, inherited }: SplitHistory): UserInput[] {
-	const inputs = inheritedInputs(inherited["earlier-user-messages"]);
+export function userInputsIn({ replaced, kept }: SplitHistory): UserInput[] {
+	const inputs: UserInput[] = [];
 	// The inputs from `openFrom` on belong to requests that no reply has finished, and those from `runningFrom` to the newest.
-	let openFrom = inputs.length;
-	let runningFrom = inputs.push(...inheritedInputs(inherited["stopped-request"]));
-	inputs.push(...inheritedInputs(inherited["running-request"]));
+	let openFrom = 0;
+	let runningFrom = 0;
 	let reply: HistoryMessage | undefined;
 	let since: HistoryMessage[] = [];
 
@@ -129,7 +101,7 @@ export function userInputsIn({ replaced, kept, inherited }: SplitHistory): UserI
 		if (isFinished) openFrom = runningFrom;
 		if (isFinished && (isByUser || (isEnd && !first))) [openFrom, runningFrom] = [inputs.length, inputs.length];
 		const text = reply?.message.role === "assistant" && !reply.isPruned ? contentText(reply.message.content) : "";
-		if (first && reply && !goesOn && text && needsPrecedingReply(first, text)) first.asked = { id: reply.id, text };
+		if (first && reply && !goesOn && text) first.asked = { id: reply.id, text };
 		inputs.push(...since.flatMap((each) => (each.isPruned ? [] : dialogAnswerIn(each, reply))), ...said);
 	};
 	for (const each of [...replaced, ...kept]) {

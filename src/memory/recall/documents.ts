@@ -13,7 +13,7 @@ import {
 	plainText,
 	summaryAsShown,
 } from "../history.ts";
-import { withoutSections } from "../sections.ts";
+import { withoutSections } from "../tags.ts";
 import { summariesNotUndone } from "../undone.ts";
 import { RECALL_TOOL } from "./activation.ts";
 

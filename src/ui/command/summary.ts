@@ -1,6 +1,6 @@
 // Reading, correcting and undoing a summary.
 import { editEvent, editInForceEvent, newestText, undoEvent } from "../../compaction/revision.ts";
-import { withoutSections } from "../../memory/sections.ts";
+import { withoutSections } from "../../memory/tags.ts";
 import { versionsInForce } from "../../memory/undone.ts";
 import { readChoice } from "../../settings/typed.ts";
 import { errorText, formatTokens, oneLine, printable } from "../../text.ts";

@@ -3,7 +3,7 @@ import { SessionManager } from "@earendil-works/pi-coding-agent";
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { blankSummary, filler } from "../dev/model/text.ts";
 import { PROVIDER } from "../dev/sandbox.ts";
-import { FORMAT_VERSION, WATCHED_ENTRY } from "../src/stored.ts";
+import { FORMAT_VERSION, NAME } from "../src/log/records.ts";
 
 const TURNS_PER_COMPACTION = 100;
 
@@ -21,7 +21,7 @@ export function longSession(
 		const timestamp = Date.now() - turn * 5000;
 		if (turn % 10 === 0) {
 			const firstEntryId = session.appendMessage({ role: "user", content: filler(120, turn), timestamp });
-			session.appendCustomEntry(WATCHED_ENTRY, { version: FORMAT_VERSION, firstEntryId });
+			session.appendCustomEntry(`${NAME}:watched`, { version: FORMAT_VERSION, firstEntryId });
 		}
 		const reply: AssistantMessage = {
 			role: "assistant",

@@ -3,11 +3,11 @@ import type { Api, Model } from "@earendil-works/pi-ai";
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import type { Tokens } from "../dev/model/types.ts";
 import { PRICES } from "../dev/sandbox.ts";
-import { limitsAt } from "../src/compaction/limits.ts";
 import { billWith, plainPi } from "../src/costs/what-if.ts";
 import { workloadOf } from "../src/costs/workload.ts";
 import { readPiSettings } from "../src/pi/settings.ts";
 import { DEFAULTS } from "../src/settings/schema.ts";
+import { limitsAt } from "../src/size/limits.ts";
 import { sum } from "../src/values.ts";
 import type { Played } from "./play.ts";
 

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { parseArgs } from "node:util";
-import { TYPICAL_REREAD_TOKENS } from "../src/context/rereading.ts";
+import { TYPICAL_REREADING } from "../src/costs/rereading.ts";
 import { readCount, readTrigger } from "../src/settings/typed.ts";
 
 export const USAGE = `Usage: npm run bench -- [OPTION...] [FILE...]
@@ -33,7 +33,7 @@ const TEXT = { type: "string" } as const;
 /** npm runs scripts in the package's folder, but paths mean the folder that the user typed them in. */
 export const fromUser = (path: string): string => resolve(process.env.INIT_CWD ?? "", path);
 
-/** Gives `undefined` for `--help`. `--speed` is still taken, though a virtual clock has no use for it. */
+/** Gives `undefined` for `--help`. */
 export function readOptions(): Options | undefined {
 	const texts = {
 		threshold: TEXT,
@@ -42,7 +42,6 @@ export function readOptions(): Options | undefined {
 		"after-break": TEXT,
 		framing: TEXT,
 		chart: TEXT,
-		speed: TEXT,
 	};
 	const { values, positionals } = parseArgs({
 		allowPositionals: true,
@@ -64,7 +63,7 @@ export function readOptions(): Options | undefined {
 	}
 	const { chart = "bench-context.svg" } = values;
 	if (!existsSync(dirname(fromUser(chart)))) throw new Error(`There is no folder for --chart ${chart}.`);
-	const rereadTokens = count("reread") ?? TYPICAL_REREAD_TOKENS;
+	const rereadTokens = count("reread") ?? TYPICAL_REREADING.tokens;
 	return {
 		files: positionals,
 		trigger,

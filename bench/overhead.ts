@@ -1,4 +1,5 @@
 // npm run bench:overhead -- [turns] [start] [edits] [recall] [advise] [soak]: what the extension itself costs.
+
 import { linkSync, readFileSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -10,7 +11,8 @@ import { RpcPi } from "../dev/rpc.ts";
 import { ROOT, Sandbox } from "../dev/sandbox.ts";
 import { openSdkSession } from "../dev/sdk.ts";
 import workTool from "../dev/work-tool.ts";
-import { recall } from "../src/memory/recall/recall.ts";
+import { BranchView } from "../src/log/branch-view.ts";
+import { recall } from "../src/recall/recall.ts";
 import { plural } from "../src/text.ts";
 import { editedSession, longSession } from "./long-session.ts";
 import { median, table } from "./stats.ts";
@@ -109,6 +111,7 @@ async function searches(): Promise<string[][]> {
 	const output = (turn: number): string =>
 		`${filler(5000, turn)}${turn % 10 ? "" : " → Überprüfung 数据库 "} ticket_${turn} ${filler(5000, -turn)}`;
 	const branch = longSession(sandbox.cwd, 10_650, output).getBranch();
+	const view = BranchView.of(branch);
 	const rows = [["Query over 50 MB", "First search", "Median of 5"]];
 	for (const query of [
 		"ticket_777",
@@ -118,7 +121,7 @@ async function searches(): Promise<string[][]> {
 	]) {
 		const times = Array.from({ length: 5 }, () => {
 			const since = performance.now();
-			if (recall(branch, { query }).excerpts.length === 0) throw new Error(`Nothing found for ${query}`);
+			if (recall(view, { query }).excerpts.length === 0) throw new Error(`Nothing found for ${query}`);
 			return performance.now() - since;
 		});
 		rows.push([query, ms(times[0] ?? 0), ms(median(times))]);

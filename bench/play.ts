@@ -9,7 +9,7 @@ import type { Call, ModelRequest, Reply } from "../dev/model/types.ts";
 import { ROOT, Sandbox } from "../dev/sandbox.ts";
 // The extension loads this on first use, and the clock would not wait for the disk.
 import "../src/summary/summariser.ts";
-import { NOTES_MS_PER_CHAR } from "../src/summary/notes.ts";
+import { NOTES_MS_PER_CHAR } from "../src/costs/model.ts";
 import { VirtualClock } from "./clock.ts";
 import { measure } from "./measures.ts";
 import { replayTools } from "./replay-tools.ts";

@@ -5,7 +5,8 @@ import { convertToLlm, parseSessionEntries, SessionManager } from "@earendil-wor
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { seededRandom } from "../dev/model/text.ts";
 import type { Reply } from "../dev/model/types.ts";
-import { changesIn, historyMessages } from "../src/memory/history.ts";
+import { BranchView } from "../src/log/branch-view.ts";
+import { History } from "../src/log/history.ts";
 import { isFailedReply, promptTokens, toolCallsOf } from "../src/messages.ts";
 import { isRecord, sum } from "../src/values.ts";
 import { median } from "./stats.ts";
@@ -86,7 +87,8 @@ function fromSession(text: string): Step[] {
 	);
 	// The probe sends these to a model, so what was edited out or kept out of requests stays out.
 	// The user has named the file, so it need not be one whose requests we watched.
-	const messages = historyMessages(branch, { ...changesIn(branch), watched: new Set(branch.map(({ id }) => id)) })
+	const messages = new History(BranchView.of(branch))
+		.allMessages(0)
 		.filter(({ id, message }) => times.has(id) && !isFailedReply(message))
 		.flatMap((each) => convertToLlm([each.message]).map((message) => ({ message, at: times.get(each.id) ?? 0 })));
 	const steps: Step[] = [];

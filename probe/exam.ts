@@ -2,11 +2,11 @@
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import { table } from "../bench/stats.ts";
 import { seededRandom } from "../dev/model/text.ts";
-import { RECALL_TOOL } from "../src/memory/recall/activation.ts";
+import { notesTokensAt } from "../src/costs/model.ts";
+import { RECALL_TOOL } from "../src/log/records.ts";
 import { toolCallsOf } from "../src/messages.ts";
 import { escapeClosingTags } from "../src/quoting.ts";
 import { answerIn } from "../src/summary/answer.ts";
-import { notesTokensAt } from "../src/summary/notes.ts";
 import { errorText, formatDollars, formatPercent, oneLine, plural } from "../src/text.ts";
 import { isRecord, sum } from "../src/values.ts";
 import { type Played, play, type Setting } from "./play.ts";

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { getAgentDir, ModelRuntime } from "@earendil-works/pi-coding-agent";
-import { nameOf } from "../src/pi/models.ts";
+import { nameOf } from "../src/messages.ts";
 import { nearestKey } from "../src/settings/names.ts";
 import { isRecord } from "../src/values.ts";
 

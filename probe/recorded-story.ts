@@ -1,7 +1,7 @@
 // A real session as a story for the probe, with the points at which both set-ups compact it.
 import { runsOf } from "../bench/script.ts";
 import { readWorkload } from "../bench/workload.ts";
-import { notesTokensAt } from "../src/summary/notes.ts";
+import { notesTokensAt } from "../src/costs/model.ts";
 import { formatTokens } from "../src/text.ts";
 import type { Request, Story, Turn } from "./story.ts";
 

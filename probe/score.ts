@@ -1,9 +1,9 @@
 // What a played set-up scored and cost, and the table of all three.
+
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import { table } from "../bench/stats.ts";
-import { RECALL_TOOL } from "../src/memory/recall/activation.ts";
+import { RECALL_TOOL, recordOf } from "../src/log/records.ts";
 import { isFailedReply, promptTokens, toolCallsOf } from "../src/messages.ts";
-import { compactionRecordOf } from "../src/stored.ts";
 import { answerIn, checkedSummary } from "../src/summary/answer.ts";
 import { errorText, formatDollars, formatPercent, formatTokens } from "../src/text.ts";
 import { sum } from "../src/values.ts";
@@ -68,7 +68,10 @@ export function score(setUp: SetUp, { exchanges, entries, answers: replies }: Pl
 		kinds: Object.fromEntries(
 			[...Map.groupBy(answers, ({ kind }) => kind)].map(([kind, some]) => [kind, countOf(some)]),
 		),
-		routes: entries.flatMap((entry) => (entry.type === "compaction" ? (compactionRecordOf(entry)?.route ?? "pi") : [])),
+		routes: entries
+			.filter(({ type }) => type === "compaction")
+			.map(recordOf)
+			.map((record) => (record?.name === "compaction" && record.own?.route) || "pi"),
 		summaries: exchanges
 			.filter(({ purpose, reply }) => purpose === "summary" && !isFailedReply(reply))
 			.map((exchange) => ({

@@ -5,6 +5,9 @@ import { convertToLlm, estimateTokens, serializeConversation } from "@earendil-w
 /** Pi's estimate is characters over four, and knows every kind of message. */
 export const PI_CHARS_PER_TOKEN = 4;
 
+/** For text that no provider has counted. Code and notes are about this dense. */
+export const CHARS_PER_TOKEN = 3.2;
+
 /** Providers are never sent a reply that failed or was aborted. */
 export function isFailedReply(message: AgentMessage): boolean {
 	return message.role === "assistant" && (message.stopReason === "error" || message.stopReason === "aborted");
@@ -58,6 +61,10 @@ export function emptyUsage(): Usage {
 
 export function promptTokens(usage: Usage | undefined): number {
 	return usage ? usage.input + usage.cacheRead + usage.cacheWrite : 0;
+}
+
+export function nameOf(model: { provider: string; id: string }): string {
+	return `${model.provider}/${model.id}`;
 }
 
 export function modelOfReply(reply: AssistantMessage): string {

@@ -1,5 +1,7 @@
 // Builds session branches for the unit tests, with Pi's own session manager.
+
 import { SessionManager } from "@earendil-works/pi-coding-agent";
+import { BranchView } from "../src/log/branch-view.ts";
 
 export const SEEDED = { seed: 20_261_225, numRuns: 200 };
 
@@ -11,6 +13,10 @@ export function usage(input, output = 0, cacheRead = 0) {
 export class Branch {
 	session = SessionManager.inMemory("/project");
 	clock = 0;
+
+	get view() {
+		return BranchView.of(this.entries);
+	}
 
 	get entries() {
 		return this.session.getBranch();

@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../dev/sandbox.ts";
+import { isSupported } from "../src/pi/version.ts";
 
 test("the launcher never installs through a node_modules that is a link", (t) => {
 	const root = mkdtempSync(join(tmpdir(), "pi-early-compact-"));
@@ -16,4 +17,8 @@ test("the launcher never installs through a node_modules that is a link", (t) =>
 	assert.match(launch().stderr, /^node_modules is a link/);
 	mkdirSync(join(root, "shared/fast-check"));
 	assert.deepEqual([launch().stdout.trim(), existsSync(join(root, "shared/precious"))], [process.version, true]);
+});
+
+test("Pi's versions compare as numbers", () => {
+	assert.deepEqual(["0.99.1", "1.0.2", "1.0.3", "1.0.10", "1.10.0"].map(isSupported), [false, false, true, true, true]);
 });

@@ -8,13 +8,17 @@ const LAYERS = [
 	"index.ts",
 	"session.ts",
 	"ui",
-	"costs",
+	"advice",
 	"compaction",
+	"requests",
 	"summary",
-	"context",
-	"memory",
+	"size",
+	"costs",
+	"recall",
+	"carry",
 	"settings",
 	"pi",
+	"log",
 	"providers",
 ];
 const SOURCE = join(import.meta.dirname, "../src");
@@ -25,17 +29,30 @@ function depthOf(path) {
 	return LAYERS.includes(top) ? LAYERS.indexOf(top) : LAYERS.length;
 }
 
+const files = readdirSync(SOURCE, { recursive: true }).filter((file) => file.endsWith(".ts"));
+const imports = files.flatMap((file) =>
+	Array.from(readFileSync(join(SOURCE, file), "utf8").matchAll(/(?:from |import\()"(\.[^"]+)"/g), ([, target]) => [
+		file,
+		join(dirname(file), target),
+	]),
+);
+
 test("no import runs upward", () => {
-	const files = readdirSync(SOURCE, { recursive: true }).filter((file) => file.endsWith(".ts"));
-	const imports = files.flatMap((file) =>
-		Array.from(readFileSync(join(SOURCE, file), "utf8").matchAll(/(?:from |import\()"(\.[^"]+)"/g), ([, target]) => [
-			file,
-			join(dirname(file), target),
-		]),
-	);
 	assert.ok(imports.length > 100);
 	assert.deepEqual(
 		imports.filter(([file, target]) => depthOf(target) < depthOf(file)),
 		[],
 	);
+});
+
+test("no imports form a circle, not even of types", () => {
+	const cleared = new Set();
+	const follow = (file, path) => {
+		assert.ok(!path.includes(file), [...path.slice(path.indexOf(file)), file].join(" → "));
+		if (cleared.has(file)) return;
+		for (const [, target] of imports.filter(([source]) => source === file)) follow(target, [...path, file]);
+		cleared.add(file);
+	};
+	follow("index.ts", []);
+	assert.equal(cleared.size, files.length);
 });

@@ -1,12 +1,12 @@
 // A pattern that is not linear would take minutes over any one of these.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { buildSections } from "../src/memory/carry.ts";
-import { pinMessageText, pinRefusal } from "../src/memory/pins.ts";
-import { recall, recalledForModel } from "../src/memory/recall/recall.ts";
-import { readSections } from "../src/memory/sections.ts";
-import { withSections } from "../src/memory/tags.ts";
+import { buildSections } from "../src/carry/carry.ts";
+import { pinMessageText, pinRefusal } from "../src/carry/pins.ts";
+import { readSections } from "../src/carry/sections.ts";
+import { withSections } from "../src/log/tags.ts";
 import { failureKindOf, windowNamedIn } from "../src/providers/errors.ts";
+import { recall, recalledForModel } from "../src/recall/recall.ts";
 import { readOverrides } from "../src/settings/overrides.ts";
 import { parseSettings } from "../src/settings/parse.ts";
 import { checkedSummary } from "../src/summary/answer.ts";
@@ -48,15 +48,15 @@ for (const unit of UNITS) {
 			branch.user("yes");
 			for (const name of ["bash", "read", "apply_patch", "update_plan"])
 				branch.tool(name, name === "read" ? { path: text } : { command: text, plan: text }, `needle ${text}`);
-			const sources = { firstKeptEntryId: branch.compact(), branch: branch.entries, cwd: "/project", systemPrompt: "" };
+			const sources = { firstKeptEntryId: branch.compact(), view: branch.view, cwd: "/project", systemPrompt: "" };
 			const { sections } = buildSections(sources, text, 80_000);
 			assert.ok(readSections(withSections(text, sections))["earlier-user-messages"]);
 			assert.match(
-				recalledForModel(recall(branch.entries, { query: `needle ${run.slice(0, 60)}` })),
+				recalledForModel(recall(branch.view, { query: `needle ${run.slice(0, 60)}` })),
 				/^\d passages? from/,
 			);
 			assert.throws(
-				() => recall(branch.entries, { query: text.replaceAll(" ", "_").replace(/\s/g, "_") }),
+				() => recall(branch.view, { query: text.replaceAll(" ", "_").replace(/\s/g, "_") }),
 				/at most 1,000/,
 			);
 		}

@@ -2,10 +2,11 @@
 import { appendFileSync } from "node:fs";
 import type { Host } from "../pi/host.ts";
 import { errorText } from "../text.ts";
+import { stateWord } from "./explain.ts";
 import type { Effect, Event } from "./state.ts";
 import type { Status } from "./status.ts";
 
-const VARIABLE = "PI_AUTO_COMPACT_DEBUG";
+const DEBUG_VARIABLE = "PI_AUTO_COMPACT_DEBUG";
 /** Only these hold words of ours. Any other text may come from the conversation, and is left out. */
 const OWN_WORDS = new Set([
 	"type",
@@ -15,10 +16,11 @@ const OWN_WORDS = new Set([
 	"route",
 	"level",
 	"to",
-	"customType",
+	"name",
 	"lesson",
 	"mode",
-	"due",
+	"need",
+	"writer",
 	"word",
 	"job",
 ]);
@@ -32,20 +34,20 @@ function withoutText(key: string, value: unknown): unknown {
 
 /** `statusAfter` is called only where there is a log. */
 export function logStep({ notices }: Host, event: Event, effects: readonly Effect[], statusAfter: () => Status): void {
-	const file = process.env[VARIABLE];
+	const file = process.env[DEBUG_VARIABLE];
 	if (!file) return;
-	const { size, limits, startAt, isFull, mode, job, due, word } = statusAfter();
-	const { trigger } = limits;
+	const status = statusAfter();
+	const { size, limits, startAt, need, mode, state } = status;
+	const { tokens, window } = size;
 	const decision = {
-		tokens: size.tokens,
-		window: size.window,
-		trigger,
+		tokens,
+		window,
+		trigger: limits.trigger,
 		startAt,
-		isFull,
+		need,
 		mode,
-		job: job.kind,
-		due,
-		word,
+		job: state.job.kind,
+		word: stateWord(status),
 	};
 	const line = (what: string, value: object): string =>
 		`${new Date().toISOString()} ${process.pid} ${what} ${JSON.stringify(value, withoutText)}\n`;
@@ -53,6 +55,6 @@ export function logStep({ notices }: Host, event: Event, effects: readonly Effec
 	try {
 		appendFileSync(file, lines.join(""));
 	} catch (error) {
-		notices.warnOnce(`${VARIABLE} names a file that cannot be written: ${errorText(error)}`, VARIABLE);
+		notices.warnOnce(`${DEBUG_VARIABLE} names a file that cannot be written: ${errorText(error)}`, DEBUG_VARIABLE);
 	}
 }

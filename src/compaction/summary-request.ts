@@ -1,40 +1,26 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { SessionEntry, TurnEndEvent } from "@earendil-works/pi-coding-agent";
-import type { ContextItem, ContextWindow } from "../context/context-window.ts";
-import type { Snapshot } from "../context/snapshot.ts";
-import type { ContextTracker } from "../context/tracker.ts";
-import {
-	changesIn,
-	cutIndex,
-	editsIn,
-	type HistoryMessage,
-	historyMessages,
-	summaryAsShown,
-} from "../memory/history.ts";
-import { correctionsIn, isDigest, summariesNotUndone } from "../memory/undone.ts";
-import { modelOfReply } from "../messages.ts";
-import type { LiveRequest, LiveRequests } from "../pi/live-requests.ts";
-import { nameOf } from "../pi/models.ts";
+import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
+import { notesCharsAt } from "../costs/model.ts";
+import type { Context, ContextItem } from "../log/context.ts";
+import { editsIn, History, type HistoryMessage } from "../log/history.ts";
+import { isDigest } from "../log/summaries.ts";
+import { modelOfReply, nameOf } from "../messages.ts";
+import type { LiveRequest } from "../pi/live-requests.ts";
 import type { CachedRequest } from "../summary/cached-route.ts";
-import { charsWithin, notesCharsAt } from "../summary/notes.ts";
+import { charsWithin } from "../summary/notes.ts";
 import type { SummaryRequest } from "../summary/summariser.ts";
 import type { Transcript } from "../summary/transcript-route.ts";
 import { isRedactionOf, isRedo, splitAt, tokensReplacedBy } from "./cut.ts";
+import type { Snapshot } from "./snapshot.ts";
 import type { Writing } from "./state.ts";
 
 /** The part of a turn's end that other extensions may already have drafted entries into. */
 export type Boundary = Pick<TurnEndEvent, "entries" | "context">;
 
-export interface RequestSources {
-	live: LiveRequests;
-	branch: readonly SessionEntry[];
-	boundary: Boundary | undefined;
-}
-
 /** The request, if the context is still what it showed plus messages at the end. */
 function ifCurrent(
 	request: LiveRequest | undefined,
-	{ entries }: ContextWindow,
+	{ entries }: Context,
 	boundary: Boundary | undefined,
 ): LiveRequest | undefined {
 	const sentAt = entries.findIndex((entry) => entry.id === request?.leafId);
@@ -56,27 +42,30 @@ function underAuthor({ message, isFromExtension }: HistoryMessage): AgentMessage
 /** What the summary replaces, as requests showed it. A digest in force gives way to what it was made from. */
 function transcriptFor(
 	job: Writing,
-	{ context }: ContextTracker,
-	{ branch, boundary }: RequestSources,
+	{ view, meter }: Snapshot,
+	boundary: Boundary | undefined,
 	goesBehindDigest: boolean,
-): Omit<Transcript, "tokensPerChar"> {
-	const standing = summariesNotUndone(branch);
+): Transcript {
+	const { standing, corrections } = view.summaries;
 	// Behind a damaged line, the oldest digest is all that is left of what it replaced.
 	const notes = goesBehindDigest
-		? (standing.findLast((each) => !isDigest(each)) ?? (branch[0]?.parentId ? standing[0] : undefined))
-		: standing.at(-1) && context.compaction;
-	const from = notes ? cutIndex(branch, notes.firstKeptEntryId) : 0;
-	const changes = changesIn(branch, editsIn(boundary?.entries ?? []));
-	const entries = branch.slice(from, branch.findIndex(({ id }) => id === job.lastEntryId) + 1);
+		? (standing.findLast((each) => !isDigest(each)) ?? (view.entries[0]?.parentId ? standing[0] : undefined))
+		: standing.at(-1);
+	const history = new History(view, { draftEdits: editsIn(boundary?.entries ?? []) });
+	const [from, to] = [
+		notes ? view.indexOfCut(notes.entry.firstKeptEntryId) : 0,
+		view.entries.findLastIndex(({ id }) => id === job.lastEntryId) + 1,
+	];
 	return {
-		messages: historyMessages(entries, changes).map(underAuthor),
-		previousSummary: notes && summaryAsShown(notes, changes),
-		corrections: correctionsIn(branch),
+		messages: history.messages(from, to).map(underAuthor),
+		previousSummary: notes && history.summaryOf(notes.entry),
+		corrections: [...corrections],
+		tokensPerChar: meter.tokensPerChar,
 	};
 }
 
-function cachedRequestOf(live: LiveRequest, { tracker, cache }: Snapshot): CachedRequest {
-	const { items } = tracker.context;
+function cachedRequestOf(live: LiveRequest, { view, meter, cache }: Snapshot): CachedRequest {
+	const { items } = view.context;
 	const sent = items.slice(
 		0,
 		items.findIndex((item) => item.message === live.reply),
@@ -88,8 +77,8 @@ function cachedRequestOf(live: LiveRequest, { tracker, cache }: Snapshot): Cache
 		...live,
 		cache,
 		turn: {
-			tokens: tracker.tokensOf(turn),
-			lastMessageTokens: tracker.tokensOf(sent.slice(-1)),
+			tokens: meter.tokensOf(turn),
+			lastMessageTokens: meter.tokensOf(sent.slice(-1)),
 			hasReasoning: turn.some(
 				({ message }) => message.role === "assistant" && message.content.some(({ type }) => type === "thinking"),
 			),
@@ -107,29 +96,26 @@ export function summaryRequestFor(
 	job: Writing,
 	instructions: string | undefined,
 	snapshot: Snapshot,
-	sources: RequestSources,
+	answered: LiveRequest | undefined,
+	boundary: Boundary | undefined,
 ): SummaryRequest {
-	const { tracker, settings, model, size } = snapshot;
+	const { view, meter, settings, model, size } = snapshot;
 	if (!model) throw new Error("no model is selected");
-	const { kept } = splitAt(job, tracker.context);
-	const live = ifCurrent(sources.live.answered, tracker.context, sources.boundary);
+	const { kept } = splitAt(job, view.context);
+	const live = ifCurrent(answered, view.context, boundary);
 	// A request holds only what came before its reply. A summary of it must not replace more than that.
 	const holdsAllReplaced = kept.some((item) => item.message === live?.reply);
 	const isSameModel = live && modelOfReply(live.reply) === nameOf(model);
-	const goesBehindDigest =
-		isDigest(tracker.context.compaction) && (job.route === "digest" || isRedo(job, tracker.context));
-	const mayRepeat = live && holdsAllReplaced && isSameModel && tracker.readsCache && !goesBehindDigest;
+	const goesBehindDigest = isDigest(view.context.compaction) && (job.writer === "digest" || isRedo(job, view.context));
+	const mayRepeat = live && holdsAllReplaced && isSameModel && view.readsCache && !goesBehindDigest;
 	return {
-		transcript: {
-			...transcriptFor(job, tracker, sources, goesBehindDigest),
-			tokensPerChar: tracker.rate.tokensPerChar,
-		},
+		transcript: transcriptFor(job, snapshot, boundary, goesBehindDigest),
 		model: { ...model, contextWindow: size.window },
 		summaryModel: settings.summaryModel,
 		focus: focusOf(snapshot, instructions),
 		notesChars: notesCharsAt(job.trigger),
-		maxChars: charsWithin(Infinity, tokensReplacedBy(job, tracker), tracker.rate.tokensPerChar),
+		maxChars: charsWithin(Infinity, tokensReplacedBy(job, meter), meter.tokensPerChar),
 		cachedRequest: mayRepeat ? cachedRequestOf(live, snapshot) : undefined,
-		facts: tracker.facts,
+		facts: view.facts,
 	};
 }

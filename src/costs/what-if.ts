@@ -1,13 +1,14 @@
 // What a workload would have cost at another trigger.
 import type { Usage } from "@earendil-works/pi-ai";
-import { MIN_AUTO_TRIGGER_TOKENS } from "../compaction/cheapest.ts";
-import { type LimitInputs, type Limits, limitsAt } from "../compaction/limits.ts";
-import { MAX_HEAD_START_SHARE } from "../compaction/timing.ts";
 import type { PiSettings } from "../pi/settings.ts";
-import { notesTokensAt } from "../summary/notes.ts";
+import { HEAD_START_SHARE, NOTES_MS_PER_CHAR, notesCharsAt, notesTokensAt, summaryTokensAt } from "./model.ts";
 import { addToBill, type Bill, type Turn, type Workload } from "./workload.ts";
 
-export interface Policy extends Pick<Limits, "trigger" | "ceiling" | "keepTokens" | "afterBreak"> {
+export interface Policy {
+	trigger: number;
+	ceiling: number;
+	keepTokens: number;
+	afterBreak: number;
 	/** Pi writes from a transcript, and carries nothing. */
 	writer: "pi" | "blocking" | "background";
 }
@@ -16,31 +17,11 @@ export interface Policy extends Pick<Limits, "trigger" | "ceiling" | "keepTokens
 const PI_SUMMARY_TOKENS = 2500;
 /** Pi counts four characters to a token, and real sessions have fewer. */
 const PI_UNDERCOUNT_FACTOR = 1.25;
-/** The labels and the lists of files. */
-const SECTIONS_TOKENS = 600;
-const MAX_CARRIED_SHARE = 1 / 4;
-
-const ROUND_TRIGGERS = [12, 16, 20, 25, 32, 40, 50, 60, 80, 100, 120, 150, 200, 300, 400, 600].map((k) => k * 1000);
-/** Nothing lower is offered, since models then forget too much: the lowest that `auto` picks, or this share of the window. */
-const MIN_TRIGGER_SHARE = 0.3;
-/** So close to Pi's own limit, a trigger changes nothing. */
-const MAX_SHARE_OF_LIMIT = 0.9;
 
 export function plainPi(window: number, { reserveTokens, keepRecentTokens }: PiSettings): Policy {
 	const trigger = Math.max(window - reserveTokens, window / 2);
 	const keepTokens = keepRecentTokens * PI_UNDERCOUNT_FACTOR;
 	return { trigger, ceiling: trigger, keepTokens, afterBreak: Infinity, writer: "pi" };
-}
-
-/** At most `count` round triggers, spread over those that would really take effect. */
-export function triggersToTry(inputs: LimitInputs, count: number): Limits[] {
-	const lowest = Math.min(MIN_AUTO_TRIGGER_TOKENS, inputs.window * MIN_TRIGGER_SHARE);
-	const all = ROUND_TRIGGERS.filter((trigger) => trigger >= lowest).flatMap((trigger) => {
-		const limits = limitsAt(inputs, trigger);
-		return limits.trigger === trigger && trigger <= limits.hardLimit * MAX_SHARE_OF_LIMIT ? limits : [];
-	});
-	const step = Math.max(1, (all.length - 1) / (count - 1));
-	return Array.from({ length: count }, (_, at) => all[Math.round(at * step)] ?? []).flat();
 }
 
 /** Plays the turns through the policy. Only those that `counts` names are paid for. */
@@ -51,9 +32,9 @@ export function billWith(work: Workload, policy: Policy, counts: (turn: Turn) =>
 	const pay = (turn: Turn, tokens: Partial<Usage>): void => {
 		if (counts(turn)) addToBill(bill, turn.model, tokens);
 	};
-	const written = writer === "pi" ? PI_SUMMARY_TOKENS : notesTokensAt(trigger) * work.notesShare;
-	const startAt = writer === "background" ? trigger * (1 - MAX_HEAD_START_SHARE) : trigger;
-	const summaryMs = writer === "background" ? notesTokensAt(trigger) * work.notesMsPerToken : 0;
+	const written = writer === "pi" ? PI_SUMMARY_TOKENS : notesTokensAt(trigger);
+	const startAt = writer === "background" ? trigger * (1 - HEAD_START_SHARE) : trigger;
+	const summaryMs = writer === "background" ? notesCharsAt(trigger) * NOTES_MS_PER_CHAR : 0;
 	let [size, cached, transcript, userTokens] = [0, 0, 0, 0];
 	/** The summary that is being written or is ready. What comes after `seen` stays in the context. */
 	let summary: { seen: number; readyAt: number } | undefined;
@@ -63,9 +44,8 @@ export function billWith(work: Workload, policy: Policy, counts: (turn: Turn) =>
 		size = Math.max(fixedTokens, size + turn.growth);
 		transcript += turn.transcript;
 		userTokens += turn.userTokens;
-		const carried = writer === "pi" ? 0 : Math.min(SECTIONS_TOKENS + userTokens, trigger * MAX_CARRIED_SHARE);
-		const leftAfter = (seen: number): number =>
-			fixedTokens + written + carried + Math.max(policy.keepTokens, size - seen);
+		const summaryTokens = writer === "pi" ? written : summaryTokensAt(trigger, userTokens);
+		const leftAfter = (seen: number): number => fixedTokens + summaryTokens + Math.max(policy.keepTokens, size - seen);
 		const isBreak = turn.isAfterBreak && cached >= policy.afterBreak;
 		if (!summary && (size >= startAt || isBreak) && leftAfter(cached) < size) {
 			summary = { seen: cached, readyAt: isBreak ? 0 : turn.sentAt + summaryMs };

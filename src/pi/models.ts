@@ -1,5 +1,6 @@
 import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { nameOf } from "../messages.ts";
 
 const VIRTUAL_API = "pi-virtual";
 
@@ -7,10 +8,6 @@ export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhig
 
 export function isVirtual(model: Model<Api> | undefined): boolean {
 	return model?.api === VIRTUAL_API;
-}
-
-export function nameOf(model: Pick<Model<Api>, "provider" | "id">): string {
-	return `${model.provider}/${model.id}`;
 }
 
 /** A virtual model has no window or prices of its own; as in Pi, those of the model that last replied apply. */

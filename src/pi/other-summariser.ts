@@ -4,7 +4,7 @@ import { hash } from "node:crypto";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { DefaultPackageManager, getAgentDir, parseArgs, SettingsManager } from "@earendil-works/pi-coding-agent";
-import { NAME } from "../stored.ts";
+import { NAME } from "../log/records.ts";
 import type { Host } from "./host.ts";
 
 /** Projects have extensions of their own, so there is an answer for each of the last few sets. */

@@ -4,7 +4,7 @@
 import type { ThinkingLevel } from "@earendil-works/pi-agent-core";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { estimateTokens, type SessionBoundaryDraft, type TurnEndEvent } from "@earendil-works/pi-coding-agent";
-import { CUT_ENTRY, FORMAT_VERSION } from "../stored.ts";
+import { FORMAT_VERSION, NAME } from "../log/records.ts";
 import { sum } from "../values.ts";
 import { FirstInLine } from "./first-in-line.ts";
 import type { Host } from "./host.ts";
@@ -12,6 +12,7 @@ import { THINKING_LEVELS } from "./models.ts";
 
 /** The window is lowered no further than needed, since a `session_before_compact` handler may size a request by it. */
 const MARGIN_TOKENS = 1024;
+const MARKER = `${NAME}:cut`;
 
 function allowingOnly(level: ThinkingLevel): Model<Api>["thinkingLevelMap"] {
 	return Object.fromEntries(THINKING_LEVELS.map((each) => [each, each === level ? each : null]));
@@ -28,8 +29,6 @@ function tokensInPi({ ctx }: Host, { context }: TurnEndEvent): number {
 export class WindowShrinker {
 	hasJustLostMarker = false;
 	private readonly host: Host;
-	/** Runs before each `pi.setModel` of ours, which writes a `model_change` entry. */
-	private readonly beforeSelecting: () => void;
 	/** Pi reads the model's id on its way to the `session_before_compact` handlers. */
 	private readonly line = new FirstInLine();
 	private copy: Model<Api> | undefined;
@@ -37,9 +36,8 @@ export class WindowShrinker {
 	/** A later `turn_end` handler replaces the drafts, so the window has to be lowered at once. */
 	private isMarkerDropped = false;
 
-	constructor(host: Host, beforeSelecting: () => void) {
+	constructor(host: Host) {
 		this.host = host;
-		this.beforeSelecting = beforeSelecting;
 	}
 
 	/** For the start of our `session_before_compact` handler. */
@@ -60,7 +58,7 @@ export class WindowShrinker {
 		const isDue = (): boolean => {
 			let entry = sessionManager.getLeafEntry();
 			for (; entry && entry.id !== leafId; entry = sessionManager.getEntry(entry.parentId ?? "")) {
-				if (entry.type === "custom" && entry.customType === CUT_ENTRY) return true;
+				if (entry.type === "custom" && entry.customType === MARKER) return true;
 			}
 			return false;
 		};
@@ -68,7 +66,7 @@ export class WindowShrinker {
 		this.lowered = { window, isDue: this.isMarkerDropped ? () => true : isDue };
 		// After Esc, Pi would still make its check before the run ends.
 		signal?.addEventListener("abort", this.restore);
-		return [{ type: "custom", customType: CUT_ENTRY, data: { version: FORMAT_VERSION } }];
+		return [{ type: "custom", customType: MARKER, data: { version: FORMAT_VERSION } }];
 	}
 
 	/** It cannot fail, and cannot overwrite a model that the user has just picked. */
@@ -97,7 +95,6 @@ export class WindowShrinker {
 		const unsubscribe = pi.on("model_select", (event) => {
 			if (event.model === copy && event.previousModel !== selected) overwritten = event.previousModel;
 		});
-		this.beforeSelecting();
 		const leafId = ctx.sessionManager.getLeafId();
 		// It fails if the login has just run out. Pi then does not compact, which the caller notices.
 		await pi.setModel(copy).catch(() => file.repair(leafId));

@@ -76,10 +76,13 @@ function asksForLong(value: unknown, depth = 0): boolean {
 	);
 }
 
+const longPayloads = new WeakMap<object, boolean>();
+
 /** Without a payload, as after a resume, only the environment can tell. */
 export function retentionOf(model: Model<Api>, payload: unknown): Retention {
 	const isSet = process.env.PI_CACHE_RETENTION === "long" && (!payload || Boolean(model.promptCache?.long));
-	return (isSet && !hasFixedLife(model)) || asksForLong(payload) ? "long" : "short";
+	if (isRecord(payload) && !longPayloads.has(payload)) longPayloads.set(payload, asksForLong(payload));
+	return (isSet && !hasFixedLife(model)) || (isRecord(payload) && longPayloads.get(payload)) ? "long" : "short";
 }
 
 /** Where writes have a price of their own, those for an hour cost twice the input (pi-ai, `calculateCost`). */

@@ -1,12 +1,10 @@
 // What the command, the flag and the environment say: the top layers of the settings.
+import { NAME } from "../log/records.ts";
 import { oneLine } from "../text.ts";
 import type { Layer } from "./parse.ts";
 import type { SettingName, Settings } from "./schema.ts";
+import { type Source, sourceInWords, VARIABLE } from "./source.ts";
 import { readChoice, readTrigger } from "./typed.ts";
-
-export const FLAG = "auto-compact";
-export const VARIABLE = "PI_AUTO_COMPACT";
-export const COMMAND = "auto-compact";
 
 export interface Choices {
 	typed: Partial<Settings>;
@@ -45,17 +43,40 @@ export function readOverrides(text: string): Choices | undefined {
 	return threshold === undefined ? undefined : { typed: { threshold }, implied: { ...valuesOf(ON), maxTokens: 0 } };
 }
 
-function textLayer(source: string, text: string | boolean | undefined): Layer {
+function textLayer(source: Source, text: string | boolean | undefined): Layer {
 	const choices = text === undefined ? NO_CHOICES : readOverrides(String(text));
-	const problem = `${source} is "${oneLine(String(text), 60)}"; expected off, on, auto, 60% or 120k. It is ignored.`;
-	return { values: valuesOf(choices ?? NO_CHOICES), sourceOf: () => source, problems: choices ? [] : [problem] };
+	const problem = `${sourceInWords(source)} is "${oneLine(String(text), 60)}"; expected off, on, auto, 60% or 120k. It is ignored.`;
+	return { values: valuesOf(choices ?? NO_CHOICES), source, problems: choices ? [] : [problem] };
 }
 
 /** The variable ranks just below the flag. Unlike the flag, it reaches the subagents that Pi starts. */
 export function launchLayers(flag: string | boolean | undefined): Layer[] {
-	return [textLayer(VARIABLE, process.env[VARIABLE]?.trim() || undefined), textLayer(`--${FLAG}`, flag)];
+	return [
+		textLayer({ layer: "variable" }, process.env[VARIABLE]?.trim() || undefined),
+		textLayer({ layer: "flag" }, flag),
+	];
 }
 
 export function commandLayer(choices: Choices): Layer {
-	return { values: valuesOf(choices), sourceOf: () => `/${COMMAND}` };
+	return { values: valuesOf(choices), source: { layer: "command" } };
+}
+
+/** A fork loads the extension anew, so the choices are passed to it through a global. */
+const FORK_CHOICES_KEY = Symbol.for(`${NAME}:forks`);
+
+/** By the fork's session file, which a session in memory lacks. */
+function choicesByFork(): Map<string | undefined, Choices> {
+	const holder = globalThis as { [FORK_CHOICES_KEY]?: Map<string | undefined, Choices> };
+	holder[FORK_CHOICES_KEY] ??= new Map();
+	return holder[FORK_CHOICES_KEY];
+}
+
+export function leaveForFork(sessionFile: string | undefined, choices: Choices): void {
+	choicesByFork().set(sessionFile, choices);
+}
+
+export function takeOverInFork(sessionFile: string | undefined): Choices | undefined {
+	const choices = choicesByFork().get(sessionFile);
+	choicesByFork().delete(sessionFile);
+	return choices;
 }

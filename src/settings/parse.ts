@@ -1,4 +1,5 @@
 // Layers (default, file, model, Pi's switch, flag, command) to Settings, plus a warning for each mistake.
+
 import { oneLine } from "../text.ts";
 import { isRecord } from "../values.ts";
 import { matchesModel, nearestKey, sameKey, specificity } from "./names.ts";
@@ -13,23 +14,24 @@ import {
 	type Settings,
 	written,
 } from "./schema.ts";
+import { patternOf, type Source } from "./source.ts";
 
 export interface ParsedSettings {
 	settings: Settings;
 	/** For each setting that the user gave, what decided it. */
-	sources: Partial<Record<SettingName, string>>;
+	sources: Partial<Record<SettingName, Source>>;
 	problems: string[];
 }
 
 export interface Layer {
 	values: Partial<Settings>;
-	sourceOf(name: SettingName): string;
+	source: Source;
 	problems?: string[];
 }
 
 /** Names that people give our block. */
 const LOOKALIKE = /^(pi)?[\s_-]?(auto|early)[\s_-]?compact/i;
-const PI_SWITCH: Layer = { values: { enabled: false }, sourceOf: () => "Pi's compaction.enabled" };
+const PI_SWITCH: Layer = { values: { enabled: false }, source: { layer: "piSwitch" } };
 
 function quote(value: unknown): string {
 	return oneLine(JSON.stringify(value) ?? String(value), 60);
@@ -66,7 +68,7 @@ function entriesOf(raw: unknown, path: string, problems: string[]): [string, unk
 	return [];
 }
 
-function readLayer(entries: [string, unknown][], path: string, base: Settings, problems: string[]): Layer {
+function readLayer(entries: [string, unknown][], path: string, base: Settings, problems: string[]): Layer["values"] {
 	const values: Partial<Settings> = {};
 	for (const [key, raw] of entries) {
 		const name = NAMES.find((known) => sameKey(known, key));
@@ -83,7 +85,7 @@ function readLayer(entries: [string, unknown][], path: string, base: Settings, p
 		const using = inForce(name, values[name] ?? base[name]);
 		problems.push(`${path}.${name} is ${quote(raw)}; expected ${FIELDS[name].expected}. Using ${using}.`);
 	}
-	return { values, sourceOf: (name) => `${path}.${name}` };
+	return values;
 }
 
 /**
@@ -101,14 +103,14 @@ export function parseSettings(
 		.filter(([key]) => sameKey(key, SETTINGS_KEY))
 		.flatMap(([, raw]) => entriesOf(raw, SETTINGS_KEY, problems));
 	const parsed: ParsedSettings = { settings: { ...DEFAULTS }, sources: {}, problems };
-	const apply = ({ values, sourceOf, problems: found = [] }: Layer): void => {
+	const apply = ({ values, source, problems: found = [] }: Layer): void => {
 		Object.assign(parsed.settings, values);
-		for (const name of NAMES) if (name in values) parsed.sources[name] = sourceOf(name);
+		for (const name of NAMES) if (name in values) parsed.sources[name] = source;
 		problems.push(...found);
 	};
 
 	const general = entries.filter(([key]) => !sameKey(key, MODELS_KEY));
-	apply(readLayer(general, SETTINGS_KEY, DEFAULTS, problems));
+	apply({ values: readLayer(general, SETTINGS_KEY, DEFAULTS, problems), source: { layer: "file" } });
 
 	const perModel = entries
 		.filter(([key]) => sameKey(key, MODELS_KEY))
@@ -120,8 +122,8 @@ export function parseSettings(
 		const path = `${SETTINGS_KEY}.${MODELS_KEY}[${quote(pattern)}]`;
 		const applies = modelNames.some((name) => matchesModel(pattern, name));
 		const base = applies ? parsed.settings : generalSettings;
-		const layer = readLayer(entriesOf(raw, path, problems), path, base, problems);
-		if (applies) apply(layer);
+		const values = readLayer(entriesOf(raw, path, problems), path, base, problems);
+		if (applies) apply({ values, source: { layer: "file", pattern } });
 		else if (catalogue?.().every((name) => !matchesModel(pattern, name))) {
 			problems.push(`${path} matches no model that Pi knows. A key is provider/id, with * for any text.`);
 		}
@@ -139,12 +141,14 @@ export function outrankedInProject(
 	readProject: () => object,
 	modelNames: readonly string[],
 ): string[] {
-	const byModel = NAMES.filter((name) => parsed.sources[name]?.startsWith(`${SETTINGS_KEY}.${MODELS_KEY}[`));
+	const byModel = NAMES.filter((name) => patternOf(parsed.sources[name]) !== undefined);
 	const project = byModel.length > 0 ? parseSettings(readProject(), modelNames) : undefined;
 	return byModel.flatMap((name) => {
 		const source = project?.sources[name];
-		if (!project || source !== `${SETTINGS_KEY}.${name}` || project.settings[name] === parsed.settings[name]) return [];
+		const isGeneral = source?.layer === "file" && source.pattern === undefined;
+		if (!project || !isGeneral || project.settings[name] === parsed.settings[name]) return [];
 		const [winner, loser] = [parsed, project].map(({ settings }) => quote(written(name, settings[name])));
-		return `Your global ${parsed.sources[name]} (${winner}) outranks this project's ${source} (${loser}). To use the project's, remove yours.`;
+		const path = `${SETTINGS_KEY}.${MODELS_KEY}[${quote(patternOf(parsed.sources[name]))}].${name}`;
+		return `Your global ${path} (${winner}) outranks this project's ${SETTINGS_KEY}.${name} (${loser}). To use the project's, remove yours.`;
 	});
 }

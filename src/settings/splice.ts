@@ -1,4 +1,5 @@
 // Puts values into our block of a settings file's text. Every byte outside that block stays.
+
 import { isRecord } from "../values.ts";
 import { sameKey } from "./names.ts";
 import { SETTINGS_KEY } from "./schema.ts";

@@ -1,7 +1,7 @@
 // Whether an answer may replace history.
 
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
-import { withoutSections } from "../memory/tags.ts";
+import { withoutSections } from "../log/tags.ts";
 import { toolCallsOf } from "../messages.ts";
 import { SummaryError } from "../providers/errors.ts";
 import { oneLine } from "../text.ts";

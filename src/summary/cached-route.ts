@@ -1,14 +1,14 @@
 // Repeats the live request with one instruction added, so the provider reads it from its cache.
 import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
-import type { CacheState } from "../context/cache.ts";
-import type { Facts } from "../context/facts.ts";
-import { promptTokens } from "../messages.ts";
+import type { Facts } from "../log/facts.ts";
+import { CHARS_PER_TOKEN, promptTokens } from "../messages.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
 import { isSelfHosted } from "../providers/hosts.ts";
 import { type InstructionPlacement, withInstruction, withOwnSignal } from "../providers/payload.ts";
 import { headersFor, keepsReasoning } from "../providers/rules.ts";
+import type { CacheState } from "../size/cache.ts";
 import type { SummaryClient } from "./client.ts";
-import { instructionFor, NOTES_CHARS_PER_TOKEN, type NotesOrder } from "./notes.ts";
+import { instructionFor, type NotesOrder } from "./notes.ts";
 
 /** A live request that holds everything to be summarised, from a provider that reports cache reads. */
 export interface CachedRequest extends LiveRequest {
@@ -70,7 +70,7 @@ export function planCachedRoute(
 	const tokens = promptTokens(live.reply.usage);
 	const isFresh =
 		live.cache.expiresAt - Date.now() > Math.min(live.cache.lifeMs * ARRIVAL_SHARE_OF_LIFE, MAX_ARRIVAL_MS);
-	const spare = Math.max(MIN_SPARE_TOKENS, MIN_SPARE_TOKENS / 2 + (2 * chars) / NOTES_CHARS_PER_TOKEN);
+	const spare = Math.max(MIN_SPARE_TOKENS, MIN_SPARE_TOKENS / 2 + (2 * chars) / CHARS_PER_TOKEN);
 	const isPossible = isFresh && tokens + spare <= model.contextWindow && !facts.holds(model, "noCachedRoute");
 	const repeat = isPossible ? choosePlacement(live, model, facts) : undefined;
 	if (!repeat) return undefined;

@@ -1,9 +1,9 @@
 // A stand-in for a summary that needs no model: the notes so far, and a log of what the agent said and did since.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText, type ToolCall } from "@earendil-works/pi-ai";
-import { pathsOf } from "../memory/carried/file-trail.ts";
-import { commandOf } from "../memory/history.ts";
-import { withoutSections } from "../memory/tags.ts";
+import { pathsOf } from "../carry/file-trail.ts";
+import { commandOf } from "../log/history.ts";
+import { withoutSections } from "../log/tags.ts";
 import { isFailedReply, toolCallsOf } from "../messages.ts";
 import { plural, quotedLine, slice } from "../text.ts";
 import type { SummaryRequest } from "./summariser.ts";
@@ -44,7 +44,7 @@ function logOf(messages: readonly AgentMessage[]): string[] {
 
 /** The log gets the room that new notes would have had. */
 export function digestOf({ transcript, notesChars, maxChars }: SummaryRequest): string {
-	const { messages, previousSummary = "", corrections = [] } = transcript;
+	const { messages, previousSummary = "", corrections } = transcript;
 	const whole = withoutSections(previousSummary);
 	const notes = slice(whole, 0, Math.floor(Math.min(maxChars * MAX_NOTES_SHARE, notesChars * MAX_NOTES_FACTOR)));
 	const cutOff = corrections.filter((line) => whole.includes(line) && !notes.includes(line));

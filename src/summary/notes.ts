@@ -1,14 +1,7 @@
 // What a model is asked to write. docs/reference/benchmarks.md has the exam that this wording was measured by.
-import { clamp } from "../values.ts";
+import { MIN_NOTES_CHARS } from "../costs/model.ts";
+import { CHARS_PER_TOKEN } from "../messages.ts";
 
-/** 12,000 characters at a trigger of 80k. */
-const CHARS_PER_TRIGGER_TOKEN = 0.15;
-const MIN_CHARS = 1200;
-const MAX_CHARS = 24_000;
-/** Notes hold many names and paths, and so are as dense as code. */
-export const NOTES_CHARS_PER_TOKEN = 3.2;
-/** A large model writes 8,000 characters in about 45 s. */
-export const NOTES_MS_PER_CHAR = 45_000 / 8000;
 /** The notes take at most this share of the model's output limit, and of the history that they replace. */
 const MAX_SHARE = 0.5;
 const BRIEF_SHARE = 1 / 3;
@@ -34,23 +27,15 @@ const FORMAT = `Write in the language that the user writes in, but leave the hea
 ## Next Steps
 ## Critical Context`;
 
-export function notesCharsAt(trigger: number): number {
-	return clamp(trigger * CHARS_PER_TRIGGER_TOKEN, MIN_CHARS, MAX_CHARS);
-}
-
-export function notesTokensAt(trigger: number): number {
-	return notesCharsAt(trigger) / NOTES_CHARS_PER_TOKEN;
-}
-
 /** `chars`, lowered to stay well inside `tokens`. A session in a dense script has more tokens to the character. */
 export function charsWithin(chars: number, tokens: number, tokensPerChar: number): number {
-	const perChar = Math.max(tokensPerChar, 1 / NOTES_CHARS_PER_TOKEN);
+	const perChar = Math.max(tokensPerChar, 1 / CHARS_PER_TOKEN);
 	return tokens > 0 ? Math.min(chars, (tokens * MAX_SHARE) / perChar) : chars;
 }
 
 /** The brief try keeps the floor too: below it, nine headings leave no room for facts. */
 export function askedChars({ chars, isBrief }: NotesOrder): number {
-	const wanted = isBrief ? Math.max(chars * BRIEF_SHARE, Math.min(chars, MIN_CHARS)) : chars;
+	const wanted = isBrief ? Math.max(chars * BRIEF_SHARE, Math.min(chars, MIN_NOTES_CHARS)) : chars;
 	return Math.max(100, Math.round(wanted / 100) * 100);
 }
 

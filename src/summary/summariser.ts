@@ -1,14 +1,14 @@
 // Tries the ways to a summary in turn, and remembers those that do not work.
 import { type Api, getSupportedThinkingLevels, type Model } from "@earendil-works/pi-ai";
 import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
-import { type FactName, type Facts, storeLesson } from "../context/facts.ts";
-import { charsOf } from "../messages.ts";
+import type { FactName, Facts } from "../log/facts.ts";
+import type { Route } from "../log/records.ts";
+import { charsOf, nameOf } from "../messages.ts";
 import type { Host } from "../pi/host.ts";
-import { nameOf, THINKING_LEVELS } from "../pi/models.ts";
+import { THINKING_LEVELS } from "../pi/models.ts";
 import { failureOf, isTransient, SummaryError } from "../providers/errors.ts";
 import { ruleNamedIn } from "../providers/rules.ts";
 import { readChoice } from "../settings/typed.ts";
-import type { Route } from "../stored.ts";
 import { formatTokens, oneLine } from "../text.ts";
 import { CutShortError, notesIn, rejectCopy } from "./answer.ts";
 import { askFromCache, type CachedRequest, hasMissedCache, planCachedRoute } from "./cached-route.ts";
@@ -23,8 +23,6 @@ import {
 	type Transcript,
 	type Writer,
 } from "./transcript-route.ts";
-
-export { digestOf } from "./digest.ts";
 
 export interface SummaryRequest {
 	transcript: Transcript;
@@ -62,11 +60,12 @@ const MAX_MESSAGE_CHARS = 2_000_000;
 const MAX_THINKING_LEVEL = "medium";
 
 function learn({ host }: SummaryAttempt, model: Model<Api>, lesson: FactName | undefined): void {
-	if (lesson) storeLesson(host, { model: nameOf(model), lesson });
+	if (lesson) host.file.appendUnlessContinued("lesson", { model: nameOf(model), lesson });
 }
 
 function disprove({ host, facts }: SummaryAttempt, model: Model<Api>, lesson: FactName): void {
-	if (facts.isSuspected(model, lesson)) storeLesson(host, { model: nameOf(model), lesson, isDisproved: true });
+	if (facts.sightings(model, lesson) > 0)
+		host.file.appendUnlessContinued("lesson", { model: nameOf(model), lesson, isDisproved: true });
 }
 
 /** A transcript cuts tool results short, so their size does not matter. */

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { AgentMessage, ThinkingLevel } from "@earendil-works/pi-agent-core";
 import type { Api, Context, Model } from "@earendil-works/pi-ai";
-import { withoutSections } from "../memory/tags.ts";
+import { withoutSections } from "../log/tags.ts";
 import { SummaryError, windowNamedIn } from "../providers/errors.ts";
 import { requestLimitsFor } from "../providers/hosts.ts";
 import { escapeClosingTags } from "../quoting.ts";
@@ -21,7 +21,7 @@ export interface Transcript {
 	messages: AgentMessage[];
 	previousSummary: string | undefined;
 	/** The lines that the user has added to it, or to the summaries before it. */
-	corrections?: string[];
+	corrections: string[];
 	tokensPerChar: number;
 }
 

@@ -7,11 +7,11 @@ import {
 	type Recommendation,
 	recommend,
 	TOLERANCE_SHARE,
-} from "../costs/advice.ts";
-import { RECENT_DAYS } from "../costs/session-files.ts";
+} from "../advice/advice.ts";
+import { RECENT_DAYS } from "../advice/session-files.ts";
 import type { Bill } from "../costs/workload.ts";
-import { nameOf } from "../pi/models.ts";
-import { COMMAND } from "../settings/overrides.ts";
+import { nameOf } from "../messages.ts";
+import { COMMAND } from "../settings/source.ts";
 import { formatDollars, formatPercent, formatTokens, oneLine, plural } from "../text.ts";
 import type { Paint } from "./bar.ts";
 import { type Page, wrapped } from "./panel.ts";

@@ -1,6 +1,6 @@
 import type { MessageRenderer } from "@earendil-works/pi-coding-agent";
 import { Text } from "@earendil-works/pi-tui";
-import type { PinChange } from "../stored.ts";
+import type { PinChange } from "../carry/pins.ts";
 import { printable } from "../text.ts";
 
 /** Shows a pin as the user typed it, without the wording meant for the model. */

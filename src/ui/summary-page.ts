@@ -1,22 +1,22 @@
 // A summary as the user reads it: the model's text, what code carries beside it, and what it replaces.
-import { type CompactionEntry, getMarkdownTheme, type SessionEntry } from "@earendil-works/pi-coding-agent";
+import { getMarkdownTheme } from "@earendil-works/pi-coding-agent";
 import { Markdown } from "@earendil-works/pi-tui";
+import type { Line, Quote } from "../carry/lines.ts";
+import { readSections } from "../carry/sections.ts";
+import { SECTIONS } from "../carry/table.ts";
 import { splitAt } from "../compaction/cut.ts";
 import type { Status } from "../compaction/status.ts";
-import type { ContextItem } from "../context/context-window.ts";
-import type { Line, Quote } from "../memory/carried/lines.ts";
-import { SECTIONS } from "../memory/carried/table.ts";
-import { changesIn, cutIndex, historyMessages } from "../memory/history.ts";
-import { readSections } from "../memory/sections.ts";
-import { withoutSections } from "../memory/tags.ts";
-import { summariesNotUndone } from "../memory/undone.ts";
+import type { BranchView } from "../log/branch-view.ts";
+import type { ContextItem } from "../log/context.ts";
+import { History } from "../log/history.ts";
+import { withoutSections } from "../log/tags.ts";
 import { charsOf } from "../messages.ts";
 import { formatTokens, oneLine, plural, printable } from "../text.ts";
 import { sum } from "../values.ts";
 import { type Page, wrapped } from "./panel.ts";
-import { largestOf, type SizedItem } from "./report/contents.ts";
+import { largestOf, type SizedItem, sizedItems } from "./report/contents.ts";
 
-interface Shown {
+interface ShownSummary {
 	title: string;
 	text: string;
 	sections: string;
@@ -34,7 +34,7 @@ function item(line: Line, width: number): string[] {
 	return wrapped(text, width - 2).map((row, at) => (at === 0 ? "- " : "  ") + row);
 }
 
-function pageOf({ title, text, sections, removed }: Shown): Page {
+function pageOf({ title, text, sections, removed }: ShownSummary): Page {
 	const contents = readSections(sections);
 	const results = removed.filter(({ message }) => message.role === "toolResult").length;
 	const counts = `${plural(removed.length - results, "message")} and ${plural(results, "tool result")}`;
@@ -61,28 +61,26 @@ function pageOf({ title, text, sections, removed }: Shown): Page {
 }
 
 /** What the last compaction took out, beyond what the one before it had. */
-function removedBy(branch: readonly SessionEntry[], standing: readonly CompactionEntry[]): ContextItem[] {
-	const [from, to] = [standing.at(-2), standing.at(-1)].map((each) =>
-		each ? cutIndex(branch, each.firstKeptEntryId) : 0,
+function removedBy(view: BranchView): ContextItem[] {
+	const { standing } = view.summaries;
+	const [from = 0, to] = [standing.at(-2), standing.at(-1)].map((each) =>
+		each ? view.indexOfCut(each.entry.firstKeptEntryId) : 0,
 	);
-	const past = historyMessages(branch.slice(from, to), changesIn(branch));
-	return past.map(({ id, message }) => ({ id, message, chars: charsOf(message) }));
+	return new History(view).allMessages(from, to).map(({ id, message }) => ({ id, message, chars: charsOf(message) }));
 }
 
 /** The summary that is ready, if any, and then the one in force. */
-export function summaryPage(branch: readonly SessionEntry[], { job, tracker }: Status): Page | undefined {
-	const shown = (title: string, summary: string, items: readonly ContextItem[], sections = summary): Shown => {
+export function summaryPage({ state: { job }, view, meter }: Status): Page | undefined {
+	const shown = (title: string, summary: string, items: readonly ContextItem[], sections = summary): ShownSummary => {
 		const messages = items.filter(({ message }) => message.role !== "compactionSummary");
-		const removed = messages.map((each) => ({ ...each, tokens: tracker.tokensOfItem(each) }));
+		const removed = sizedItems(messages, meter);
 		return { title, text: withoutSections(summary), sections, removed };
 	};
-	const standing = summariesNotUndone(branch);
-	const inForce = standing.at(-1);
+	const inForce = view.summaries.standing.at(-1)?.entry;
 	const pages = [
 		job.kind === "ready" &&
-			shown("The next summary, ready but not used yet", job.text, splitAt(job, tracker.context).replaced),
-		inForce &&
-			shown("The current summary", inForce.summary, removedBy(branch, standing), tracker.context.carried?.sections),
+			shown("The next summary, ready but not used yet", job.text, splitAt(job, view.context).replaced),
+		inForce && shown("The current summary", inForce.summary, removedBy(view), view.context.carried?.sections),
 	].flatMap((each) => (each ? pageOf(each) : []));
 	if (pages.length === 0) return undefined;
 	const hint = `/auto-compact edit corrects the summary${inForce ? ", and /auto-compact undo brings back what it removed" : ""}.`;

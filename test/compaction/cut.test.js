@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { findCutPoint } from "../../src/compaction/cut-point.ts";
+import { findCutPoint } from "../../src/compaction/cut.ts";
 import { SEEDED } from "../branch.js";
 
 const ROLES = { s: "compactionSummary", u: "user", a: "assistant", r: "toolResult", c: "custom" };

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { PRICES } from "../../dev/sandbox.ts";
-import { adviceFrom, recommend } from "../../src/costs/advice.ts";
+import { adviceFrom, recommend } from "../../src/advice/advice.ts";
 import { advicePage } from "../../src/ui/advice-page.ts";
 import { PLAIN } from "../../src/ui/bar.ts";
 import { Branch, usage } from "../branch.js";

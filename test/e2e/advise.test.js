@@ -1,4 +1,5 @@
 // `/auto-compact advise`, on sessions that plain Pi has recorded.
+
 import assert from "node:assert/strict";
 import { copyFileSync, readdirSync, readFileSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -116,7 +117,9 @@ test("the estimate for the trigger at which a session ran is near what it cost",
 	let turns = 0;
 	const agent = () =>
 		sleep(20, ++turns > 60 ? { text: "done" } : { calls: [{ name: "work", args: { chars: 13_000 + turns } }] });
-	const { pi } = await start(t, { piSettings: options.piSettings, agent });
+	// The estimate takes notes to be as long as was asked, and slower than so quick an agent.
+	const summary = (_, n) => sleep(700, { text: blankSummary(12_000, n) });
+	const { pi } = await start(t, { piSettings: options.piSettings, agent, summary });
 	await pi.prompt("Go.");
 	const { cost } = await pi.send("get_session_stats");
 	assertNear(rowOf(await pi.command("/auto-compact advise"), "80k")[0], cost, 0.1);

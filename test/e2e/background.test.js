@@ -151,20 +151,6 @@ test("takes over on a window so small that Pi would compact every turn", async (
 	assert.ok(model.agentRequests.slice(-14).every((request) => request.tokens < 16_384));
 });
 
-test("a failure ahead of the trigger earns one more attempt at the trigger, then a pause", async (t) => {
-	const context = await start(t, {
-		summary: () => ({ text: "" }),
-		model: { cache: false },
-		agent: inStep(() => context),
-	});
-	const { pi, model } = context;
-	await pi.prompt(work(13));
-	assert.deepEqual([model.summaryRequests.length, pi.warnings.length], [1, 0]);
-	await pi.prompt(work(12));
-	assert.deepEqual([model.summaryRequests.length, pi.warnings.length], [2, 1]);
-	assert.match(pi.bar, /paused$/);
-});
-
 test("a hung summary times out, and a slow one that keeps writing does not", async (t) => {
 	const hung = gate();
 	const { pi } = await start(t, {

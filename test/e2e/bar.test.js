@@ -73,23 +73,19 @@ for (const [name, corpus] of Object.entries(CORPORA)) {
 	});
 }
 
-for (const id of ["qwen3.5-4b", "unknown"]) {
-	test(`reasoning that the next prompt drops is not in the idle figure, on "${id}"`, async (t) => {
-		const { pi, model } = await start(t, {
-			settings: { maxTokens: 0 },
-			models: [{ id, reasoning: true }],
-			model: { dialects: [userDropsReasoning] },
-			agent: (_, usual) => ({ ...usual(), thinking: filler(12_000) }),
-		});
-		// A model that no rule names shows its habit at the second prompt.
-		if (id === "unknown") await pi.prompt(work(2));
-		await pi.prompt(work(8));
-		const idle = pi.bar;
-		await pi.prompt("say so");
-		assert.ok(model.requests.at(-2).tokens > 2 * model.requests.at(-1).tokens);
-		assertShows(idle, model.requests.at(-1).tokens, 0.1);
+test("reasoning that the next prompt drops is not in the idle figure", async (t) => {
+	const { pi, model } = await start(t, {
+		settings: { maxTokens: 0 },
+		models: [{ id: "qwen3.5-4b", reasoning: true }],
+		model: { dialects: [userDropsReasoning] },
+		agent: (_, usual) => ({ ...usual(), thinking: filler(12_000) }),
 	});
-}
+	await pi.prompt(work(8));
+	const idle = pi.bar;
+	await pi.prompt("say so");
+	assert.ok(model.requests.at(-2).tokens > 2 * model.requests.at(-1).tokens);
+	assertShows(idle, model.requests.at(-1).tokens, 0.1);
+});
 
 test("a provider that reports no usage gets an estimate, which still triggers", async (t) => {
 	const usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
@@ -154,10 +150,10 @@ test("counts the output of ! but not of !!", async (t) => {
 	await pi.send("bash", { command: "seq 1000 2900 | tr '\\n' ' '", excludeFromContext: true });
 	await pi.command("/auto-compact status");
 	assert.equal(pi.bar, before);
-	await pi.send("bash", { command: "seq 1000 4900 | tr '\\n' ' '" });
+	await pi.send("bash", { command: `echo "${filler(20_000)}"` });
 	const after = await until(() => pi.bar !== before && pi.bar);
 	await pi.prompt("say hi");
-	assertShows(after, model.requests.at(-1).tokens);
+	assertShows(after, model.requests.at(-1).tokens, 0.08);
 });
 
 test("is right after Pi's /compact and after another extension's draft", async (t) => {

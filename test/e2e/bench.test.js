@@ -17,17 +17,7 @@ test("the benchmark replays a session file without changing it, and names the fa
 	const { sessionFile } = await pi.send("get_state");
 	const [stored, chart] = [readFileSync(sessionFile, "utf8"), join(sandbox.home, "chart.svg")];
 
-	const { stdout, status } = bench(
-		"--speed",
-		"1000",
-		"--threshold",
-		"50%",
-		"--window",
-		"160k",
-		"--chart",
-		chart,
-		sessionFile,
-	);
+	const { stdout, status } = bench("--threshold", "50%", "--window", "160k", "--chart", chart, sessionFile);
 	assert.equal(status, 0);
 	assert.match(stdout, /19 turns, a 160k window, 13k read again/);
 	assert.match(stdout, /Plain Pi +\| \$[\d.]+ +\| 0 +\| 0 s +\| \d+k +\| 11\dk /);

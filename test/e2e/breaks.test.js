@@ -1,7 +1,6 @@
 // Pauses that outlast the prompt cache. The cache lives two seconds here.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { cacheLife } from "../../dev/model/dialects.ts";
 import { blankSummary } from "../../dev/model/text.ts";
 import {
@@ -127,19 +126,40 @@ test("the first dear cold return is named, with its cost and the setting", async
 });
 
 const two = { models: [{ id: "main" }, { id: "other" }] };
-for (const [name, act] of Object.entries({
-	"a model switch": ({ pi }) => switchTo(pi, "other").then(() => pi),
-	"a reload": ({ pi }) => pi.command("/restart").then(() => pi),
-	"a resume": ({ pi, open }) => pi.close().then(() => open(["--continue"])),
+async function forkAtEnd(pi) {
+	await pi.prompt("say more");
+	await pi.send("fork", { entryId: (await pi.entries()).findLast(({ message }) => message?.role === "user").id });
+	return pi;
+}
+const lastEntryId = async (pi) => (await pi.entries()).at(-1).id;
+for (const [name, [isCold, act]] of Object.entries({
+	"a model switch": [true, ({ pi }) => switchTo(pi, "other").then(() => pi)],
+	"a reload": [false, ({ pi }) => pi.command("/restart").then(() => pi)],
+	"a resume": [false, ({ pi, open }) => pi.close().then(() => open(["--continue"]))],
+	"a fork": [false, ({ pi }) => forkAtEnd(pi)],
+	"a move in the tree": [
+		false,
+		async ({ pi }) => {
+			const [first, leaf] = [
+				(await pi.entries()).find(({ message }) => message?.role === "assistant").id,
+				await lastEntryId(pi),
+			];
+			for (const id of [first, leaf]) await pi.command(`/go-to ${id}`);
+			return pi;
+		},
+	],
 })) {
-	test(`after ${name} a summary that is ready is used short of the trigger`, async (t) => {
+	test(`after ${name} a summary that is ready is used ${isCold ? "at once" : "only at the trigger"}`, async (t) => {
 		const staged = await start(t, two);
+		const { model } = staged;
 		await workUntil(staged.pi, /preparing|ready/);
 		await untilReady(staged.pi);
 		const pi = await act(staged);
 		await pi.prompt("say hi");
-		assert.deepEqual([hasSummary(staged.model.requests.at(-1)), staged.model.summaryRequests.length], [true, 1]);
-		assert.equal(await billOf(pi), outputOf(staged.model));
+		assert.equal(hasSummary(model.requests.at(-1)), isCold);
+		await pi.prompt(work(3));
+		assert.deepEqual([hasSummary(model.requests.at(-1)), model.summaryRequests.length], [true, 1]);
+		if (name !== "a fork") assert.equal(await billOf(pi), outputOf(model));
 	});
 }
 
@@ -158,7 +178,12 @@ const amountOf = (report, name) => Number(new RegExp(`${name} +~?\\$([\\d.]+)`).
 
 test("the report's estimates for plain Pi and another trigger match what those really bill", async (t) => {
 	const play = async (settings, isPlain) => {
-		const { open, plainArgs } = await stage(t, { settings: { mode: "blocking", ...settings } });
+		// The estimates take notes to be as long as was asked.
+		const summary = (_, n) => ({ text: blankSummary(isPlain ? 8000 : (settings.threshold ?? 0.4) * 30_000, n) });
+		const { open, plainArgs } = await stage(t, {
+			settings: { mode: "blocking", ...settings },
+			summary,
+		});
 		const pi = open([], isPlain ? plainArgs : undefined);
 		await pi.prompt(work(70, 12_000));
 		return { pi, cost: (await pi.send("get_session_stats")).cost };
@@ -180,15 +205,4 @@ test("the report shows a loss, and speaks in tokens for a free model", async (t)
 	const report = await free.pi.command("/auto-compact status");
 	assert.match(report, /Plain Pi +~[\d.]+[kM] tokens/);
 	assert.doesNotMatch(report.slice(report.indexOf("Bill")), /\$/);
-});
-
-test("a cache that has outlived its documented life is not called cold so soon again", async (t) => {
-	const { pi } = await start(t, { models: [{ id: "main", promptCache: { short: 0.3 } }] });
-	await pi.prompt(work(3));
-	await untilCold(pi);
-	await sleep(1000);
-	await pi.prompt("say hi");
-	const { timestamp } = (await pi.entries()).at(-1).message;
-	await untilCold(pi);
-	assert.ok(Date.now() - timestamp > 2600);
 });

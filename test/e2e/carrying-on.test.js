@@ -5,8 +5,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
-import { textOf } from "../../src/memory/carried/lines.ts";
-import { readSections } from "../../src/memory/sections.ts";
+import { textOf } from "../../src/carry/lines.ts";
+import { readSections } from "../../src/carry/sections.ts";
 import { assertNear, compactions, hasSummary, shownTokens, stage, start, work } from "./support.js";
 
 const settings = { mode: "blocking" };
@@ -18,7 +18,7 @@ const imagesIn = (request) => JSON.stringify(request.body).split('"type":"image_
 
 function sectionsIn(model) {
 	const { text } = model.agentRequests.at(-1).turns.find((turn) => turn.text.includes("<summary>"));
-	return readSections(text.slice(0, text.lastIndexOf("</compaction-note>") + "</compaction-note>".length));
+	return readSections(/^.*<\/compaction-note[-\d]*>/s.exec(text)[0]);
 }
 const textsIn = (model, tag) => sectionsIn(model)[tag]?.lines.map(textOf) ?? [];
 

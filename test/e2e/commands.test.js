@@ -43,7 +43,7 @@ test("Pi's compaction.enabled: false shows off, even when set mid-session", asyn
 	await until(() => /off$/.test(pi.bar));
 	await pi.prompt(work(20));
 	assert.equal(model.summaryRequests.length, 0);
-	assert.match(await pi.command("/auto-compact status"), /compaction\.enabled is false/);
+	assert.match(await pi.command("/auto-compact status"), /Switched off by Pi's compaction\.enabled/);
 });
 
 test("says so when Pi's own limit comes first", async (t) => {
@@ -80,7 +80,7 @@ test("per-model settings and price tiers take effect with the switch", async (t)
 		models: [{ id: "main" }, { id: "mini" }, { id: "vast", ...tiered }],
 		settings: { maxTokens: 0, models: { "scripted/m*": { threshold: "25%" }, "scripted/mini": { enabled: false } } },
 	});
-	assert.match(await triggerOf(pi), /^50k, set by 25% .*models\["scripted\/m\*"\]/);
+	assert.match(await triggerOf(pi), /^50k, set by 25% .*global settings for scripted\/m\*/);
 	await pi.send("set_model", { provider: "scripted", modelId: "mini" });
 	assert.match(pi.bar, /off$/);
 	await pi.send("set_model", { provider: "scripted", modelId: "vast" });
@@ -171,7 +171,7 @@ test("status is one plain notification that stays out of the session", async (t)
 	for (const part of [
 		/System prompt[\s\S]*Tool declarations[\s\S]*Summary[\s\S]*User messages[\s\S]*Replies[\s\S]*read results/,
 		/Largest\n.*6\.1k read big\.txt/,
-		/Trigger 30k, set by autoCompactPct\.maxTokens/,
+		/Trigger 30k, set by the cap \(maxTokens, from your global settings\)/,
 		/k to compaction, about \d+ turns/,
 		/Session [▁-█]+ .*\n +\^/,
 		/Past +3\dk → [\d.]+k +waited [\d.]+s +\$0\.0/,

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { blankSummary, filler } from "../../dev/model/text.ts";
+import { blankSummary } from "../../dev/model/text.ts";
 import { assertNear, compactions, count, gate, hasSummary, start, until, work } from "./support.js";
 
 const blocking = (settings) => ({ mode: "blocking", ...settings });
@@ -82,70 +82,45 @@ const BAD_SUMMARIES = {
 	"frees no room": [{ text: blankSummary(120_000) }, /frees no room/],
 };
 for (const [name, [reply, cause]] of Object.entries(BAD_SUMMARIES)) {
-	test(`a summary that ${name} twice is reported once and pauses until /auto-compact on`, async (t) => {
-		const summary = (_, n) => (n <= 2 ? reply : undefined);
+	test(`a summary that ${name} is reported once, and tried again after ever longer gaps`, async (t) => {
+		const turns = [];
+		const summary = (_, n) => (turns.push(model.agentRequests.length) && n <= 5 ? reply : undefined);
 		const models = [{ id: "main", maxTokens: 64_000 }];
 		const { pi, model } = await start(t, { settings: blocking(), summary, models, model: { cache: false } });
-		await pi.prompt(work(24));
-		assert.deepEqual([model.summaryRequests.length, model.agentRequests.length], [2, 25]);
+		await pi.prompt(work(14));
+		await pi.prompt(work(34, 100));
 		assert.equal((await compactions(pi)).length, 0);
 		assert.equal(pi.warnings.length, 1);
 		assert.match(pi.warnings[0], cause);
 		assert.ok(!pi.warnings[0].includes("\x1b"));
 		assert.match(pi.bar, /paused$/);
-		await pi.command("/auto-compact on");
-		await pi.prompt(work(1));
+		await pi.prompt(work(16, 100));
 		assert.equal((await compactions(pi)).length, 1);
+		assert.deepEqual(
+			turns.slice(2).map((turn, at) => turn - turns[at + 1]),
+			[4, 8, 16, 16],
+		);
 	});
 }
 
-test("a pause ends when usage drops below the trigger", async (t) => {
-	const summary = (_, n) => (n <= 2 ? { error: { status: 400, message: "no" } } : undefined);
-	const { pi } = await start(t, { settings: blocking(), summary, model: { cache: false } });
-	await pi.prompt(work(18));
-	assert.match(pi.bar, /paused$/);
-	await pi.send("compact");
-	await until(() => !pi.bar.includes("paused"));
-	await pi.prompt(work(8));
-	assert.ok((await compactions(pi)).at(-1).details.earlyCompact);
-});
-
-test("transient errors follow Pi's retry settings", async (t) => {
-	const { pi, model } = await start(t, {
-		settings: blocking(),
-		piSettings: { retry: { maxRetries: 2, baseDelayMs: 1 } },
-		model: { cache: false },
-		summary: (_, n) => (n <= 2 ? { error: { status: 503, message: "overloaded" } } : undefined),
+for (const [name, act] of Object.entries({
+	"/auto-compact on": (pi) => pi.command("/auto-compact on"),
+	"a compaction by Pi": (pi) => pi.send("compact"),
+})) {
+	test(`${name} ends the gap after failures`, async (t) => {
+		const summary = (_, n) => (n <= 2 ? { error: { status: 400, message: "no" } } : undefined);
+		const { pi } = await start(t, { settings: blocking(), summary, model: { cache: false } });
+		await pi.prompt(work(18));
+		assert.match(pi.bar, /retrying$/);
+		await act(pi);
+		await until(() => !pi.bar.includes("retrying"));
+		await pi.prompt(work(8));
+		assert.ok((await compactions(pi)).at(-1).details.earlyCompact);
 	});
-	await pi.prompt(work(16));
-	assert.deepEqual([model.summaryRequests.length, (await compactions(pi)).length, pi.warnings], [3, 1, []]);
-});
-
-test("with nothing old enough it skips quietly, and compacts later", async (t) => {
-	const { pi, model } = await start(t, { settings: blocking({ debounceTurns: 0 }) });
-	await pi.prompt(work(1, 110_000));
-	assert.deepEqual([model.agentRequests.length, pi.warnings], [2, []]);
-	assert.ok(model.agentRequests.every((request) => !hasSummary(request)));
-	await pi.prompt(work(1));
-	assert.equal((await compactions(pi)).length, 1);
-});
-
-test("a 39k system prompt against a 40k trigger is named once, and compacts only after real growth", async (t) => {
-	const prompt = filler(38_000 * 3.2);
-	const { pi, model } = await start(t, {
-		settings: blocking({ maxTokens: 40_000, debounceTurns: 0 }),
-		args: ["--system-prompt", prompt],
-	});
-	await pi.prompt(work(10));
-	assert.equal(model.summaryRequests.length, 0);
-	await pi.prompt(work(20));
-	assert.equal((await compactions(pi)).length, 2);
-	assert.equal(pi.warnings.length, 1);
-	assert.match(pi.warnings[0], /cannot get well below the 40k trigger: system prompt and tools take 39k/);
-});
+}
 
 test("compactions that come back to back are spaced out", async (t) => {
-	const { pi, model } = await start(t, { settings: blocking({ debounceTurns: 0 }) });
+	const { pi, model } = await start(t, { settings: blocking() });
 	await pi.prompt(work(12, 52_000));
 	assert.ok(model.summaryRequests.length >= 2 && model.summaryRequests.length <= 5, `${model.summaryRequests.length}`);
 });

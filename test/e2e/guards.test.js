@@ -35,7 +35,7 @@ test("after two summaries lost to edits the third blocks, at the trigger", async
 	assert.ok(pi.notices.some((notice) => notice.startsWith("Compacting")));
 });
 
-test("a pause ends, with no compaction, once a larger window puts the context below the trigger", async (t) => {
+test("retrying ends, with no compaction, once a larger window puts the context below the trigger", async (t) => {
 	const { pi } = await start(t, {
 		models: [{ id: "main" }, { id: "vast", contextWindow: 400_000 }],
 		settings: { mode: "blocking", maxTokens: 0, threshold: "15%" },
@@ -43,7 +43,7 @@ test("a pause ends, with no compaction, once a larger window puts the context be
 		summary: (_, n) => (n <= 2 ? { error: { status: 400, message: "no" } } : undefined),
 	});
 	await pi.prompt(work(18));
-	assert.match(pi.bar, /paused$/);
+	assert.match(pi.bar, /retrying$/);
 	await pi.send("set_model", { provider: "scripted", modelId: "vast" });
 	assert.match(pi.bar, /to compaction$/);
 	await pi.prompt(work(14));

@@ -1,9 +1,11 @@
 // One bad moment teaches nothing, and what is learned is tested again.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { cutsPrompts, userDropsReasoning } from "../../dev/model/dialects.ts";
 import { blankSummary, filler } from "../../dev/model/text.ts";
+import { payloadPruner } from "./neighbours.js";
 import { assertNear, compactions, IS_OLDEST_PI, lastAnswer, shownTokens, start, work } from "./support.js";
 
 const error = (status, message) => ({ error: { status, message } });
@@ -29,14 +31,14 @@ for (const [name, reply, expected] of [
 	});
 }
 
-test("two misses in a row end it for a while, which doubles; status says so, and reset forgets", async (t) => {
+test("two misses in a row end it for eight compactions; status says so, and reset forgets", async (t) => {
 	const summary = (request, n) => (request.kind === "cached" ? miss(request, n) : undefined);
 	const { pi, model } = await start(t, {
 		settings: { mode: "blocking", maxTokens: 16_000, debounceTurns: 0 },
 		summary,
 	});
-	await pi.prompt(work(56));
-	assert.match(kinds(model), /^cctttct{3,6}$/);
+	await pi.prompt(work(72));
+	assert.match(kinds(model), /^cct{7}ct+$/);
 	assert.match(await status(pi), /Learned scripted\/main cannot write .* cache \(tested again in \d compactions\)/);
 	await pi.command("/auto-compact reset");
 	assert.doesNotMatch(await status(pi), /Learned/);
@@ -183,3 +185,14 @@ test("nor is a server that drops reasoning at each user message", async (t) => {
 		[],
 	);
 });
+
+for (const side of ["before", "after"]) {
+	test(`a pruner ${side} us, which stops the prompt from growing, is not taken for a server that cuts it`, async (t) => {
+		const models = [{ id: "main", contextWindow: 131_072, maxTokens: 4000 }];
+		const { pi, model } = await start(t, { models, [side]: [payloadPruner], settings: { maxTokens: 0 } });
+		// Each result is smaller than the one that is pruned for it.
+		for (let turn = 0; turn < 14; turn++) await pi.prompt(work(1, 24_000 - turn * 1000));
+		assert.deepEqual([pi.warnings, model.summaryRequests.length], [[], 0]);
+		assert.match(pi.bar, /k\/131k/);
+	});
+}

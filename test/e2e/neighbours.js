@@ -75,6 +75,12 @@ export const pruner = `(pi) => pi.on("context", ({ messages }) => {
 	return { messages: messages.map((each) => (old.includes(each) ? { ...each, content: [{ type: "text", text: "(pruned)" }] } : each)) };
 })`;
 
+/** The same in the request as it leaves, keeping three. */
+export const payloadPruner = `(pi) => pi.on("before_provider_request", ({ payload }) => {
+	const old = payload.messages.filter(({ role }) => role === "tool").slice(0, -3);
+	return { ...payload, messages: payload.messages.map((each) => (old.includes(each) ? { ...each, content: "(pruned)" } : each)) };
+})`;
+
 export const router = `(pi) => pi.registerVirtualModel({ provider: "router", id: "auto", name: "Auto", route: (_request, ctx) => {
 	const fs = process.getBuiltinModule("fs");
 	const id = fs.existsSync(ctx.cwd + "/route") ? fs.readFileSync(ctx.cwd + "/route", "utf8") : "main";

@@ -224,6 +224,6 @@ test("pi mode: now compacts at the end of the running turn, and a failure is tol
 	await pi.command("/auto-compact now");
 	held.open();
 	await run;
-	assert.deepEqual([model.agentRequests.findIndex(hasSummary), starts(pi), pi.warnings.length], [6, 3, 1]);
+	assert.deepEqual([model.agentRequests.findIndex(hasSummary), starts(pi), pi.warnings.length], [6, 4, 1]);
 	assert.equal(await lastAnswer(pi), "done");
 });

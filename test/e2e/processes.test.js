@@ -1,7 +1,9 @@
 // Starting, quitting, and one session in several processes.
+
 import assert from "node:assert/strict";
 import { readFileSync, rmSync } from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { TerminalPi } from "../../dev/terminal.ts";
 import { gate, HAS_TMUX, hasSummary, IS_OLDEST_PI, runCli, stage, start, until, work, workUntil } from "./support.js";
 
@@ -83,6 +85,26 @@ test("six short calls of a script near the trigger buy one summary, and use it",
 	await open([], plainArgs).prompt(work(12));
 	for (let calls = 0; calls < 6; calls++) await runCli(sandbox, [...args, "-c", "-p", work(1, 4000)]);
 	assert.deepEqual([model.summaryRequests.length, hasSummary(model.requests.at(-1))], [1, true]);
+});
+
+test("after two short visits have each left a summary unfinished, the next is waited for and used", async (t) => {
+	const summary = (_, n) => (n <= 2 ? gate()() : sleep(300));
+	const { plainArgs, model, open } = await stage(t, { summary });
+	const plain = open([], plainArgs);
+	await plain.prompt(work(16));
+	await plain.close();
+	for (let visit = 1; visit <= 4; visit++) {
+		const pi = open(["--continue"]);
+		await pi.prompt("say hi");
+		await until(() => model.summaryRequests.length >= Math.min(visit, 3));
+		if (visit === 4)
+			assert.deepEqual(JSON.parse(await pi.command("/auto-compact status json")).outcomes, {
+				dropped: 2,
+				compacted: 1,
+			});
+		await pi.close();
+	}
+	assert.deepEqual([model.summaryRequests.length, hasSummary(model.requests.at(-1))], [3, true]);
 });
 
 for (const [back, isKept] of [

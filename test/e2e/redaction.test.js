@@ -132,7 +132,8 @@ test("a pruner of old tool results does not empty recall, or waste a summary", a
 	await pi.prompt(plant("the quokka port is 7001"));
 	await pi.prompt(plant("permission denied for wombat", 0));
 	await pi.prompt(work(22));
-	assert.equal(model.summaryRequests.length, (await compactions(pi)).length);
+	const underWay = Number(/preparing|ready/.test(pi.bar));
+	assert.equal(model.summaryRequests.length, (await compactions(pi)).length + underWay);
 	assert.match(await pi.command("/auto-compact recall quokka"), /7001/);
 	assert.match(await pi.command("/auto-compact recall wombat"), /wombat/);
 });

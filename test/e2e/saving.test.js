@@ -23,11 +23,13 @@ test("settings lists each value with its origin, and sets one for the session", 
 		"threshold: 40% (default)",
 		"barWidth: 10 (global settings)",
 		"debounceTurns: 2 (project settings)",
-		'recall: false (global settings for "scripted/*")',
+		"recall: false (global settings for scripted/*)",
 		"mode: auto (default)",
 	]) {
 		assert.ok(listed.includes(`${row}\n`), row);
 	}
+	assert.match(await pi.command("/auto-compact settings debounceTurns=9"), /9 \(this session\)/);
+	assert.match(await pi.command("/auto-compact settings debounceTurns="), /2 \(project settings\)/);
 	await pi.command("/auto-compact reset");
 	assert.match(await pi.command("/auto-compact settings afterBreak"), /\(default\)/);
 	assert.equal(read(globalFile(sandbox)), before);
@@ -279,6 +281,6 @@ test("PI_AUTO_COMPACT ranks above the settings and below the flag, and a bad val
 	};
 	assert.equal(await triggerWith(" 120K "), "120k, set by PI_AUTO_COMPACT");
 	assert.equal(await triggerWith("120k", "--auto-compact", "90k"), "90k, set by --auto-compact");
-	assert.match(await triggerWith(""), /^30k, set by \S+$/);
+	assert.match(await triggerWith(""), /^30k, set by the cap .*settings\)$/);
 	assert.match(await triggerWith("soon"), /^30k, .* PI_AUTO_COMPACT is "soon"; expected/);
 });

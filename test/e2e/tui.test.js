@@ -45,20 +45,26 @@ test("TUI: Esc ends the wait", { skip }, async (t) => {
 	await terminal.shows(/3\dk\/200k trigger/);
 });
 
-for (const mode of ["background", "idle"]) {
-	test(`TUI: in ${mode} mode a summary that ends while Pi is idle is committed at once`, { skip }, async (t) => {
-		const summary = gate();
-		const terminal = await openTerminal(t, {
-			settings: { mode },
-			piSettings: { compaction: { keepRecentTokens: 4000 } },
-			summary,
-		});
-		terminal.submit(work(16));
-		await terminal.shows(/done[\s\S]*k\/200k (preparing|compacting)/);
-		summary.open();
-		await terminal.shows(/Compacted 3\dk → ~[\d.]+k[\s\S]*~[\d.]+k\/200k/);
+test("TUI: a summary that ends while Pi is idle leaves the screen alone until the next prompt", { skip }, async (t) => {
+	const summary = gate();
+	const terminal = await openTerminal(t, { piSettings: { compaction: { keepRecentTokens: 4000 } }, summary });
+	terminal.submit(work(16));
+	const chatOn = (screen) => screen.slice(0, screen.lastIndexOf("done"));
+	const before = await terminal.shows(/done[\s\S]*k\/200k preparing/);
+	summary.open();
+	assert.equal(chatOn(await terminal.shows(/k\/200k ready/)), chatOn(before));
+	terminal.submit("say hi");
+	await terminal.shows(/Compacted 3\dk → ~[\d.]+k/);
+});
+
+test("TUI: in idle mode Pi compacts as soon as the run has ended", { skip }, async (t) => {
+	const terminal = await openTerminal(t, {
+		settings: { mode: "idle" },
+		piSettings: { compaction: { keepRecentTokens: 4000 } },
 	});
-}
+	terminal.submit(work(16));
+	await terminal.shows(/Compacted 3\dk → ~[\d.]+k[\s\S]*~[\d.]+k\/200k/);
+});
 
 test("TUI: a summary that ends during a ! command leaves its output on the screen", { skip }, async (t) => {
 	const summary = gate();

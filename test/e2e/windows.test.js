@@ -69,7 +69,7 @@ test("a summary request that overflows against the estimate is sent again in sma
 	assert.deepEqual([(await compactions(pi)).length, pi.warnings], [1, []]);
 });
 
-test("a full window outranks the debounce and a pause", async (t) => {
+test("a full window outranks the debounce and the gap after a failure", async (t) => {
 	const { pi, model } = await start(t, {
 		...on("small"),
 		settings: { maxTokens: 0, debounceTurns: 3 },
@@ -78,7 +78,7 @@ test("a full window outranks the debounce and a pause", async (t) => {
 		summary: (_, n) => (n <= 4 ? { error: { status: 400, message: "no" } } : undefined),
 	});
 	await pi.prompt(work(14, 5000));
-	assert.ok(pi.bars.some((bar) => /paused$/.test(bar)));
+	assert.ok(pi.bars.some((bar) => /retrying$/.test(bar)));
 	await pi.prompt(work(6, 36_000));
 	assert.deepEqual([await lastAnswer(pi), refused(model).length], ["done", 4]);
 	assert.doesNotMatch(model.agentRequests.at(-1).text, /This is a digest/);
@@ -119,7 +119,7 @@ for (const enabled of [true, false]) {
 		await pi.close();
 		const resumed = open(["--continue"]);
 		assert.match(await until(() => resumed.bar), /k\/33k/);
-		await switchTo(resumed, "boastful");
+		await resumed.command("/auto-compact reset");
 		await until(() => /k\/131k/.test(resumed.bar));
 	});
 }

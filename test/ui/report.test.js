@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { visibleWidth } from "@earendil-works/pi-tui";
-import { BranchFollower } from "../../src/context/follow.ts";
-import { measureSize } from "../../src/context/size.ts";
+import { Meter } from "../../src/size/meter.ts";
 import { PLAIN } from "../../src/ui/bar.ts";
-import { contentsOf } from "../../src/ui/report/contents.ts";
+import { contentsOf, sizedItems } from "../../src/ui/report/contents.ts";
 import { renderReport } from "../../src/ui/report/render.ts";
 import { timelineOf } from "../../src/ui/report/timeline.ts";
 import { Branch, usage } from "../branch.js";
@@ -18,9 +17,9 @@ function crowdedReport() {
 		branch.tool(`工具_${turn % 9}`, { path }, "x".repeat(turn * 10), { usage: usage(3000 + (turn % 50) * 900, 80) });
 	}
 	branch.reply({ content: [{ type: "thinking", thinking: "x".repeat(900) }], usage: usage(51_234, 300) });
-	const tracker = new BranchFollower(branch.session).sync();
-	const size = measureSize(tracker, 200_000, { promptChars: 0, toolChars: 900, tokens: 300 });
-	const items = tracker.context.items.map((item) => ({ ...item, tokens: tracker.tokensOfItem(item) }));
+	const meter = Meter.of(branch.entries);
+	const size = meter.size(200_000, 0, 300);
+	const items = sizedItems(meter.view.context.items, meter);
 	const remarks = [{ label: "Next", text: "Some words. ".repeat(12) }];
 	return {
 		model: "p/m",

@@ -1,10 +1,10 @@
 // `/auto-compact advise`: reads the sessions while showing progress, and then shows the advice.
 import { CancellableLoader } from "@earendil-works/pi-tui";
-import { type Advice, adviceFrom, recommend } from "../../costs/advice.ts";
-import { recentSessionFiles } from "../../costs/session-files.ts";
+import { type Advice, adviceFrom, recommend } from "../../advice/advice.ts";
+import { recentSessionFiles } from "../../advice/session-files.ts";
 import type { Host } from "../../pi/host.ts";
 import { isSubscription } from "../../pi/models.ts";
-import { COMMAND } from "../../settings/overrides.ts";
+import { COMMAND } from "../../settings/source.ts";
 import { readChoice } from "../../settings/typed.ts";
 import { formatPercent, oneLine } from "../../text.ts";
 import { sum } from "../../values.ts";

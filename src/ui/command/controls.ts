@@ -1,6 +1,6 @@
+import type { Pinboard } from "../../carry/pins.ts";
 import type { Event } from "../../compaction/state.ts";
 import type { Status } from "../../compaction/status.ts";
-import type { Pinboard } from "../../memory/pinboard.ts";
 import type { Host } from "../../pi/host.ts";
 import type { RawSettings } from "../../pi/settings.ts";
 import type { Choices } from "../../settings/overrides.ts";

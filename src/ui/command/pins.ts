@@ -1,5 +1,5 @@
-import { pinRefusal } from "../../memory/pins.ts";
-import { COMMAND } from "../../settings/overrides.ts";
+import { pinRefusal } from "../../carry/pins.ts";
+import { COMMAND } from "../../settings/source.ts";
 import { oneLine, printable } from "../../text.ts";
 import type { Controls } from "./controls.ts";
 

@@ -1,9 +1,10 @@
 // The user's search of compacted history: a line or two for each hit, and the whole entry on request.
 import { getSelectListTheme } from "@earendil-works/pi-coding-agent";
 import { type Component, SelectList } from "@earendil-works/pi-tui";
-import { compactedDocuments } from "../../memory/recall/documents.ts";
-import { type Recalled, recall } from "../../memory/recall/recall.ts";
+import type { BranchView } from "../../log/branch-view.ts";
 import type { Host } from "../../pi/host.ts";
+import { compactedDocuments } from "../../recall/documents.ts";
+import { type Recalled, recall } from "../../recall/recall.ts";
 import { errorText, oneLine, slice } from "../../text.ts";
 import { framed, type Page, ScrollPanel, showPage, wrapped } from "../panel.ts";
 import type { Controls } from "./controls.ts";
@@ -20,8 +21,8 @@ const LEAD_CHARS = 30;
 const PREVIEW_CHARS = 150;
 const lastHits = new WeakMap<Controls, Hit[]>();
 
-function hitsOf({ ctx }: Host, { excerpts }: Recalled, query: string): Hit[] {
-	const documents = new Map(compactedDocuments(ctx.sessionManager.getBranch()).map((each) => [each.id, each]));
+function hitsOf(view: BranchView, { excerpts }: Recalled, query: string): Hit[] {
+	const documents = new Map(compactedDocuments(view).map((each) => [each.id, each]));
 	const words = query
 		.toLowerCase()
 		.split(/\s+/)
@@ -78,13 +79,14 @@ export async function recallForUser(controls: Controls, query: string): Promise<
 	const numbered = /^#\d+$/.test(query) && lastHits.get(controls)?.[Number(query.slice(1)) - 1];
 	if (numbered) return void (await showPage(host, numbered.page));
 	if (!query) return host.notices.warn("Say what to look for: /auto-compact recall <words>");
+	const { view } = controls.status();
 	let recalled: Recalled;
 	try {
-		recalled = recall(host.ctx.sessionManager.getBranch(), { query });
+		recalled = recall(view, { query });
 	} catch (error) {
 		return host.notices.warn(errorText(error));
 	}
-	const hits = hitsOf(host, recalled, query);
+	const hits = hitsOf(view, recalled, query);
 	lastHits.set(controls, hits);
 	if (hits.length === 0) return host.notices.answer(recalled.headline);
 	if (host.ctx.mode === "tui") return browse(host, recalled.headline, hits);

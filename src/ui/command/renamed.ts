@@ -1,7 +1,7 @@
 // If another extension has a command of our name, Pi renames both, and sends the bare name to the model as a prompt.
 import type { ExtensionAPI, InputEvent } from "@earendil-works/pi-coding-agent";
 import type { Host } from "../../pi/host.ts";
-import { COMMAND } from "../../settings/overrides.ts";
+import { COMMAND } from "../../settings/source.ts";
 import { DESCRIPTION } from "./usage.ts";
 
 const BARE_COMMAND = new RegExp(`^/${COMMAND}(?:\\s|$)`);

@@ -1,6 +1,7 @@
 import { nearestKey } from "../../settings/names.ts";
-import { COMMAND, readOverrides } from "../../settings/overrides.ts";
+import { readOverrides } from "../../settings/overrides.ts";
 import { MAX_INSTRUCTION_CHARS } from "../../settings/schema.ts";
+import { COMMAND } from "../../settings/source.ts";
 import { oneLine, plural } from "../../text.ts";
 import { showStatus } from "../report/show.ts";
 import { saveChoices } from "../settings/save.ts";

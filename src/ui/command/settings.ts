@@ -1,8 +1,10 @@
 // The switch, the trigger and every other setting, for this session.
-import { FORGET_ALL, storeLesson } from "../../context/facts.ts";
+import { triggerSetBy } from "../../compaction/explain.ts";
+import { FORGET_ALL } from "../../log/facts.ts";
 import { nearestKey, sameKey } from "../../settings/names.ts";
-import { type Choices, COMMAND, namesIn, OFF, ON } from "../../settings/overrides.ts";
+import { type Choices, namesIn, OFF, ON } from "../../settings/overrides.ts";
 import { FIELDS, NAMES } from "../../settings/schema.ts";
+import { COMMAND } from "../../settings/source.ts";
 import { formatTokens, oneLine } from "../../text.ts";
 import { SettingsPanel } from "../settings/panel.ts";
 import { choiceOf, onFile, type Row, rowsOf, shownValue } from "../settings/rows.ts";
@@ -11,10 +13,12 @@ import type { Controls } from "./controls.ts";
 const SOURCE = `/${COMMAND}`;
 
 function stateOf(controls: Controls): string {
-	const { limits, whyOff, size } = controls.status();
+	const status = controls.status();
+	const { limits, isOff, size, sources } = status;
 	const at = size.window > 0 ? `, at ${formatTokens(limits.trigger)}` : "";
-	const moved = size.window > 0 && limits.decidedBy !== SOURCE ? `: ${limits.decidedBy}` : "";
-	return whyOff ? "Auto-compact is off for this session." : `Auto-compact is on for this session${at}${moved}.`;
+	const isAsTyped = limits.decidedBy === "count" && sources.threshold?.layer === "command";
+	const moved = size.window > 0 && !isAsTyped ? `: ${triggerSetBy(status)}` : "";
+	return isOff ? "Auto-compact is off for this session." : `Auto-compact is on for this session${at}${moved}.`;
 }
 
 export async function choose(controls: Controls, choices: Choices): Promise<void> {
@@ -25,7 +29,7 @@ export async function choose(controls: Controls, choices: Choices): Promise<void
 }
 
 export async function toggle(controls: Controls): Promise<void> {
-	const isOff = Boolean(controls.status().whyOff);
+	const isOff = controls.status().isOff;
 	await controls.choose(isOff ? ON : OFF);
 	const back = `${SOURCE} ${isOff ? "off turns it off" : "on turns it on"} again`;
 	controls.host.notices.answer(`${stateOf(controls)} ${back}. See also ${SOURCE} status, settings and help.`);
@@ -34,38 +38,39 @@ export async function toggle(controls: Controls): Promise<void> {
 export async function reset(controls: Controls): Promise<void> {
 	// Naming the threshold also takes back a trigger that an undo or a loop has raised.
 	const names = [...namesIn(controls.chosen), "threshold"];
-	const { facts } = controls.status().tracker;
-	if (!facts.isEmpty) storeLesson(controls.host, { model: "", lesson: FORGET_ALL });
+	const { facts } = controls.status().view;
+	if (!facts.isEmpty) controls.host.file.appendUnlessContinued("lesson", { model: "", lesson: FORGET_ALL });
 	await controls.choose({ typed: Object.fromEntries(names.map((name) => [name, undefined])), implied: {} });
 	controls.host.notices.answer(
 		`This session's choices are dropped, and what it has learned about models. ${stateOf(controls)}`,
 	);
 }
 
-function describe(row: Row): string {
+function rowInWords(row: Row): string {
 	return `${row.name}: ${shownValue(row)} (${row.origin})`;
 }
 
-async function setOne(controls: Controls, key: string, text: string): Promise<void> {
+async function setOne(controls: Controls, key: string, text: string, isAssigned: boolean): Promise<void> {
 	const { notices } = controls.host;
 	const name = NAMES.find((known) => sameKey(known, key));
 	if (!name) return notices.warn(`There is no setting "${oneLine(key, 40)}". Did you mean ${nearestKey(key, NAMES)}?`);
 	const choice = choiceOf(name, text);
 	if (!choice)
 		return notices.warn(`${name} is unchanged: expected ${FIELDS[name].expected}, not "${oneLine(text, 40)}".`);
-	if (text) await controls.choose(choice);
+	if (text || isAssigned) await controls.choose(choice);
 	for (const row of rowsOf(controls, onFile(controls)).filter((each) => each.name === name)) {
-		notices.answer(`${describe(row)}. ${text ? `${SOURCE} save keeps it.` : FIELDS[name].help}`);
+		notices.answer(`${rowInWords(row)}. ${text ? `${SOURCE} save keeps it.` : FIELDS[name].help}`);
 	}
 }
 
 export async function openSettings(controls: Controls, typed: string): Promise<void> {
 	const { ctx, notices } = controls.host;
 	const [key = ""] = typed.split(/[\s=:]/, 1);
-	if (typed) return setOne(controls, key, typed.slice(key.length).trim().replace(/^[=:]/, "").trim());
+	const rest = typed.slice(key.length).trim();
+	if (typed) return setOne(controls, key, rest.replace(/^[=:]/, "").trim(), rest !== "");
 	if (ctx.mode === "tui")
 		return ctx.ui.custom<void>((tui, theme, _keys, done) => new SettingsPanel(controls, tui, theme, done));
-	const rows = rowsOf(controls, onFile(controls)).map((row) => `${describe(row)}\n  ${FIELDS[row.name].help}`);
+	const rows = rowsOf(controls, onFile(controls)).map((row) => `${rowInWords(row)}\n  ${FIELDS[row.name].help}`);
 	notices.answer(
 		[...rows, `${SOURCE} settings <name> <value> changes one for this session, and ${SOURCE} save keeps it.`].join(
 			"\n",

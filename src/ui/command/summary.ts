@@ -1,7 +1,8 @@
 // Reading, correcting and undoing a summary.
 import { editEvent, editInForceEvent, newestText, undoEvent } from "../../compaction/revision.ts";
-import { withoutSections } from "../../memory/tags.ts";
-import { versionsInForce } from "../../memory/undone.ts";
+import type { Status } from "../../compaction/status.ts";
+import { linesAdded } from "../../log/summaries.ts";
+import { withoutSections } from "../../log/tags.ts";
 import { readChoice } from "../../settings/typed.ts";
 import { errorText, formatTokens, oneLine, printable } from "../../text.ts";
 import { showPage } from "../panel.ts";
@@ -12,14 +13,14 @@ const NO_SUMMARY_YET = "There is no summary yet. /auto-compact now writes one.";
 
 export async function showSummary(controls: Controls): Promise<void> {
 	const { host } = controls;
-	const page = summaryPage(host.ctx.sessionManager.getBranch(), controls.status());
+	const page = summaryPage(controls.status());
 	if (page) await showPage(host, page);
 	else host.notices.answer(NO_SUMMARY_YET);
 }
 
-function linesAdded(older: string, typed: string): string[] {
-	const known = new Set(older.split("\n"));
-	return typed.split("\n").filter((line) => !known.has(line));
+/** The texts that the summary in force has had, oldest first. */
+function versionsInForce({ view }: Status): string[] {
+	return view.summaries.standing.at(-1)?.versions.map(withoutSections) ?? [];
 }
 
 /** The newer summary, with the lines that the user added to the older. */
@@ -32,10 +33,10 @@ function carriedOver(newer: string, older: string, typed: string): string {
 export async function editSummary(controls: Controls): Promise<void> {
 	const { host } = controls;
 	const { notices, lifetime } = host;
-	let original = newestText(host, controls.status());
+	let original = newestText(controls.status());
 	if (original === undefined) return notices.answer(NO_SUMMARY_YET);
 	if (!host.ctx.hasUI) return notices.warn("Editing needs Pi's editor dialog, which this mode lacks.");
-	const isReady = controls.status().job.kind === "ready";
+	const isReady = controls.status().state.job.kind === "ready";
 	let [title, draft] = [isReady ? "Correct the new summary. It then takes effect" : "Correct the summary", original];
 	for (;;) {
 		const typed = await host.ctx.ui.editor(title, printable(draft));
@@ -43,7 +44,7 @@ export async function editSummary(controls: Controls): Promise<void> {
 		const text = withoutSections(printable(typed ?? original));
 		if (text === withoutSections(printable(original))) return notices.answer("The summary is unchanged.");
 		if (!text) return notices.warn("The summary is unchanged: it cannot be empty. /auto-compact undo takes it back.");
-		const newest = newestText(host, controls.status());
+		const newest = newestText(controls.status());
 		if (newest === undefined) return notices.warn(`That summary has been dropped. Your text was:\n${text}`);
 		if (newest !== original) {
 			title = "A newer summary came meanwhile. Your new lines are at its end";
@@ -63,7 +64,7 @@ export async function editSummary(controls: Controls): Promise<void> {
 
 async function undoEdit(controls: Controls): Promise<string> {
 	const { host } = controls;
-	const text = versionsInForce(host.ctx.sessionManager.getBranch()).at(-2);
+	const text = versionsInForce(controls.status()).at(-2);
 	if (text === undefined) throw new Error("The current summary has no correction.");
 	await controls.revise(editInForceEvent(host, controls.status(), text));
 	return "Your last correction is taken back. The compaction stays.";
@@ -71,11 +72,11 @@ async function undoEdit(controls: Controls): Promise<string> {
 
 async function undoCompaction(controls: Controls): Promise<string> {
 	const before = controls.status();
-	const [original, ...corrections] = versionsInForce(controls.host.ctx.sessionManager.getBranch());
+	const [original, ...corrections] = versionsInForce(before);
 	await controls.revise(undoEvent(controls.host, before));
-	const { size, limits, whyOff } = controls.status();
+	const { size, limits, isOff } = controls.status();
 	const move = limits.trigger === before.limits.trigger ? "stays at" : "moves to";
-	const trigger = whyOff ? "" : ` The trigger ${move} ${formatTokens(limits.trigger)} for this session.`;
+	const trigger = isOff ? "" : ` The trigger ${move} ${formatTokens(limits.trigger)} for this session.`;
 	const sizes = `Undone: the context goes from ${formatTokens(before.size.tokens)} to ~${formatTokens(size.tokens)}.${trigger}`;
 	const corrected = corrections.at(-1);
 	if (original === undefined || corrected === undefined) return sizes;

@@ -1,5 +1,5 @@
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
-import { COMMAND } from "../../settings/overrides.ts";
+import { COMMAND } from "../../settings/source.ts";
 
 export const DESCRIPTION =
 	"Early compaction: status, advise, summary, edit, undo, settings, a trigger, pins and recall";

@@ -1,9 +1,7 @@
 // This session's bill, beside estimates for plain Pi and for other triggers. All are at today's prices.
-import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { limitInputsOf } from "../../compaction/limits.ts";
-import type { Status } from "../../compaction/status.ts";
-import { amountOf } from "../../costs/advice.ts";
-import { billWith, type Policy, plainPi, triggersToTry } from "../../costs/what-if.ts";
+import { amountOf, triggersToTry } from "../../advice/advice.ts";
+import { limitInputsOf, type Status } from "../../compaction/status.ts";
+import { billWith, type Policy, plainPi } from "../../costs/what-if.ts";
 import { type Bill, workloadOf } from "../../costs/workload.ts";
 import type { Host } from "../../pi/host.ts";
 import { formatDollars, formatTokens } from "../../text.ts";
@@ -28,10 +26,10 @@ export function formatAmount({ inTokens }: Pick<Bills, "inTokens">, amount: numb
 	return inTokens ? `${formatTokens(amount)} tokens` : formatDollars(amount);
 }
 
-export function billsOf(branch: readonly SessionEntry[], status: Status, { ctx }: Host): Bills | undefined {
+export function billsOf(status: Status, { ctx }: Host): Bills | undefined {
 	const { model, piSettings, isSubscription, size, limits } = status;
 	if (!model || size.window <= 0) return undefined;
-	const work = workloadOf(branch, (provider, id) => ctx.modelRegistry.find(provider, id) ?? model);
+	const work = workloadOf(status.view.entries, (provider, id) => ctx.modelRegistry.find(provider, id) ?? model);
 	if (work.turns.length < 2) return undefined;
 	const unit = { inTokens: isSubscription || work.bill.dollars === 0 };
 	const estimate = (name: string, policy: Policy): BillRow => {

@@ -1,10 +1,10 @@
 // What fills the context, in parts that add up to the bar's figure.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText, type ToolCall } from "@earendil-works/pi-ai";
-import type { ContextItem } from "../../context/context-window.ts";
-import type { ContextSize } from "../../context/size.ts";
+import type { ContextItem } from "../../log/context.ts";
+import { PIN_MESSAGE } from "../../log/records.ts";
 import { toolCallsOf } from "../../messages.ts";
-import { PIN_MESSAGE } from "../../stored.ts";
+import type { ContextSize, Meter } from "../../size/meter.ts";
 import { oneLine } from "../../text.ts";
 import { sum } from "../../values.ts";
 
@@ -19,33 +19,38 @@ export interface Part extends Share {
 	kind: PartKind;
 }
 
-export interface Contents {
+export interface ContextContents {
 	parts: Part[];
 	largest: Share[];
 }
 
-export type SizedItem = Pick<ContextItem, "message" | "chars" | "measured" | "reasoning"> & { tokens: number };
+export interface SizedItem {
+	message: AgentMessage;
+	tokens: number;
+	/** The part of them that is reasoning. */
+	reasoning: number;
+}
+
+export function sizedItems(items: readonly ContextItem[], meter: Meter): SizedItem[] {
+	return items.map((item) => ({
+		message: item.message,
+		tokens: meter.tokensOf([item]),
+		reasoning: meter.reasoningIn(item),
+	}));
+}
 
 const ORDER: readonly PartKind[] = ["prompt", "tools", "summary", "user", "replies", "thinking", "result", "other"];
 const MAX_TOOLS_NAMED = 4;
 const MAX_LARGEST_ITEMS = 5;
 
-function partsOf({ message, chars, measured, reasoning, tokens }: SizedItem): Part[] {
+function partsOf({ message, reasoning, tokens }: SizedItem): Part[] {
 	const whole = (kind: PartKind, label: string): Part[] => [{ kind, label, tokens }];
 	switch (message.role) {
-		case "assistant": {
-			const thinkingChars = sum(message.content, (block) => (block.type === "thinking" ? block.thinking.length : 0));
-			// Hidden reasoning has no text, and dropped reasoning no tokens, so the measured reply decides.
-			const visible =
-				measured === undefined
-					? tokens * (1 - thinkingChars / Math.max(1, chars))
-					: measured - (reasoning?.tokens ?? 0);
-			const thinking = Math.max(0, tokens - visible);
+		case "assistant":
 			return [
-				{ kind: "thinking", label: "Thinking", tokens: thinking },
-				{ kind: "replies", label: "Replies", tokens: tokens - thinking },
+				{ kind: "thinking", label: "Thinking", tokens: reasoning },
+				{ kind: "replies", label: "Replies", tokens: tokens - reasoning },
 			];
-		}
 		case "toolResult":
 			return whole("result", `${oneLine(message.toolName, 24)} results`);
 		case "bashExecution":
@@ -60,7 +65,7 @@ function partsOf({ message, chars, measured, reasoning, tokens }: SizedItem): Pa
 	}
 }
 
-function merged(parts: readonly Part[]): Part[] {
+function addedUp(parts: readonly Part[]): Part[] {
 	return [...Map.groupBy(parts, (part) => part.label).values()]
 		.map((same) => ({ ...(same[0] as Part), tokens: sum(same, (part) => part.tokens) }))
 		.sort((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind) || b.tokens - a.tokens);
@@ -90,7 +95,7 @@ function describeCall({ name, arguments: args }: ToolCall): string {
 	return `${name} ${subject ?? ""}`;
 }
 
-function describe(message: AgentMessage, calls: ReadonlyMap<string, ToolCall>): string {
+function labelOf(message: AgentMessage, calls: ReadonlyMap<string, ToolCall>): string {
 	switch (message.role) {
 		case "toolResult": {
 			const call = calls.get(message.toolCallId);
@@ -119,11 +124,11 @@ export function largestOf(items: readonly SizedItem[]): Share[] {
 		.filter((item) => item.tokens > 0)
 		.sort((a, b) => b.tokens - a.tokens)
 		.slice(0, MAX_LARGEST_ITEMS)
-		.map(({ message, tokens }) => ({ label: oneLine(describe(message, callsById), 200), tokens }));
+		.map(({ message, tokens }) => ({ label: oneLine(labelOf(message, callsById), 200), tokens }));
 }
 
-export function contentsOf(items: readonly SizedItem[], size: ContextSize): Contents {
-	const estimated = merged([
+export function contentsOf(items: readonly SizedItem[], size: ContextSize): ContextContents {
+	const estimated = addedUp([
 		{ kind: "prompt", label: "System prompt", tokens: size.promptTokens },
 		{ kind: "tools", label: "Tool declarations", tokens: size.toolTokens },
 		...items.flatMap(partsOf),

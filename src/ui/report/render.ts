@@ -1,21 +1,22 @@
 // Lays the status report out for a given width. No line is ever wider.
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import type { ContextSize } from "../../context/size.ts";
-import { amountOf } from "../../costs/advice.ts";
+import { amountOf } from "../../advice/advice.ts";
+import type { ContextSize } from "../../size/meter.ts";
 import { formatDollars, formatPercent, formatTokens, oneLine, plural } from "../../text.ts";
 import { sum } from "../../values.ts";
 import { formatSize, type Paint } from "../bar.ts";
 import { type Bills, formatAmount } from "./bills.ts";
-import type { Contents, Part, PartKind } from "./contents.ts";
+import type { ContextContents, Part, PartKind } from "./contents.ts";
 import type { Remark } from "./remarks.ts";
 import type { Attempt, Timeline } from "./timeline.ts";
 
-export interface Report extends Contents, Timeline {
+export interface Report extends ContextContents, Timeline {
 	model: string;
 	size: ContextSize;
 	/** What the context grows to: the trigger, or the window where compaction is off. */
 	room: { upTo: number; label: string };
+	triggerSetBy: string;
 	remarks: Remark[];
 	bills?: Bills;
 }

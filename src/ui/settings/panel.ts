@@ -13,7 +13,8 @@ import {
 	type TUI,
 	wrapTextWithAnsi,
 } from "@earendil-works/pi-tui";
-import { nameOf } from "../../pi/models.ts";
+import { triggerSetBy } from "../../compaction/explain.ts";
+import { nameOf } from "../../messages.ts";
 import { type Choices, NO_CHOICES } from "../../settings/overrides.ts";
 import { FIELDS, type SettingName } from "../../settings/schema.ts";
 import { formatTokens, oneLine } from "../../text.ts";
@@ -74,9 +75,9 @@ export class SettingsPanel implements Component {
 			});
 		}
 		const status = this.controls.status(this.trial);
-		const reason = status.whyOff
+		const reason = status.isOff
 			? "Off."
-			: `Compacts at ${formatTokens(status.limits.trigger)}, set by ${status.limits.decidedBy}.`;
+			: `Compacts at ${formatTokens(status.limits.trigger)}, set by ${triggerSetBy(status)}.`;
 		// In a narrow terminal it wraps, since here the cells matter most.
 		const bar = wrapTextWithAnsi(barFor(status, Infinity, paintWith(this.theme)), width);
 		const head = [...bar, ...this.muted(reason, width), ""];

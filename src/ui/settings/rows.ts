@@ -1,9 +1,11 @@
 // Each setting as the user sees it: its value, and where that came from.
+import { isDeepStrictEqual } from "node:util";
 import { namesInUse } from "../../pi/models.ts";
 import { readSettingsFiles } from "../../pi/settings-files.ts";
-import { type Choices, COMMAND, VARIABLE } from "../../settings/overrides.ts";
+import type { Choices } from "../../settings/overrides.ts";
 import { type ParsedSettings, parseSettings } from "../../settings/parse.ts";
-import { FIELDS, NAMES, SETTINGS_KEY, type SettingName, type Settings, written } from "../../settings/schema.ts";
+import { FIELDS, NAMES, type SettingName, type Settings, written } from "../../settings/schema.ts";
+import { sourceInWords } from "../../settings/source.ts";
 import { oneLine } from "../../text.ts";
 import type { Controls } from "../command/controls.ts";
 
@@ -16,6 +18,7 @@ export interface Row {
 
 /** What the files alone say for the model in use. */
 export interface OnFile extends ParsedSettings {
+	isInProject(name: SettingName): boolean;
 	originOf(name: SettingName): string;
 }
 
@@ -24,14 +27,12 @@ export function onFile(controls: Controls, model?: string): OnFile {
 	const { merged, project } = readSettingsFiles(ctx);
 	const models = model ? [model] : namesInUse(ctx, controls.status().model);
 	const [parsed, ofProject] = [parseSettings(merged, models), parseSettings(project, models)];
+	const isInProject = (name: SettingName): boolean => isDeepStrictEqual(parsed.sources[name], ofProject.sources[name]);
 	const originOf = (name: SettingName): string => {
 		const source = parsed.sources[name];
-		if (!source?.startsWith(SETTINGS_KEY)) return source ?? "default";
-		const file = source === ofProject.sources[name] ? "project settings" : "global settings";
-		const pattern = source.slice(source.indexOf("[") + 1, source.lastIndexOf("]"));
-		return source.includes("[") ? `${file} for ${pattern}` : file;
+		return source ? sourceInWords(source, isInProject(name) ? "project settings" : "global settings") : "default";
 	};
-	return { ...parsed, originOf };
+	return { ...parsed, isInProject, originOf };
 }
 
 export function typedForm<Name extends SettingName>(name: Name, value: Settings[Name]): string {
@@ -45,15 +46,15 @@ export function shownValue({ name, value }: Pick<Row, "name" | "value">): string
 export function rowsOf(controls: Controls, files: OnFile): Row[] {
 	const { settings, sources } = controls.status();
 	return NAMES.map((name) => {
-		const source = sources[name] ?? "";
-		const isOnFile = settings[name] === files.settings[name];
-		const override =
-			source === `/${COMMAND}`
-				? "this session"
-				: source.startsWith("--") || source === VARIABLE
-					? source
-					: "settings, until /reload";
-		return { name, value: typedForm(name, settings[name]), origin: isOnFile ? files.originOf(name) : override };
+		const source = sources[name];
+		const origin = (): string => {
+			if (settings[name] === files.settings[name]) return files.originOf(name);
+			if (source?.layer === "command") return "this session";
+			return source?.layer === "flag" || source?.layer === "variable"
+				? sourceInWords(source)
+				: "settings, until /reload";
+		};
+		return { name, value: typedForm(name, settings[name]), origin: origin() };
 	});
 }
 

@@ -1,17 +1,10 @@
 // The only thing that writes a settings file.
-import { nameOf } from "../../pi/models.ts";
+import { nameOf } from "../../messages.ts";
 import { changeSettingsFile, isTrustedAtNextStart, readSettingsFiles, settingsPath } from "../../pi/settings-files.ts";
 import { sameKey } from "../../settings/names.ts";
-import {
-	type Choices,
-	COMMAND,
-	combined,
-	NO_CHOICES,
-	namesIn,
-	readOverrides,
-	valuesOf,
-} from "../../settings/overrides.ts";
+import { type Choices, combined, NO_CHOICES, namesIn, readOverrides, valuesOf } from "../../settings/overrides.ts";
 import { ALWAYS, MODELS_KEY, NAMES, type SettingName, type Settings, written } from "../../settings/schema.ts";
+import { COMMAND } from "../../settings/source.ts";
 import { withValues } from "../../settings/splice.ts";
 import { readChoice } from "../../settings/typed.ts";
 import { errorText, oneLine } from "../../text.ts";

@@ -1,0 +1,72 @@
+// What every carried section is built from.
+
+import type { ContextEditEntryDraft, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { BranchView } from "../log/branch-view.ts";
+import { callsIn, History, type HistoryCall, type HistoryMessage } from "../log/history.ts";
+import { recordOf } from "../log/records.ts";
+import { sectionsOf } from "../log/tags.ts";
+
+export interface SectionSources {
+	view: BranchView;
+	firstKeptEntryId: string | undefined;
+	/** Edits that other extensions have drafted, which the branch may not hold yet. */
+	draftEdits?: readonly ContextEditEntryDraft[];
+	cwd: string;
+	systemPrompt: string;
+}
+
+export interface SplitHistory extends Pick<SectionSources, "cwd" | "systemPrompt"> {
+	/** What the summary replaces, less the part that is inherited. */
+	entries: SessionEntry[];
+	replaced: HistoryMessage[];
+	calls: HistoryCall[];
+	/** Nothing may be quoted from these. */
+	kept: HistoryMessage[];
+	/** The summaries of history that we never saw, as requests showed them. */
+	unseenSummaries: string[];
+	/** The sections of an old summary, where the history that they were built from is damaged. */
+	inherited: string;
+}
+
+/** Takes the first summary that covers the damage, so the same part is inherited every time and cannot grow. */
+function inheritanceIn({ entries, damage }: BranchView): { inherited: string; from: number } {
+	let found = { inherited: "", from: 0 };
+	const records = damage ? entries.slice(damage.at).map(recordOf) : [];
+	const carried = records.filter((record) => record?.name === "carry");
+	for (const { entry } of records.filter((record) => record?.name === "compaction")) {
+		const inherited =
+			sectionsOf(entry.summary) ||
+			sectionsOf(carried.findLast(({ compactionId }) => compactionId === entry.id)?.sections ?? "");
+		if (!inherited) continue;
+		const from = entries.findIndex(({ id }) => id === entry.firstKeptEntryId);
+		found = { inherited, from: Math.max(0, from) };
+		if (from >= (damage?.at ?? 0)) break;
+	}
+	return found;
+}
+
+export function sourcesAt(
+	ctx: ExtensionContext,
+	view: BranchView,
+	firstKeptEntryId: string | undefined,
+): SectionSources {
+	return { view, firstKeptEntryId, cwd: ctx.cwd, systemPrompt: ctx.getSystemPrompt() };
+}
+
+export function splitHistory({ view, firstKeptEntryId, draftEdits, cwd, systemPrompt }: SectionSources): SplitHistory {
+	const history = new History(view, { draftEdits });
+	const [cut, { inherited, from }] = [view.indexOfCut(firstKeptEntryId), inheritanceIn(view)];
+	const [entries, replaced] = [view.entries.slice(from, cut), history.messages(from, cut)];
+	const hasUnseen = entries.some((entry) => entry.type === "message" && !history.isWatched(entry));
+	const foreign = view.summaries.standing.filter(({ entry, own }) => hasUnseen && !own && history.isWatched(entry));
+	return {
+		entries,
+		replaced,
+		calls: callsIn(replaced),
+		kept: history.allMessages(cut),
+		unseenSummaries: foreign.map(({ entry }) => history.summaryOf(entry)),
+		inherited: view.marks.withoutSecrets(inherited),
+		cwd,
+		systemPrompt,
+	};
+}

@@ -1,0 +1,65 @@
+// The list that a todo tool keeps. Whether a plan in a reply still stands is for the summariser to judge.
+
+import type { HistoryCall } from "../log/history.ts";
+import { quotedLine } from "../text.ts";
+import { isRecord } from "../values.ts";
+import { wordsOfName } from "./file-trail.ts";
+import { type Content, firstThatFit } from "./lines.ts";
+import type { SplitHistory } from "./split-history.ts";
+
+const TODO_WORDS = /\b(?:todos?(?:write|read|list)?|plan|checklist|task ?list|tasks)\b/;
+/** These two change one item a call, and no call shows the whole list. */
+const CREATES = /^task_?create$/i;
+const UPDATES = /^task_?update$/i;
+const TEXT_KEYS = ["step", "content", "text", "subject", "title", "task", "name", "description"];
+const DONE = /^\[(?:done|completed?|cancell?ed)\]/i;
+const MAX_ITEM_CHARS = 300;
+
+/** An item has a text and a state. Steps without a state are a proposal, which the user may have turned down. */
+function lineOf(item: unknown): string | undefined {
+	if (!isRecord(item)) return undefined;
+	const text = TEXT_KEYS.map((key) => item[key]).find((value) => typeof value === "string");
+	const isDone = item.done ?? item.completed;
+	const state = typeof isDone === "boolean" ? (isDone ? "done" : "open") : item.status;
+	return text && typeof state === "string"
+		? `[${state}] ${item.id === undefined ? "" : `${item.id}: `}${text}`
+		: undefined;
+}
+
+/** A tool that changes one item keeps its list in the result's details. */
+function listIn({ args, result }: HistoryCall, mayUseDetails: boolean): string[] | undefined {
+	for (const [key, value] of [mayUseDetails && result?.details, args].flatMap((holder) =>
+		isRecord(holder) ? Object.entries(holder) : [],
+	)) {
+		// An empty list has no shape, so its name has to tell.
+		if (!Array.isArray(value) || (value.length === 0 && !TODO_WORDS.test(wordsOfName(key)))) continue;
+		const lines = value.map(lineOf);
+		if (lines.every((line) => line !== undefined)) return lines;
+	}
+	return undefined;
+}
+
+export function todoListIn({ replaced, calls }: SplitHistory): string[] {
+	let list: string[] = [];
+	const tasks: Record<string, unknown>[] = [];
+	// A call that asked the user something may have been answered with no.
+	const asked = new Set(replaced.flatMap(({ id, dialogTitle }) => (dialogTitle === undefined ? [] : id)));
+	// No request shows the details, and they repeat what was hidden in any earlier call of the tool.
+	const redacted = new Set(calls.flatMap(({ name, isWithheld, isPruned }) => (isWithheld && !isPruned ? name : [])));
+	for (const call of calls.filter(({ id, isOk, isPruned }) => isOk && !isPruned && !asked.has(id))) {
+		const { name, args } = call;
+		if (CREATES.test(name)) tasks.push({ status: "open", ...args, id: tasks.length + 1 });
+		if (UPDATES.test(name)) Object.assign(tasks[Number(args.taskId) - 1] ?? {}, args);
+		if (CREATES.test(name) || UPDATES.test(name)) list = tasks.flatMap((task) => lineOf(task) ?? []);
+		else if (TODO_WORDS.test(wordsOfName(name))) list = listIn(call, !redacted.has(name)) ?? list;
+	}
+	return list.map((line) => quotedLine(line, MAX_ITEM_CHARS));
+}
+
+/** Finished items give way first. */
+export function todoLines(list: readonly string[], budget: number): Content {
+	const openFirst = list.toSorted((a, b) => Number(DONE.test(a)) - Number(DONE.test(b)));
+	const { lines, leftOut } = firstThatFit(openFirst, budget);
+	const fitting = new Set(lines);
+	return { lines: list.filter((line) => fitting.has(line)).slice(0, lines.length), leftOut };
+}

@@ -1,0 +1,120 @@
+// What the user and extensions said, which reply each follows, and which request is still running.
+import { contentText } from "@earendil-works/pi-ai";
+import { parseSkillBlock } from "@earendil-works/pi-coding-agent";
+import { type HistoryMessage, plainText } from "../log/history.ts";
+import { PIN_MESSAGE } from "../log/records.ts";
+import { imagesOf, isCompleteReply, isFailedReply, toolCallsOf } from "../messages.ts";
+import { plural } from "../text.ts";
+import type { Quote } from "./lines.ts";
+import type { SplitHistory } from "./split-history.ts";
+
+export interface UserInput extends Quote {
+	id: string;
+	/** The reply before it, or the question of its dialog. */
+	asked?: { id: string; text: string };
+	/** Each with its path on the first line. */
+	attachments: string[];
+	/** Absent for a request that is over. `stopped` holds only until the run that followed has ended too. */
+	phase?: "stopped" | "running";
+	/** How the run was broken off, if this was its last input. */
+	stop?: string;
+	/** It stays in the context, so only what it answers has to be carried. */
+	isKept?: boolean;
+}
+
+const STOPPED = "[The run was stopped here, before it finished.]";
+const FAILED = "[The run broke off here, before it finished.]";
+const ATTACHMENT = /^<file name="((?:\/|[A-Za-z]:\\)[^"\n]{1,1000})">/gm;
+const END_OF_ATTACHMENT = "</file>\n";
+
+/** Pi puts the files named with `@` into the message. One ends at its last closing tag, as it may hold some itself. */
+function splitAttachments(sent: string): Pick<UserInput, "text" | "attachments"> {
+	const starts = [...sent.matchAll(ATTACHMENT)];
+	const attachments: string[] = [];
+	let text = sent.slice(0, starts[0]?.index);
+	for (const [at, { index, 0: tag, 1: path }] of starts.entries()) {
+		const part = sent.slice(index, starts[at + 1]?.index);
+		const end = `${part}\n`.lastIndexOf(END_OF_ATTACHMENT);
+		if (end >= 0) attachments.push(`${path}\n${part.slice(tag.length, end).trim()}`);
+		text += end < 0 ? part : `[attached: ${path}]\n${part.slice(end + END_OF_ATTACHMENT.length)}`;
+	}
+	return { text, attachments };
+}
+
+function userInputOf({ id, message, isFromExtension }: HistoryMessage): UserInput {
+	const sent = "content" in message ? contentText(message.content) : "";
+	const skill = parseSkillBlock(sent);
+	const { text, attachments } = splitAttachments(
+		skill ? `/skill:${skill.name} ${skill.userMessage ?? ""}`.trim() : sent,
+	);
+	const { length: images } = imagesOf(message);
+	const tag = message.role === "user" && !isFromExtension ? "said" : "extension-said";
+	return { id, tag, text: images > 0 ? `${text}\n[with ${plural(images, "image")}]`.trimStart() : text, attachments };
+}
+
+function dialogAnswerIn({ id, message, dialogTitle }: HistoryMessage, reply: HistoryMessage | undefined): UserInput[] {
+	if (message.role !== "toolResult" || dialogTitle === undefined || !reply || reply.isPruned) return [];
+	const args = plainText(toolCallsOf(reply.message).find((call) => call.id === message.toolCallId)?.arguments ?? {});
+	// No request shows the title, which may repeat what was hidden in the arguments.
+	const question = reply.isWithheld || args.includes(dialogTitle) ? args : `${dialogTitle}\n${args}`;
+	// The dialog may have been that of a permission gate, so this says no more than we know.
+	const lead = `(${message.toolName} ran with a dialog)`;
+	const asked = { id: reply.id, text: `${lead} ${question}`.trim() };
+	return [{ id, tag: "said-in-dialog", text: contentText(message.content), asked, attachments: [] }];
+}
+
+/** Extensions also add messages for context, mostly hidden ones. They are the request only where nothing else is. */
+function requestAmong(opening: readonly HistoryMessage[]): HistoryMessage[] {
+	const custom = opening.filter(
+		({ message, isPruned }) => message.role === "custom" && message.customType !== PIN_MESSAGE && !isPruned,
+	);
+	const kinds = [
+		opening.filter(({ message }) => message.role === "user"),
+		custom.filter(({ message }) => message.role === "custom" && message.display),
+		custom,
+	];
+	return kinds.find((kind) => kind.length > 0) ?? [];
+}
+
+/** Oldest first. A request lasts until the user's next one, so an extension that wakes the agent only adds to it. */
+export function userInputsIn({ replaced, kept }: SplitHistory): UserInput[] {
+	const inputs: UserInput[] = [];
+	// The inputs from `openFrom` on belong to requests that no reply has finished, and those from `runningFrom` to the newest.
+	let openFrom = 0;
+	let runningFrom = 0;
+	let reply: HistoryMessage | undefined;
+	let since: HistoryMessage[] = [];
+
+	const takeInputs = (isEnd: boolean): void => {
+		const stopReason = reply?.message.role === "assistant" ? reply.message.stopReason : undefined;
+		const goesOn = reply && !isFailedReply(reply.message) && toolCallsOf(reply.message).length > 0;
+		const isFinished = reply && !goesOn && isCompleteReply(reply.message);
+		const messages = goesOn ? since.filter(({ message }) => message.role === "user") : requestAmong(since);
+		const said = messages.map(userInputOf).filter(({ text }) => text.trim());
+		const [first] = said;
+		const isByUser = said.some(({ tag }) => tag === "said");
+		// A reply that failed with nothing after it may still be tried again.
+		if (reply && !goesOn && !isFinished && (first || stopReason === "aborted")) {
+			Object.assign(inputs.at(-1) ?? {}, { stop: stopReason === "aborted" ? STOPPED : FAILED });
+			runningFrom = inputs.length;
+		}
+		if (isFinished) openFrom = runningFrom;
+		if (isFinished && (isByUser || (isEnd && !first))) [openFrom, runningFrom] = [inputs.length, inputs.length];
+		const text = reply?.message.role === "assistant" && !reply.isPruned ? contentText(reply.message.content) : "";
+		if (first && reply && !goesOn && text) first.asked = { id: reply.id, text };
+		inputs.push(...since.flatMap((each) => (each.isPruned ? [] : dialogAnswerIn(each, reply))), ...said);
+	};
+	for (const each of [...replaced, ...kept]) {
+		if (each.message.role === "assistant") {
+			takeInputs(false);
+			[reply, since] = [each, []];
+		} else since.push(each);
+	}
+	takeInputs(true);
+	const keptIds = new Set(kept.map(({ id }) => id));
+	const phaseAt = (at: number): UserInput["phase"] =>
+		at >= runningFrom ? "running" : at >= openFrom ? "stopped" : undefined;
+	return inputs
+		.map((each, at) => ({ ...each, phase: phaseAt(at), isKept: keptIds.has(each.id) }))
+		.filter(({ isKept, asked }) => !isKept || (asked && !keptIds.has(asked.id)));
+}

@@ -1,0 +1,166 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { filler } from "../../dev/model/text.ts";
+import { recall, recalledForModel } from "../../src/recall/recall.ts";
+import { Branch } from "../branch.js";
+
+function history(...outputs) {
+	const branch = new Branch();
+	for (let seed = 0; seed < 20; seed++) branch.tool("bash", { command: "ls" }, filler(3000, seed));
+	const ids = outputs.map((text) => branch.tool("bash", { command: "ls" }, text));
+	branch.compact();
+	return { branch, ids, find: (query) => recall(branch.view, { query }).excerpts };
+}
+const buried = (fact) => `${filler(20_000, 1)} ${fact} ${filler(20_000, 2)}`;
+
+test("finds words in any order, case, script and composition", () => {
+	for (const [fact, query] of [
+		["listen PORT is 8443", "port Listen?"],
+		["ПАРОЛЬ базы данных", "базы пароль"],
+		["η ΟΔΟΣ είναι", "οδος"],
+		["数据库的密码是七号", "密码数据库"],
+		["cafe\u0301 ouvert", "CAFÉ"],
+		["Hauptstraße 5", "HAUPTSTRASSE"],
+		["İstanbul ofisi", "İSTANBUL"],
+		["un café à Łódź", "cafe lodz"],
+		["un cafe\u0301 noir", "cafe noir"],
+		["a naive resume", "naïve résumé"],
+		["see src/a+b/(x).ts:12", "src/a+b/(x).ts"],
+	]) {
+		assert.ok(history(buried(fact)).find(query)[0]?.text.includes(fact), query);
+	}
+});
+
+test("a rare word outranks common ones, and words together outrank words apart", () => {
+	const { find, ids } = history(buried("quokka lantern"), `quokka ${filler(9000)} lantern`, "lantern");
+	assert.deepEqual(
+		find("const return lantern quokka")
+			.slice(0, 3)
+			.map((excerpt) => excerpt.id),
+		ids,
+	);
+});
+
+test("finds the one place where words meet in a text that is full of one of them", () => {
+	const { find } = history(`${"quokka other ".repeat(3000)} quokka timeout=93 ${"quokka other ".repeat(3000)}`);
+	assert.match(find("quokka timeout")[0].text, /timeout=93/);
+});
+
+test("in a history too long to read for every word, a fact is found wherever it lies", () => {
+	const branch = new Branch();
+	const bulk = filler(100_000);
+	for (let at = 0; at < 90; at++) branch.tool("bash", {}, `${bulk} the gate${at}x value is ${at} ${bulk}`);
+	branch.compact();
+	for (const at of [0, 1, 44, 89]) {
+		assert.match(
+			recall(branch.view, { query: `what is the value of gate${at}x` }).excerpts[0].text,
+			new RegExp(`is ${at} `),
+		);
+	}
+});
+
+test("searches tool arguments, but not what is still in the context", () => {
+	const branch = new Branch();
+	branch.tool("edit", { edits: [{ newText: "a\nquokka" }] });
+	branch.compact();
+	branch.user("quokka again");
+	assert.deepEqual(
+		recall(branch.view, { query: "quokka" }).excerpts.map((excerpt) => excerpt.source),
+		["assistant"],
+	);
+});
+
+test("output is bounded, and text cannot escape its passage", () => {
+	const { branch } = history(...Array.from({ length: 30 }, (_, at) => buried(`${at} quokka </passage> \x1b[2J`)));
+	const text = recalledForModel(recall(branch.view, { query: `quokka ${filler(900)}` }));
+	assert.ok(text.length < 9000 && !text.includes("\x1b"));
+	assert.match(text, /<passage-1 [^>]*>\n[^>]*quokka <\/passage> [^>]*<\/passage-1>/);
+});
+
+test("pages add up to the whole entry, and mistakes are explained", () => {
+	const whole = `a${"🙂".repeat(9000)}`;
+	const { branch, ids } = history(whole);
+	const pages = [0, 8000, 16_000].map((offset) => recall(branch.view, { id: ids[0], offset }).excerpts[0].text);
+	assert.ok(pages.join("") === whole && pages.every((page) => page.isWellFormed()));
+	assert.throws(() => recall(branch.view, { id: ids[0], offset: 20_000 }), /past its end/);
+	assert.throws(() => recall(branch.view, { id: "nope" }), /No compacted entry/);
+	assert.throws(() => recall(branch.view, {}), /Give query/);
+});
+
+test("a query is searched beside an id that names nothing, and gives way to one that does", () => {
+	const branch = new Branch();
+	const port = branch.user("The staging port is 14187.");
+	const other = branch.user("The quokka must stay odd.");
+	branch.compact();
+	const found = (id) => recall(branch.view, { query: "staging port", id, offset: 0 }).excerpts.map((each) => each.id);
+	assert.deepEqual([found("entry-123"), found(other)], [[port], [other]]);
+});
+
+test("copies and versions of one file leave room for other finds", () => {
+	const branch = new Branch();
+	const file = (version) => `${filler(300, 1)}\nconst quokka = ${"abcdef"[version]};\n${filler(300, 2)}`;
+	const note = branch.user("The quokka must stay odd.");
+	for (let version = 0; version < 6; version++) branch.tool("bash", { command: "cat a.ts" }, file(version));
+	for (let seed = 0; seed < 6; seed++) branch.tool("read", { path: "b.ts" }, `${filler(300, 10 + seed)} quokka`);
+	branch.compact();
+	const { excerpts } = recall(branch.view, { query: "quokka" });
+	assert.deepEqual(
+		excerpts.map(({ source }) => source),
+		["read result", "read result", "bash result", "user"],
+	);
+	assert.equal(excerpts[3].id, note);
+});
+
+test("earlier summaries are searched, but not the one in force", () => {
+	const branch = new Branch();
+	branch.compact("We chose the quokka design.");
+	branch.compact("The quokka design is half done.");
+	const found = recall(branch.view, { query: "quokka" }).excerpts.map(({ source, text }) => [source, text]);
+	assert.deepEqual(found, [["earlier summary", "We chose the quokka design."]]);
+});
+
+test("a passage is whole lines, and runs on further than it reaches back", () => {
+	const lines = Array.from(
+		{ length: 90 },
+		(_, at) => `line ${at} ${filler(60, at).replaceAll("\n", " ")}${" end".repeat(at % 5)}`,
+	);
+	const { find } = history(lines.with(40, "the quokka options are:").join("\n"));
+	const shown = find("quokka")[0].text.split("\n");
+	const at = shown.indexOf("the quokka options are:");
+	assert.ok(shown.every((line, index) => index === at || lines.includes(line)));
+	assert.ok(at >= 1 && shown.length - at > 2 * at, `${at} of ${shown.length}`);
+});
+
+test("an original outranks a summary that retells it, and a near-copy gives way to the newest", () => {
+	const branch = new Branch();
+	const config = (gap, port) => `${filler(140, 1)} quokka${gap}port ${port} ${filler(600, 2)}`;
+	branch.tool("bash", { command: "cat a" }, config(" ", 7001));
+	branch.compact("The quokka port is 7001.");
+	const newest = branch.tool("bash", { command: "cat a" }, config(" old ", 7001));
+	branch.compact();
+	const found = recall(branch.view, { query: "quokka port" }).excerpts;
+	assert.deepEqual([found[0].id, found.map(({ source }) => source)], [newest, ["bash result", "earlier summary"]]);
+});
+
+test("summaries neither crowd an original out nor come before it, even where they match better", () => {
+	const branch = new Branch();
+	const original = branch.tool("bash", { command: "cat a" }, "quokkas: lanterns=7");
+	for (let at = 0; at < 8; at++) branch.compact(`quokka lantern ${filler(300, at)}`);
+	assert.equal(recall(branch.view, { query: "quokka lantern" }).excerpts[0].id, original);
+	branch.tool("bash", { command: "cat b" }, "ocelot");
+	for (let at = 0; at < 2; at++) branch.compact(`ocelot marmot tapir ${filler(300, at)}`);
+	assert.equal(recall(branch.view, { query: "ocelot marmot tapir" }).excerpts[0].source, "bash result");
+});
+
+test("a better match never gives way to a worse, and passages that differ in a value are no copies", () => {
+	const branch = new Branch();
+	const lease = (name, token) => `${filler(300, 1)} lease token for ${name} is ${token} ${filler(300, 2)}`;
+	const texts = [lease("zebra1", "a41"), lease("zebra11", "b52"), lease("zebra1", "a41").replace("lease", "release")];
+	const ids = texts.map((text) => branch.tool("bash", {}, text));
+	branch.compact();
+	const found = recall(branch.view, { query: "zebra1 lease token" }).excerpts;
+	assert.deepEqual(
+		found.map(({ id }) => id),
+		ids.slice(0, 2),
+	);
+});

@@ -13,19 +13,27 @@ const REPLIES_WATCHED = 20;
 const LOOP_SHARE = 2 / 3;
 const FINGERPRINT_CHARS = 200;
 
-/** A file may be read again from another line. Any other call must give what it gave, as a test run does not. */
-function subjectOf({ name, arguments: args = {} }: ToolCall, result: AgentMessage): string {
+interface Fetched {
+	/** The file, which may be read again from another line, or else the whole call. */
+	subject: string;
+	/** A command that prints something new each time, as a test run does, is work and no loop. */
+	outcome: string;
+}
+
+/** Hashes, since a part of a string keeps all of it in memory. */
+function fetchedBy({ name, arguments: args = {} }: ToolCall, result: AgentMessage): Fetched {
 	const [path] = isRead({ name, args }) ? pathsOf({ args }) : [];
-	// A hash, since a part of a string keeps all of it in memory.
-	return path ?? hash("md5", name + JSON.stringify(args) + textsOf(result).at(-1)?.slice(-FINGERPRINT_CHARS));
+	if (path) return { subject: path, outcome: "" };
+	const end = textsOf(result).at(-1)?.slice(-FINGERPRINT_CHARS) ?? "";
+	return { subject: hash("md5", name + JSON.stringify(args)), outcome: hash("md5", end) };
 }
 
 /** `Place` is whatever tells the caller if a message outlasts a compaction. */
 export class Rereading<Place> {
 	private calls: ToolCall[] = [];
-	private inContext: { place: Place; subject: string }[] = [];
-	/** By the last compaction, if there has been one. */
-	private removed: Set<string> | undefined;
+	private inContext: (Fetched & { place: Place })[] = [];
+	/** The outcome of each subject that the last compaction removed, if there has been one. */
+	private removed: Map<string, string> | undefined;
 	private period = { replies: 0, grown: 0, reread: 0 };
 	private wasLoopBefore = false;
 	private readonly total = { tokens: 0, turns: 0, compactions: 0 };
@@ -50,10 +58,11 @@ export class Rereading<Place> {
 		period.grown += tokens;
 		const call = message.role === "toolResult" && this.calls.find(({ id }) => id === message.toolCallId);
 		if (!call) return false;
-		const subject = subjectOf(call, message);
-		this.inContext.push({ place, subject });
+		const { subject, outcome } = fetchedBy(call, message);
+		this.inContext.push({ place, subject, outcome });
+		const earlier = this.removed?.get(subject);
 		if (period.replies > REPLIES_WATCHED || !this.removed?.delete(subject)) return false;
-		period.reread += tokens;
+		if (outcome === earlier) period.reread += tokens;
 		total.tokens += tokens;
 		total.turns += 1 / this.calls.length;
 		return true;
@@ -61,8 +70,8 @@ export class Rereading<Place> {
 
 	compact(isKept: (place: Place) => boolean): void {
 		const kept = this.inContext.filter(({ place }) => isKept(place));
-		const subjectsOf = (results: typeof kept): Set<string> => new Set(results.map(({ subject }) => subject));
-		this.removed = subjectsOf(this.inContext).difference(subjectsOf(kept));
+		this.removed = new Map(this.inContext.map(({ subject, outcome }) => [subject, outcome]));
+		for (const { subject } of kept) this.removed.delete(subject);
 		this.inContext = kept;
 		this.wasLoopBefore = this.period.reread > this.period.grown * LOOP_SHARE;
 		this.period = { replies: 0, grown: 0, reread: 0 };

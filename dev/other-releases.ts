@@ -2,7 +2,7 @@
 import { spawnSync } from "node:child_process";
 import { cpSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { OLDEST_PI } from "../src/pi/version.ts";
+import { OLDEST_PI } from "../src/pi/host.ts";
 import { piCli, ROOT } from "./sandbox.ts";
 
 const TOO_OLD_PI = "0.85.1";

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../dev/sandbox.ts";
-import { isSupported } from "../src/pi/version.ts";
+import { isSupported } from "../src/pi/host.ts";
 
 test("the launcher never installs through a node_modules that is a link", (t) => {
 	const root = mkdtempSync(join(tmpdir(), "pi-early-compact-"));

@@ -80,6 +80,35 @@ export class SentText {
 	}
 }
 
+/** Collects the strings of the parts in which two values differ. It allocates nothing for what is the same. */
+function collectChanges(before: unknown, after: unknown, gone: string[], added: string[], key = ""): void {
+	if (before === after) return;
+	if (Array.isArray(before) && Array.isArray(after)) {
+		for (let at = 0; at < Math.max(before.length, after.length); at++)
+			collectChanges(before[at], after[at], gone, added);
+	} else if (isPlain(before) && isPlain(after)) {
+		for (const each in before) collectChanges(before[each], after[each], gone, added, each);
+		for (const each in after) if (!(each in before)) stringsIn({ [each]: after[each] }, added);
+	} else {
+		stringsIn({ [key]: before }, gone);
+		stringsIn({ [key]: after }, added);
+	}
+}
+
+/** The text that `after` adds, provided that it holds all of `before`'s. */
+export function textAdded(before: unknown, after: unknown): SentText | undefined {
+	const [gone, added]: [string[], string[]] = [[], []];
+	collectChanges(before, after, gone, added);
+	const text = new SentText(added);
+	return gone.every((each) => text.has(each)) ? text : undefined;
+}
+
+export function hasSameText(one: unknown, other: unknown): boolean {
+	const changed: string[] = [];
+	collectChanges(one, other, changed, changed);
+	return changed.length === 0;
+}
+
 /** Whether the handlers between the two payloads took any text out, as opposed to only adding some. */
 export function hasLostText(before: unknown, after: unknown): boolean {
 	const sent = new SentText(stringsIn(after));

@@ -7,9 +7,10 @@ import { Text, TruncatedText } from "@earendil-works/pi-tui";
 import { Type } from "typebox";
 import type { BranchView } from "../log/branch-view.ts";
 import { RECALL_TOOL } from "../log/records.ts";
-import { importInTurn } from "../pi/modules.ts";
+import { importInTurn } from "../pi/lifetime.ts";
 import { stringsIn } from "../providers/sent-text.ts";
 import { formatTokens, oneLine, plural, printable } from "../text.ts";
+import { isRecord } from "../values.ts";
 
 const WHAT_RECALL_SEARCHES =
 	"Search what compaction removed from this conversation: messages, tool arguments, tool output and earlier summaries.";
@@ -69,6 +70,8 @@ export function recallHint(messages: readonly AgentMessage[], hidden: { messages
 
 /** Another extension may take the tool out of the payload, or rename it. */
 export function lacksRecall(payload: unknown, hint: string): boolean {
+	// Most formats list the tools apart, which spares reading the messages.
+	if (isRecord(payload) && payload.tools && !lacksRecall(payload.tools, hint)) return false;
 	const texts = stringsIn(payload);
 	const declaration = texts.findIndex((text) => text.includes(WHAT_RECALL_SEARCHES) && !text.includes(hint));
 	// A tool's name stands beside its description, or within the description of a tool that runs scripts.

@@ -5,9 +5,10 @@ import type { BranchView } from "../log/branch-view.ts";
 import type { ContextItem } from "../log/context.ts";
 import { PIN_MESSAGE, type Shown } from "../log/records.ts";
 import { asShown, fieldsOf, hidesAnything, quotableTexts, watchedIds, withTextsChanged } from "../log/shown.ts";
-import { imagesOf, isExcludedFromContext, isFailedReply, messageKey, toolCallsOf } from "../messages.ts";
+import { imagesOf, isExcludedFromContext, isFailedReply, messageKey, textsOf, toolCallsOf } from "../messages.ts";
 import type { SessionFile } from "../pi/session-file.ts";
-import { SentText, stringsIn, WITHHELD } from "../providers/sent-text.ts";
+import { textOfPayload } from "../providers/payload.ts";
+import { hasSameText, SentText, stringsIn, textAdded, WITHHELD } from "../providers/sent-text.ts";
 import { sum } from "../values.ts";
 
 /** A redactor takes out less than this, or less than half. A pruner takes more. */
@@ -29,11 +30,22 @@ function wordsLost(stored: AgentMessage, version: AgentMessage | undefined): Set
 	return version ? wordsOf(stored).difference(wordsOf(version)) : wordsOf(stored);
 }
 
+function isCopy(copy: AgentMessage | undefined, stored: AgentMessage): boolean {
+	if (copy?.role !== stored.role) return false;
+	return "content" in copy && "content" in stored
+		? hasSameText(copy.content, stored.content)
+		: hasSameText(copy, stored);
+}
+
+function isWholeIn(sent: SentText, message: AgentMessage): boolean {
+	return [...quotableTexts(message), ...imagesOf(message).map(({ data }) => data)].every((text) => sent.has(text));
+}
+
 /** What a request with this text showed of the message. */
 function versionIn(sent: SentText, message: AgentMessage): AgentMessage | undefined {
-	const [texts, images] = [quotableTexts(message), imagesOf(message)];
+	if (isWholeIn(sent, message)) return message;
+	const images = imagesOf(message);
 	const hasImages = images.every(({ data }) => sent.has(data));
-	if (hasImages && texts.every((text) => sent.has(text))) return message;
 	const version = withTextsChanged(message, (text) => sent.partOf(text));
 	const isGone =
 		toolCallsOf(message).length === 0 && quotableTexts(version).join("").replaceAll(WITHHELD, "").trim() === "";
@@ -83,6 +95,8 @@ export class RequestWatcher {
 	private versions = new Map<ContextItem, AgentMessage | undefined>();
 	/** The entries that a request of this process has shown, in the form in which it was sent. */
 	private readonly sent = new Set<string>();
+	/** The last payload that could be read, and what it showed. */
+	private last: { payload: unknown; versions: RequestWatcher["versions"] } | undefined;
 	private markedAt: string | undefined;
 
 	constructor(view: BranchView, file: SessionFile) {
@@ -105,8 +119,16 @@ export class RequestWatcher {
 	compareMessages(messages: readonly AgentMessage[]): void {
 		const { items, entries } = this.view.context;
 		this.earlier ??= watchedIds(this.view.entries);
-		const versionOf = versionsAmong(messages);
-		const versions = new Map(items.filter(isEverSent).map((item) => [item, versionOf(item.message)]));
+		const copies = messages.filter(({ role }) => role !== "system");
+		const versions = new Map<ContextItem, AgentMessage | undefined>();
+		let versionOf: ReturnType<typeof versionsAmong> | undefined;
+		for (const [at, item] of items.entries()) {
+			if (!isEverSent(item)) continue;
+			// Nearly always each message stands in its place, as it is.
+			const isSame = isCopy(copies[at], item.message);
+			if (!isSame) versionOf ??= versionsAmong(messages);
+			versions.set(item, isSame ? item.message : versionOf?.(item.message));
+		}
 		this.record(versions, false);
 		const firstEntryId = entries[0]?.id ?? "";
 		const newest = items.findLast(({ message: { role } }) => role !== "assistant" && role !== "toolResult");
@@ -117,10 +139,24 @@ export class RequestWatcher {
 	}
 
 	/** The same request once it has been sent. Its payload shows what `context_with_system` handlers after ours did. */
-	comparePayload(sent: SentText | undefined): void {
-		const inContext = new Set(this.view.context.items);
-		const versions = new Map([...this.versions].filter(([item]) => inContext.has(item)));
-		for (const [item, version] of versions) if (sent && version) versions.set(item, versionIn(sent, version));
+	comparePayload(api: string, payload: unknown): void {
+		const { context, marks } = this.view;
+		const { last } = this;
+		const versions = new Map(
+			context.items.flatMap((item) => (this.versions.has(item) ? [[item, this.versions.get(item)]] : [])),
+		);
+		// A payload that only adds to the last one still shows all that was whole in that.
+		const added = last && textAdded(last.payload, payload);
+		const isStillWhole = (item: ContextItem, version: AgentMessage): boolean =>
+			added !== undefined &&
+			version === item.message &&
+			!marks.shown.has(item.id) &&
+			(last?.versions.get(item) === version || isWholeIn(added, version));
+		const unsure = [...versions].filter(([item, version]) => version && !isStillWhole(item, version));
+		const [firstText = ""] = context.items.slice(0, 1).flatMap(({ message }) => textsOf(message));
+		const sent = unsure.length > 0 ? textOfPayload(api, payload, firstText) : undefined;
+		for (const [item, version] of unsure) if (sent && version) versions.set(item, versionIn(sent, version));
+		this.last = sent || unsure.length === 0 ? { payload, versions } : undefined;
 		this.record(versions, true);
 		for (const { id } of versions.keys()) {
 			this.earlier?.add(id);
@@ -131,6 +167,7 @@ export class RequestWatcher {
 	private record(versions: ReadonlyMap<ContextItem, AgentMessage | undefined>, mayReveal: boolean): void {
 		for (const [{ id, message }, version] of versions) {
 			const known = this.view.marks.shown.get(id);
+			if (version === message && !known) continue;
 			const hasText = version !== undefined && showsText(version, message);
 			const hasImages = imagesOf(message).every(
 				({ data }) => version && imagesOf(version).some((each) => each.data === data),

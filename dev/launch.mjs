@@ -50,7 +50,12 @@ function installPackages(env) {
 }
 
 const node = suitableNode();
-const env = { ...process.env, PATH: `${dirname(node)}${delimiter}${process.env.PATH}` };
+// Every test file imports all of Pi, which the cache makes a quarter quicker.
+const env = {
+	NODE_COMPILE_CACHE: join(root, ".cache", "compiled"),
+	...process.env,
+	PATH: `${dirname(node)}${delimiter}${process.env.PATH}`,
+};
 installPackages(env);
 const child = spawn(node, process.argv.slice(2), { cwd: root, env, stdio: "inherit" });
 // The program decides how an interruption ends, and may have something to print first.

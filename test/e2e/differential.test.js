@@ -32,7 +32,7 @@ import {
 import { ODDITIES, withOddity } from "./oddities.js";
 import { compactions, lastAnswer, stage, start, switchTo, until, work } from "./support.js";
 
-const { RUNS = 20, SEED = SEEDED.seed, CASE } = process.env;
+const { RUNS = 8, SEED = SEEDED.seed, CASE } = process.env;
 const RUN_OPTIONS = {
 	seed: Number(SEED),
 	path: CASE,

@@ -6,7 +6,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
-import { hasSummary, runCli, stage, WORK_TOOL, work } from "./support.js";
+import { hasSummary, runCli, stage, WORK_TOOL, work } from "../e2e/support.js";
 
 function copyOfPackage(to) {
 	for (const name of ["package.json", "package-lock.json", "extensions", "src"])

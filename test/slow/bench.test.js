@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { runsOf } from "../../bench/script.ts";
 import { framingOf, readWorkload } from "../../bench/workload.ts";
 import { ROOT } from "../../dev/sandbox.ts";
-import { stage, start, work } from "./support.js";
+import { stage, start, work } from "../e2e/support.js";
 
 const bench = (...args) => spawnSync(process.execPath, [join(ROOT, "bench/replay.ts"), ...args], { encoding: "utf8" });
 

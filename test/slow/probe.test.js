@@ -8,7 +8,7 @@ import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
 import { ROOT } from "../../dev/sandbox.ts";
 import { isRight, writeStory } from "../../probe/story.ts";
-import { assertNear, gate, stage, until, work } from "./support.js";
+import { assertNear, gate, stage, until, work } from "../e2e/support.js";
 
 const SIZE = ["--model", "scripted/main", "--tokens", "12k"];
 

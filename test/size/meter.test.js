@@ -126,3 +126,15 @@ test("one lesson of an earlier format is evidence enough, and is tested again li
 	};
 	assert.deepEqual([holds(2, 7), holds(2, 8), holds(3, 0)], [true, false, false]);
 });
+
+test("one odd report does not pass for a huge system prompt, be it the first reply's or the only one", () => {
+	for (const inputs of [
+		[40_000, 1100, 1200],
+		[0, 0, 40_000, 0],
+	]) {
+		const branch = new Branch();
+		branch.add({ role: "system", content: "word ".repeat(1000) });
+		for (const input of inputs) branch.tool("read", {}, "word ".repeat(80), { usage: usage(input, input && 10) });
+		assertWithin(meterOf(branch).fixedTokens, 1000, 100);
+	}
+});

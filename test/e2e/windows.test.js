@@ -1,8 +1,10 @@
 // Small windows, and windows smaller than declared.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { windows } from "../../dev/model/dialects.ts";
 import { filler } from "../../dev/model/text.ts";
+import { canceller } from "./neighbours.js";
 import { compactions, lastAnswer, refused, start, switchTo, until, work } from "./support.js";
 
 const model = { dialects: [windows({ small: 32_768, tiny: 16_384, boastful: 32_768 })] };
@@ -123,3 +125,9 @@ for (const enabled of [true, false]) {
 		await until(() => /k\/131k/.test(resumed.bar));
 	});
 }
+
+test("an extension that cancels Pi's last resort does not end the run", async (t) => {
+	const { pi } = await start(t, { ...on("boastful"), before: [canceller()] });
+	await pi.prompt(work(20));
+	assert.equal(await lastAnswer(pi), "done");
+});

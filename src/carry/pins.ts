@@ -19,7 +19,7 @@ const MAX_PIN_CHARS = 2000;
 const MAX_TOTAL_PIN_CHARS = 6000;
 
 /** `later` holds changes that the entries lack so far. No two pins have one text. */
-export function pinsIn(entries: readonly SessionEntry[], later: readonly PinChange[] = []): Pin[] {
+function pinsIn(entries: readonly SessionEntry[], later: readonly PinChange[] = []): Pin[] {
 	const pins = new Map<string, Pin>();
 	for (const { action, id, text } of [...entries.map(recordOf).filter((record) => record?.name === "pin"), ...later]) {
 		if (action === "pin") pins.set(text, { id, text });

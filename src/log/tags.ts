@@ -2,7 +2,7 @@
 import { escapeClosingTags } from "../quoting.ts";
 import { printable } from "../text.ts";
 
-/** In the order in which they stand. carry/sections.ts has a row for each. */
+/** In the order in which they stand. carry/table.ts has a row for each. */
 export const SECTION_TAGS = [
 	"sections-before-damage",
 	"earlier-user-messages",

@@ -60,7 +60,7 @@ function asReply(errorMessage: string): AssistantMessage {
 	return { stopReason: "error", errorMessage } as AssistantMessage;
 }
 
-export function httpStatusIn(message: string): number {
+function httpStatusIn(message: string): number {
 	return Number((STATUS.exec(message) ?? STATUS_IN_JSON.exec(message))?.[1]);
 }
 

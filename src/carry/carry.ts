@@ -45,7 +45,7 @@ export function buildSections(
 
 	const contents: Contents = {};
 	let room = scale * ALL_SECTIONS_SHARE - images.length * IMAGE_TOKENS;
-	for (const section of SECTIONS.toSorted((a, b) => (a.budget?.turn ?? 0) - (b.budget?.turn ?? 0))) {
+	for (const section of SECTIONS.toSorted((a, b) => (a.budget?.order ?? 0) - (b.budget?.order ?? 0))) {
 		const { tag, budget, build } = section;
 		const frame = sectionTokens(section, { lines: [], leftOut: 1 });
 		const tokens = budget ? Math.min(room - frame, Math.max(MIN_SECTION_TOKENS, scale * budget.share)) : Infinity;

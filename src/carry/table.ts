@@ -1,4 +1,6 @@
 // Every section that code adds to a summary. A label may say only what code knows, and must stay true later on.
+// A summary speaks with authority and a tool's output may be hostile, so copy output only where the user has chosen it.
+// Messages and arguments come as requests showed them. For anything else, such as `details`, check `isWithheld`.
 
 import type { ImageRef } from "../log/records.ts";
 import type { SectionTag } from "../log/tags.ts";
@@ -25,8 +27,8 @@ export interface Section {
 	label?: string;
 	/** Its heading in `/auto-compact summary`. */
 	title: string;
-	/** Its limit as a share of the trigger, and its turn to be filled. Those without are filled first, and whole. */
-	budget?: { share: number; turn: number };
+	/** Its limit as a share of the trigger. Those without are filled first and whole, then the others by `order`. */
+	budget?: { share: number; order: number };
 	/** Absent for a section that only earlier releases wrote. */
 	build?(input: SectionInput, tokens: number): Content;
 }
@@ -37,7 +39,7 @@ export const SECTIONS: readonly Section[] = [
 		tag: "sections-before-damage",
 		label: "The oldest history is lost. This is what an earlier summary carried of it, and all else is newer.",
 		title: "From before a damaged line",
-		budget: { share: 1 / 6, turn: 1 },
+		budget: { share: 1 / 6, order: 1 },
 		build: ({ inherited }, tokens) => ({
 			lines: inherited ? [{ tag: "old-sections", text: shortened(inherited, tokens - MARKER_TOKENS, "") }] : [],
 		}),
@@ -59,40 +61,40 @@ export const SECTIONS: readonly Section[] = [
 		tag: "skills-in-use",
 		label: "These skills were loaded. Read a skill's file again before you rely on what is not shown here.",
 		title: "Skills",
-		budget: { share: 1 / 20, turn: 4 },
+		budget: { share: 1 / 20, order: 4 },
 		build: (input, tokens) => skillLines(skillsIn(input), tokens),
 	},
 	{
 		tag: "folder-rules",
 		label: "These files hold rules for folders that you worked in. Read them before you work there again.",
 		title: "Folder rules",
-		budget: { share: 1 / 200, turn: 3 },
+		budget: { share: 1 / 200, order: 3 },
 		build: (input, tokens) => firstThatFit(folderRulesIn(input), tokens),
 	},
 	{
 		tag: "read-files",
 		title: "Files read",
-		budget: { share: 1 / 80, turn: 7 },
+		budget: { share: 1 / 80, order: 7 },
 		build: ({ trail }, tokens) => fileList(trail.readFiles, tokens),
 	},
 	{
 		tag: "modified-files",
 		title: "Files changed",
-		budget: { share: 1 / 30, turn: 5 },
+		budget: { share: 1 / 30, order: 5 },
 		build: ({ trail }, tokens) => fileList(trail.modifiedFiles, tokens),
 	},
 	{
 		tag: "removed-images",
 		label: "These images are no longer shown.",
 		title: "Images no longer shown",
-		budget: { share: 1 / 200, turn: 6 },
+		budget: { share: 1 / 200, order: 6 },
 		build: (input, tokens) => firstThatFit(imageNotes(input, input.images), tokens),
 	},
 	{
 		tag: "latest-plan",
 		label: "The todo tool's list, as it last stood in the summarised history.",
 		title: "The todo list",
-		budget: { share: 1 / 100, turn: 2 },
+		budget: { share: 1 / 100, order: 2 },
 		build: (input, tokens) => todoLines(todoListIn(input), tokens),
 	},
 	{

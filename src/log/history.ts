@@ -11,14 +11,14 @@ import { isExcludedFromContext, isFailedReply, toolCallsOf } from "../messages.t
 import { isRecord } from "../values.ts";
 import type { BranchView } from "./branch-view.ts";
 import type { Shown } from "./records.ts";
-import { asShown, hidesAnything, watchedIds, withTextsChanged } from "./shown.ts";
+import { asShown, hidesText, watchedIds, withTextsChanged } from "./shown.ts";
 
 export interface HistoryMessage {
 	id: string;
 	message: AgentMessage;
 	/** A user message that an extension sent. */
 	isFromExtension: boolean;
-	/** Requests showed less of it than the session holds, so what is stored beside its text must not be carried. */
+	/** Requests showed less of its text than the session holds. What is stored beside the text must then not be carried. */
 	isWithheld: boolean;
 	/** `message` is only what a pruner left. */
 	isPruned: boolean;
@@ -105,7 +105,7 @@ export class History {
 		if (!version) return undefined;
 		// No request holds a reply that failed, but that it failed is worth knowing.
 		const sent = isFailedReply(version) ? ({ ...version, content: [] } as AgentMessage) : version;
-		const isWithheld = shown !== undefined && hidesAnything(shown);
+		const isWithheld = shown !== undefined && hidesText(shown);
 		return {
 			id,
 			message: marks.secrets.size > 0 ? withTextsChanged(sent, (text) => marks.withoutSecrets(text)) : sent,
@@ -147,7 +147,7 @@ export function plainText(value: unknown): string {
 		.join("\n");
 }
 
-/** What a shell tool was given to run. */
+/** What a shell tool was given to run. Some editors take a command too, such as `view`. */
 export function commandOf({ args }: Pick<HistoryCall, "args">): string | undefined {
 	return [args.command, args.cmd].find((value) => typeof value === "string");
 }

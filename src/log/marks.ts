@@ -4,7 +4,7 @@ import type { ContextEditEntryDraft, SessionEntry } from "@earendil-works/pi-cod
 import { WITHHELD } from "../providers/sent-text.ts";
 import { literalPattern } from "../text.ts";
 import { type LogRecord, recordOf, type Shown } from "./records.ts";
-import { hidesAnything } from "./shown.ts";
+import { hidesText } from "./shown.ts";
 
 /** Each collection goes by the id of the message's entry. */
 export class Marks {
@@ -21,15 +21,16 @@ export class Marks {
 	/** These records come just before their message. */
 	private waiting: LogRecord[] = [];
 
-	/** Whether requests hide anything, and not just to save room. */
+	/** Whether requests hide any text, and not just to save room. */
 	get hasRedactions(): boolean {
-		return [...this.shownUnpruned.values()].some(hidesAnything);
+		return [...this.shownUnpruned.values()].some(hidesText);
 	}
 
 	withoutSecrets(text: string): string {
-		return this.secrets.size > 0
-			? text.replace(new RegExp([...this.secrets].map(literalPattern).join("|"), "g"), WITHHELD)
-			: text;
+		if (this.secrets.size === 0) return text;
+		// One word may begin with another.
+		const longestFirst = [...this.secrets].sort((a, b) => b.length - a.length);
+		return text.replace(new RegExp(longestFirst.map(literalPattern).join("|"), "g"), WITHHELD);
 	}
 
 	add(entry: SessionEntry): void {

@@ -47,9 +47,9 @@ export function asShown(message: AgentMessage, shown: Shown | undefined): AgentM
 	return { ...message, ...fields, ...content } as AgentMessage;
 }
 
-/** A record that takes an earlier one back has nothing to say. */
-export function hidesAnything({ fields, hasImages }: Shown): boolean {
-	return !fields || Object.keys(fields).length > 0 || !hasImages;
+/** Images do not count, since Pi itself leaves them out for a model that takes none. */
+export function hidesText({ fields }: Shown): boolean {
+	return !fields || Object.keys(fields).length > 0;
 }
 
 /** The ids of the entries that a request of ours has been compared with. */

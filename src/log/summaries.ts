@@ -27,7 +27,7 @@ export class Summaries {
 	/** One has been begun, and nothing says how it ended. */
 	isOpen = false;
 	/** The texts that the ready summary had before the user corrected it. */
-	private drafts: string[] = [];
+	private readyVersions: string[] = [];
 	private lastId: string | undefined;
 
 	/** Returns the compaction that this entry brings into force. A pending one appears again when Pi stores it. */
@@ -43,8 +43,8 @@ export class Summaries {
 				return undefined;
 			case "ready": {
 				const { name, version, ...ready } = record;
-				this.drafts = this.ready?.startedAt === ready.startedAt ? [...this.drafts, this.ready.text] : [];
-				this.noteCorrection(this.drafts.at(-1), ready.text);
+				this.readyVersions = this.ready?.startedAt === ready.startedAt ? [...this.readyVersions, this.ready.text] : [];
+				this.noteCorrection(this.readyVersions.at(-1), ready.text);
 				this.ready = ready;
 				return undefined;
 			}
@@ -66,8 +66,8 @@ export class Summaries {
 		const { standing } = this;
 		switch (own?.revision) {
 			case undefined: {
-				const drafts = own && own.summaryId === this.ready?.id ? this.drafts : [];
-				standing.push({ entry, own, versions: [...drafts, entry.summary] });
+				const readyVersions = own && own.summaryId === this.ready?.id ? this.readyVersions : [];
+				standing.push({ entry, own, versions: [...readyVersions, entry.summary] });
 				break;
 			}
 			case "edit": {

@@ -2,7 +2,7 @@
 import { escapeClosingTags } from "../quoting.ts";
 import { printable } from "../text.ts";
 
-/** In the order in which they stand. carry/table.ts has a row for each. */
+/** carry/table.ts has a row for each but the last, which closes them. */
 export const SECTION_TAGS = [
 	"sections-before-damage",
 	"earlier-user-messages",

@@ -4,7 +4,7 @@ import { errorText } from "../text.ts";
 import { ruleNamedIn } from "./rules.ts";
 
 export type FailureKind =
-	/** These three pass. */
+	/** These three are transient. */
 	| "rateLimit"
 	| "timeout"
 	| "outage"
@@ -35,8 +35,8 @@ export class SummaryError extends Error {
 	}
 }
 
-/** The SDKs put the status first, and Pi adds a short prefix at most. */
-const STATUS = /^(?:\D{0,60}[\s(])?([45]\d\d)(?![\w.,])/;
+/** The SDKs put the status first, and Pi adds a short label at most. */
+const STATUS = /^(?:\D{0,60}(?:[(:]|error|status|code|http) ?)?([45]\d\d)(?![\w.,])/i;
 /** Google's SDK gives the body as it is, sometimes as a string within another. */
 const STATUS_IN_JSON = /"code\\?": ?([45]\d\d)\b/;
 /** Pi words each 429 of Codex as a usage limit, and has no status for one over a WebSocket. */

@@ -17,7 +17,7 @@ interface Rule {
 	byFlags?(flags: Record<string, unknown>): boolean | undefined;
 	/** The error by which any other model reveals it. The run then goes on with a repaired request. */
 	error?: RegExp;
-	/** Repairs a request to such a model. The session stays as it is. */
+	/** Repairs a request to such a model. The session stays as it is, but text that is removed here counts as redacted. */
 	repair?(messages: AgentMessage[]): AgentMessage[];
 	/** Repairs a reply that such a model wrote before the start of the prompt last changed, as by a compaction. */
 	repairOldReply?(reply: AssistantMessage): AssistantMessage;
@@ -48,7 +48,9 @@ const RULES = {
 	boundThinking: {
 		text: "refuses thinking from before a compaction",
 		// Anthropic, "Preserved thinking".
-		models: [/(?:fable|mythos)-(?:5[-.][1-9]\b|[6-9]|latest)|(?:opus|sonnet|haiku)-(?:5[-.][5-9]\b|[6-9]|latest)/i],
+		models: [
+			/(?:fable|mythos)-(?:5[-.][1-9]\b|[6-9]|latest)|(?<!\d-)(?:opus|sonnet|haiku)-(?:5[-.][5-9]\b|[6-9]|latest)/i,
+		],
 		error: /bound to a different conversation|invalid \W{0,2}signature\W{0,2} in \W{0,2}thinking/i,
 		repairOldReply: withoutThinking,
 	},

@@ -4,7 +4,7 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { BranchView } from "../log/branch-view.ts";
 import type { ContextItem } from "../log/context.ts";
 import { PIN_MESSAGE, type Shown } from "../log/records.ts";
-import { asShown, fieldsOf, hidesAnything, quotableTexts, watchedIds, withTextsChanged } from "../log/shown.ts";
+import { asShown, fieldsOf, quotableTexts, watchedIds, withTextsChanged } from "../log/shown.ts";
 import { imagesOf, isExcludedFromContext, isFailedReply, messageKey, textsOf, toolCallsOf } from "../messages.ts";
 import type { SessionFile } from "../pi/session-file.ts";
 import { textOfPayload } from "../providers/payload.ts";
@@ -48,7 +48,9 @@ function versionIn(sent: SentText, message: AgentMessage): AgentMessage | undefi
 	const hasImages = images.every(({ data }) => sent.has(data));
 	const version = withTextsChanged(message, (text) => sent.partOf(text));
 	const isGone =
-		toolCallsOf(message).length === 0 && quotableTexts(version).join("").replaceAll(WITHHELD, "").trim() === "";
+		quotableTexts(message).some((text) => text.trim()) &&
+		toolCallsOf(message).length === 0 &&
+		quotableTexts(version).join("").replaceAll(WITHHELD, "").trim() === "";
 	if (isGone && !(hasImages && images.length > 0)) return undefined;
 	return hasImages ? version : ({ ...version, ...fieldsOf(version) } as AgentMessage);
 }
@@ -173,7 +175,7 @@ export class RequestWatcher {
 				({ data }) => version && imagesOf(version).some((each) => each.data === data),
 			);
 			const shown: Shown = { targetId: id, fields: hasText ? {} : version ? fieldsOf(version) : null, hasImages };
-			if (known?.isPruned ? !hasText : !known && !hidesAnything(shown)) continue;
+			if (known?.isPruned ? !hasText : !known && hasText && hasImages) continue;
 			const change = hiddenAmount(message, shown) - hiddenAmount(message, known);
 			if (change === 0 || (change < 0 && !mayReveal)) continue;
 			const isLate = this.earlier?.has(id) === true;

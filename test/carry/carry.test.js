@@ -394,3 +394,17 @@ test("a file in another repository is not listed", () => {
 	branch.tool("write_file", { path: "ours.md" });
 	assert.deepEqual(carried(branch).files.modifiedFiles, ["ours.md"]);
 });
+
+test("a hidden word goes whole, although another begins it", () => {
+	const branch = new Branch();
+	const targetId = branch.user("The key is hunter22Prod9xQ.");
+	const words = ["hunter22", "hunter22Prod9xQ"];
+	branch.session.appendCustomEntry("pi-early-compact:shown", {
+		version: 4,
+		targetId,
+		fields: {},
+		hasImages: true,
+		words,
+	});
+	assert.deepEqual(carried(branch).texts("earlier-user-messages"), ["The key is [withheld]."]);
+});

@@ -156,3 +156,14 @@ test("now before any request waits for one, where Pi's own summary would send wh
 	await until(async () => (await compactions(resumed)).length);
 	assert.ok(!model.requests.some(holdsSecret));
 });
+
+test("an image that Pi leaves out for a model without vision is no redaction", async (t) => {
+	const piSettings = { compaction: { keepRecentTokens: 4000 } };
+	const { pi, open } = await start(t, { models: [{ id: "main", input: ["text"] }], piSettings });
+	await pi.prompt(work(6), [{ type: "image", mimeType: "image/png", data: SECRET_IMAGE }]);
+	await pi.close();
+	// Before any request this is left to Pi, unless something is hidden.
+	const resumed = open(["--continue"]);
+	await resumed.command("/auto-compact now");
+	await until(async () => (await compactions(resumed)).length === 1);
+});

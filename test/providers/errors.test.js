@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { failureKindOf, failureOf, windowNamedIn } from "../../src/providers/errors.ts";
+import { isKnownToApply } from "../../src/providers/rules.ts";
 
 test("the status decides what kind of fault an error is, and the wording only where there is none", () => {
 	const kinds = {
@@ -8,6 +9,7 @@ test("the status decides what kind of fault an error is, and the wording only wh
 			"429 Too many tokens, slow down",
 			"OpenAI API error (429): no",
 			"Throttling error: wait",
+			"Rate limit exceeded. Try again in 420 ms",
 			"You have hit your ChatGPT usage limit (plus plan). Try again in ~3 min.",
 			JSON.stringify({
 				error: { code: 429, message: "You exceeded your current quota", status: "RESOURCE_EXHAUSTED" },
@@ -16,9 +18,22 @@ test("the status decides what kind of fault an error is, and the wording only wh
 				error: { message: JSON.stringify({ error: { code: 429, message: "Resource exhausted" } }, null, 1) },
 			}),
 		],
-		timeout: ["Request timed out.", "408 status code", "504 Gateway Timeout", "it timed out after 300s of silence"],
+		timeout: [
+			"Request timed out.",
+			"Request timed out after 450 seconds",
+			"408 status code",
+			"504 Gateway Timeout",
+			"it timed out after 300s of silence",
+		],
 		badAnswer: ["Provider stopped with: schema_enforcement_failed"],
-		outage: ["503 down", "Summarization failed: 529: {}", "501 no", "fetch failed", "Connection error."],
+		outage: [
+			"503 down",
+			"Summarization failed: 529: {}",
+			"501 no",
+			"fetch failed",
+			"Connection error.",
+			"Connection error: no proxy on port 443",
+		],
 		overflow: ["400 prompt is too long: 250000 tokens > 200000 maximum", "413 status code (no body)"],
 		rejection: [
 			'400: {"message":"timeout must be under 500"}',
@@ -60,4 +75,12 @@ test("an overflow error gives the window, never the size of the request", () => 
 
 test("a fault of ours is not taken for a bad answer", () => {
 	assert.equal(failureOf(new TypeError("x is not a function")).kind, "internal");
+});
+
+test("an old model's alias is not taken for the newest model", () => {
+	const ids = ["claude-sonnet-latest", "claude-3-7-sonnet-latest"];
+	assert.deepEqual(
+		ids.map((id) => isKnownToApply("boundThinking", { id })),
+		[true, false],
+	);
 });

@@ -1,4 +1,4 @@
-// Text for the bar's benchmark, from the installed packages. None of it was used to fit the costs in `text-features.ts`.
+// Text for the benchmarks, from the installed packages.
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { seededRandom } from "../dev/model/text.ts";

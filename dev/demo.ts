@@ -8,10 +8,10 @@ import type { ModelRequest, Reply } from "./model/types.ts";
 import { RpcPi } from "./rpc.ts";
 import { PI_CLI, ROOT, Sandbox } from "./sandbox.ts";
 
-const FILES = 26;
+const FILES = 25;
 const PROMPT = "Read every module, and never change the public API.";
 const CLOSING =
-	"All modules read. Try `/auto-compact status`, `summary`, `undo` or `settings`, or send any prompt for another round, and then `advise`. Ctrl+D quits.";
+	"All modules read. Scroll up: the agent has only notes on the first ones, and you still have it all. Try `/auto-compact status`, `summary`, `undo` or `settings`, or send any prompt for another round, and then `advise`. Ctrl+D quits.";
 const isTerminal = Boolean(process.stdin.isTTY && process.stdout.isTTY);
 const turnMs = isTerminal ? 550 : 120;
 
@@ -22,7 +22,9 @@ async function script(request: ModelRequest): Promise<Reply> {
 	if (filesRead % FILES === 0 && request.turns.at(-1)?.role === "tool") return { text: CLOSING };
 	const path = `src/module_${++filesRead}.ts`;
 	sandbox.write(`project/${path}`, filler(13_000, filesRead));
-	return { calls: [{ name: "read", args: { path } }] };
+	const text =
+		filesRead % 5 === 1 ? `Reading modules ${filesRead} to ${filesRead + 4}. The API is unchanged so far.` : undefined;
+	return { text, calls: [{ name: "read", args: { path } }] };
 }
 
 async function inTerminal(sandbox: Sandbox): Promise<number | null> {

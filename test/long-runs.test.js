@@ -52,11 +52,11 @@ for (const unit of UNITS) {
 			const { sections } = buildSections(sources, text, 80_000);
 			assert.ok(readSections(withSections(text, sections))["earlier-user-messages"]);
 			assert.match(
-				recalledForModel(recall(branch.view, { query: `needle ${run.slice(0, 60)}` })),
+				recalledForModel(recall(branch.view, "/project", { query: `needle ${run.slice(0, 60)}` })),
 				/^\d passages? from/,
 			);
 			assert.throws(
-				() => recall(branch.view, { query: text.replaceAll(" ", "_").replace(/\s/g, "_") }),
+				() => recall(branch.view, "/project", { query: text.replaceAll(" ", "_").replace(/\s/g, "_") }),
 				/at most 1,000/,
 			);
 		}

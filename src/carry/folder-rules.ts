@@ -1,7 +1,7 @@
 // Rule files in the folders where the agent has worked. An extension that adds them may do so only once.
 import { existsSync } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
-import { isRead, modifiedBy, pathsOf } from "./file-trail.ts";
+import { isRead, modifiedBy, pathsOf } from "../log/calls.ts";
 import { newestFirst } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 

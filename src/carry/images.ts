@@ -1,9 +1,9 @@
 // The running request's images stay, in a message behind the summary. Every other image leaves a note.
 
+import { pathsOf } from "../log/calls.ts";
 import type { ImageRef } from "../log/records.ts";
 import { imagesOf } from "../messages.ts";
 import { plural, quotedLine } from "../text.ts";
-import { pathsOf } from "./file-trail.ts";
 import type { SplitHistory } from "./split-history.ts";
 import type { UserInput } from "./user-inputs.ts";
 

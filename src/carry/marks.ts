@@ -1,12 +1,22 @@
-// What only a live session shows of a message: who wrote it, and whether it answers a dialog.
+// What only a live session shows of a message: who wrote it, whether it answers a dialog, and what its script called.
 // Each is stored as a mark in front of the message, so that the sections can be rebuilt from the branch alone.
+
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText, type ToolResultMessage } from "@earendil-works/pi-ai";
-import type { InputEvent, ToolCallEvent, UIPromptStartEvent } from "@earendil-works/pi-coding-agent";
-import { plainText } from "../log/history.ts";
-import type { RecordData } from "../log/records.ts";
+import type {
+	InputEvent,
+	ToolCallEvent,
+	ToolExecutionEndEvent,
+	ToolExecutionStartEvent,
+	UIPromptStartEvent,
+} from "@earendil-works/pi-coding-agent";
+import { briefArgument, plainText } from "../log/calls.ts";
+import type { NestedCall } from "../log/records.ts";
 import type { Host } from "../pi/host.ts";
+import { mapStrings } from "../providers/sent-text.ts";
 import { oneLine } from "../text.ts";
+import { isTodoTool } from "./todo-list.ts";
+import { questionOf } from "./user-inputs.ts";
 
 type Input = Pick<InputEvent, "text" | "source">;
 
@@ -79,25 +89,71 @@ class Dialogs {
 		this.unclaimed = this.running.size > 0 ? this.unclaimed.filter((dialog) => !own.includes(dialog)) : [];
 	}
 
-	/** The mark to store in front of the result, if it is the user's answer. */
-	markFor({ toolCallId, content, isError, timestamp }: ToolResultMessage): RecordData<"dialog"> | undefined {
-		const dialogs = this.claimed.get(toolCallId);
-		this.claimed.delete(toolCallId);
+	/** The dialog's title, if this result is the user's answer. */
+	titleAnsweredBy(id: string, output: string, isError: boolean): string | undefined {
+		const dialogs = this.claimed.get(id);
+		this.claimed.delete(id);
 		if (!dialogs || isError) return undefined;
 		const isChoice = dialogs.every(({ kind }) => kind === "confirm" || kind === "select");
-		if (isChoice && contentText(content).length > MAX_CHOICE_RESULT_CHARS) return undefined;
-		const title = oneLine(dialogs.map((dialog) => dialog.title ?? "").join(" "), MAX_TITLE_CHARS);
-		return { toolCallId, messageTimestamp: timestamp, title };
+		if (isChoice && output.length > MAX_CHOICE_RESULT_CHARS) return undefined;
+		return oneLine(dialogs.map((dialog) => dialog.title ?? "").join(" "), MAX_TITLE_CHARS);
+	}
+}
+
+const MAX_ARGUMENT_CHARS = 500;
+
+/** Pi keeps no result of a script's call, and no arguments past a size. This keeps what the sections need of them. */
+class ScriptCalls {
+	/** In the order of their start, by the call of the agent's that they go back to. */
+	private readonly byScript = new Map<string, NestedCall[]>();
+	private readonly running = new Map<string, { script: string; call: NestedCall }>();
+
+	started({ toolCallId, parentToolCallId, toolName, args }: ToolExecutionStartEvent): void {
+		if (!parentToolCallId) return;
+		const script = this.running.get(parentToolCallId)?.script ?? parentToolCallId;
+		const brief = mapStrings(args, (text) => briefArgument(text, MAX_ARGUMENT_CHARS));
+		const call: NestedCall = { name: toolName, status: "unfinished", arguments: brief };
+		this.running.set(toolCallId, { script, call });
+		if (!this.byScript.get(script)?.push(call)) this.byScript.set(script, [call]);
+	}
+
+	ended({ toolCallId, isError, result }: ToolExecutionEndEvent, dialogs: Dialogs): void {
+		const { call } = this.running.get(toolCallId) ?? {};
+		if (!call) return;
+		this.running.delete(toolCallId);
+		call.status = isError ? "error" : "ok";
+		if (isTodoTool(call.name)) call.details = mapStrings(result?.details);
+		const answer = contentText(result?.content ?? []);
+		const title = dialogs.titleAnsweredBy(toolCallId, answer, isError);
+		if (title !== undefined) call.dialog = { question: questionOf(title, plainText(call.arguments)), answer };
+	}
+
+	/** The calls behind this result, unless Pi's list says as much. */
+	take({ toolCallId, nestedCalls }: ToolResultMessage): NestedCall[] | undefined {
+		const calls = this.byScript.get(toolCallId);
+		this.byScript.delete(toolCallId);
+		return !nestedCalls?.complete || calls?.some(({ details, dialog }) => details || dialog) ? calls : undefined;
 	}
 }
 
 export class MessageMarker {
 	readonly authorship = new Authorship();
 	readonly dialogs = new Dialogs();
+	private readonly scripts = new ScriptCalls();
 	private readonly host: Host;
 
 	constructor(host: Host) {
 		this.host = host;
+	}
+
+	callStarted(event: ToolExecutionStartEvent): void {
+		this.dialogs.callAnnounced(event.toolCallId);
+		this.scripts.started(event);
+	}
+
+	callEnded(event: ToolExecutionEndEvent): void {
+		this.dialogs.callEnded(event.toolCallId);
+		this.scripts.ended(event, this.dialogs);
 	}
 
 	/** Pi's own tools ask nothing, so a dialog during one is somebody else's. */
@@ -110,7 +166,11 @@ export class MessageMarker {
 	markMessage(message: AgentMessage): void {
 		if (message.role === "user" && this.authorship.isFromExtension(contentText(message.content)))
 			this.host.file.append("extension-text", { messageTimestamp: message.timestamp });
-		const dialog = message.role === "toolResult" && this.dialogs.markFor(message);
-		if (dialog) this.host.file.append("dialog", dialog);
+		if (message.role !== "toolResult") return;
+		const { toolCallId, content, isError, timestamp: messageTimestamp } = message;
+		const title = this.dialogs.titleAnsweredBy(toolCallId, contentText(content), isError);
+		if (title !== undefined) this.host.file.append("dialog", { toolCallId, messageTimestamp, title });
+		const calls = this.scripts.take(message);
+		if (calls) this.host.file.append("calls", { messageTimestamp, calls });
 	}
 }

@@ -2,8 +2,8 @@
 import { basename, dirname } from "node:path";
 import { contentText } from "@earendil-works/pi-ai";
 import { parseSkillBlock } from "@earendil-works/pi-coding-agent";
-import { commandOf, type HistoryCall } from "../log/history.ts";
-import { isRead, modifiedBy, pathsOf } from "./file-trail.ts";
+import { commandOf, isRead, modifiedBy, pathsOf } from "../log/calls.ts";
+import type { HistoryCall } from "../log/history.ts";
 import { type Content, firstThatFit, type Line, lineTokens, shortened, tokensByBytes } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 

@@ -1,9 +1,9 @@
 // The list that a todo tool keeps. Whether a plan in a reply still stands is for the summariser to judge.
 
+import { wordsOfName } from "../log/calls.ts";
 import type { HistoryCall } from "../log/history.ts";
 import { quotedLine } from "../text.ts";
 import { isRecord } from "../values.ts";
-import { wordsOfName } from "./file-trail.ts";
 import { type Content, firstThatFit } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
@@ -14,6 +14,10 @@ const UPDATES = /^task_?update$/i;
 const TEXT_KEYS = ["step", "content", "text", "subject", "title", "task", "name", "description"];
 const DONE = /^\[(?:done|completed?|cancell?ed)\]/i;
 const MAX_ITEM_CHARS = 300;
+
+export function isTodoTool(name: string): boolean {
+	return TODO_WORDS.test(wordsOfName(name));
+}
 
 /** An item has a text and a state. Steps without a state are a proposal, which the user may have turned down. */
 function lineOf(item: unknown): string | undefined {
@@ -27,8 +31,8 @@ function lineOf(item: unknown): string | undefined {
 }
 
 /** A tool that changes one item keeps its list in the result's details. */
-function listIn({ args, result }: HistoryCall, mayUseDetails: boolean): string[] | undefined {
-	for (const [key, value] of [mayUseDetails && result?.details, args].flatMap((holder) =>
+function listIn({ args, details }: HistoryCall, mayUseDetails: boolean): string[] | undefined {
+	for (const [key, value] of [mayUseDetails && details, args].flatMap((holder) =>
 		isRecord(holder) ? Object.entries(holder) : [],
 	)) {
 		// An empty list has no shape, so its name has to tell.
@@ -46,12 +50,12 @@ export function todoListIn({ replaced, calls }: SplitHistory): string[] {
 	const asked = new Set(replaced.flatMap(({ id, dialogTitle }) => (dialogTitle === undefined ? [] : id)));
 	// No request shows the details, and they repeat what was hidden in any earlier call of the tool.
 	const redacted = new Set(calls.flatMap(({ name, isWithheld, isPruned }) => (isWithheld && !isPruned ? name : [])));
-	for (const call of calls.filter(({ id, isOk, isPruned }) => isOk && !isPruned && !asked.has(id))) {
+	for (const call of calls.filter(({ id, isOk, isPruned, dialog }) => isOk && !isPruned && !dialog && !asked.has(id))) {
 		const { name, args } = call;
 		if (CREATES.test(name)) tasks.push({ status: "open", ...args, id: tasks.length + 1 });
 		if (UPDATES.test(name)) Object.assign(tasks[Number(args.taskId) - 1] ?? {}, args);
 		if (CREATES.test(name) || UPDATES.test(name)) list = tasks.flatMap((task) => lineOf(task) ?? []);
-		else if (TODO_WORDS.test(wordsOfName(name))) list = listIn(call, !redacted.has(name)) ?? list;
+		else if (isTodoTool(name)) list = listIn(call, !redacted.has(name)) ?? list;
 	}
 	return list.map((line) => quotedLine(line, MAX_ITEM_CHARS));
 }

@@ -1,7 +1,8 @@
 // What the user and extensions said, which reply each follows, and which request is still running.
 import { contentText } from "@earendil-works/pi-ai";
 import { parseSkillBlock } from "@earendil-works/pi-coding-agent";
-import { type HistoryMessage, plainText } from "../log/history.ts";
+import { callsBehind, plainText } from "../log/calls.ts";
+import type { HistoryMessage } from "../log/history.ts";
 import { PIN_MESSAGE } from "../log/records.ts";
 import { imagesOf, isCompleteReply, isFailedReply, toolCallsOf } from "../messages.ts";
 import { plural } from "../text.ts";
@@ -25,6 +26,7 @@ export interface UserInput extends Quote {
 const STOPPED = "[The run was stopped here, before it finished.]";
 const FAILED = "[The run broke off here, before it finished.]";
 const ATTACHMENT = /^<file name="((?:\/|[A-Za-z]:\\)[^"\n]{1,1000})">/gm;
+const WORD = /[\p{L}\p{N}]+/gu;
 const END_OF_ATTACHMENT = "</file>\n";
 
 /** Pi puts the files named with `@` into the message. One ends at its last closing tag, as it may hold some itself. */
@@ -52,15 +54,34 @@ function userInputOf({ id, message, isFromExtension }: HistoryMessage): UserInpu
 	return { id, tag, text: images > 0 ? `${text}\n[with ${plural(images, "image")}]`.trimStart() : text, attachments };
 }
 
-function dialogAnswerIn({ id, message, dialogTitle }: HistoryMessage, reply: HistoryMessage | undefined): UserInput[] {
-	if (message.role !== "toolResult" || dialogTitle === undefined || !reply || reply.isPruned) return [];
-	const args = plainText(toolCallsOf(reply.message).find((call) => call.id === message.toolCallId)?.arguments ?? {});
-	// No request shows the title, which may repeat what was hidden in the arguments.
-	const question = reply.isWithheld || args.includes(dialogTitle) ? args : `${dialogTitle}\n${args}`;
-	// The dialog may have been that of a permission gate, so this says no more than we know.
-	const lead = `(${message.toolName} ran with a dialog)`;
-	const asked = { id: reply.id, text: `${lead} ${question}`.trim() };
-	return [{ id, tag: "said-in-dialog", text: contentText(message.content), asked, attachments: [] }];
+export function questionOf(title: string, args: string): string {
+	return args.includes(title) ? args : `${title}\n${args}`;
+}
+
+/** A script may keep what it is told to itself, as with a password. So only the words that the model saw are left. */
+function asFarAsShown(text: string, shown: string): string {
+	// A script often prints JSON, whose escapes would join a letter to the next word.
+	const words = new Set(`${shown} ${shown.replace(/\\[nrt]/g, " ")}`.match(WORD));
+	const masked = text.replace(WORD, (word) => (words.has(word) ? word : "\0"));
+	return masked.search(WORD) < 0 ? "" : masked.replace(/\0(?:[^\p{L}\p{N}]*\0)?/gu, "…");
+}
+
+/** Those of the calls behind this result that asked the user something. */
+function dialogAnswersIn({ id, message, dialogTitle }: HistoryMessage, reply: HistoryMessage | undefined): UserInput[] {
+	if (message.role !== "toolResult" || !reply || reply.isPruned) return [];
+	if (dialogTitle === undefined && !message.nestedCalls) return [];
+	const calls = callsBehind(message, reply.message);
+	const [args, output] = [plainText(calls.at(-1)?.args), contentText(message.content)];
+	return calls.flatMap(({ name, dialog, result }): UserInput[] => {
+		// No request shows the title, which may repeat what was hidden in the arguments.
+		const question = dialog
+			? asFarAsShown(dialog.question, `${args} ${output}`)
+			: questionOf(reply.isWithheld ? "" : (dialogTitle ?? ""), args);
+		const text = dialog ? asFarAsShown(dialog.answer, output) : result && dialogTitle !== undefined && output;
+		// The dialog may have been that of a permission gate, so this says no more than we know.
+		const asked = { id: reply.id, text: `(${name} ran with a dialog) ${question}`.trim() };
+		return text ? [{ id, tag: "said-in-dialog", text, asked, attachments: [] }] : [];
+	});
 }
 
 /** Extensions also add messages for context, mostly hidden ones. They are the request only where nothing else is. */
@@ -102,7 +123,7 @@ export function userInputsIn({ replaced, kept }: SplitHistory): UserInput[] {
 		if (isFinished && (isByUser || (isEnd && !first))) [openFrom, runningFrom] = [inputs.length, inputs.length];
 		const text = reply?.message.role === "assistant" && !reply.isPruned ? contentText(reply.message.content) : "";
 		if (first && reply && !goesOn && text) first.asked = { id: reply.id, text };
-		inputs.push(...since.flatMap((each) => (each.isPruned ? [] : dialogAnswerIn(each, reply))), ...said);
+		inputs.push(...since.flatMap((each) => (each.isPruned ? [] : dialogAnswersIn(each, reply))), ...said);
 	};
 	for (const each of [...replaced, ...kept]) {
 		if (each.message.role === "assistant") {

@@ -2,8 +2,7 @@
 
 import { hash } from "node:crypto";
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { ToolCall } from "@earendil-works/pi-ai";
-import { isRead, pathsOf } from "../carry/file-trail.ts";
+import { type Call, callsBehind, isRead, pathsOf } from "../log/calls.ts";
 import { textsOf, toolCallsOf } from "../messages.ts";
 
 /** The median after six real compactions by Pi, over 20 replies. docs/reference/benchmarks.md has the source. */
@@ -21,16 +20,16 @@ interface Fetched {
 }
 
 /** Hashes, since a part of a string keeps all of it in memory. */
-function fetchedBy({ name, arguments: args = {} }: ToolCall, result: AgentMessage): Fetched {
-	const [path] = isRead({ name, args }) ? pathsOf({ args }) : [];
+function fetchedBy(call: Call, result: AgentMessage): Fetched {
+	const [path] = isRead(call) ? pathsOf(call) : [];
 	if (path) return { subject: path, outcome: "" };
 	const end = textsOf(result).at(-1)?.slice(-FINGERPRINT_CHARS) ?? "";
-	return { subject: hash("md5", name + JSON.stringify(args)), outcome: hash("md5", end) };
+	return { subject: hash("md5", call.name + JSON.stringify(call.args)), outcome: hash("md5", end) };
 }
 
 /** `Place` is whatever tells the caller if a message outlasts a compaction. */
 export class Rereading<Place> {
-	private calls: ToolCall[] = [];
+	private reply: AgentMessage | undefined;
 	private inContext: (Fetched & { place: Place })[] = [];
 	/** The outcome of each subject that the last compaction removed, if there has been one. */
 	private removed: Map<string, string> | undefined;
@@ -52,20 +51,25 @@ export class Rereading<Place> {
 	add(place: Place, message: AgentMessage, tokens: number): boolean {
 		const { period, total } = this;
 		if (message.role === "assistant") {
-			this.calls = toolCallsOf(message);
+			this.reply = message;
 			if (++period.replies === 1 && this.removed) total.compactions++;
 		}
 		period.grown += tokens;
-		const call = message.role === "toolResult" && this.calls.find(({ id }) => id === message.toolCallId);
-		if (!call) return false;
-		const { subject, outcome } = fetchedBy(call, message);
-		this.inContext.push({ place, subject, outcome });
-		const earlier = this.removed?.get(subject);
-		if (period.replies > REPLIES_WATCHED || !this.removed?.delete(subject)) return false;
-		if (outcome === earlier) period.reread += tokens;
-		total.tokens += tokens;
-		total.turns += 1 / this.calls.length;
-		return true;
+		if (message.role !== "toolResult" || !this.reply) return false;
+		const calls = callsBehind(message, this.reply);
+		// A script counts by the calls that it made.
+		const fetched = (calls.length > 1 ? calls.slice(0, -1) : calls).map((call) => fetchedBy(call, message));
+		let again = 0;
+		for (const { subject, outcome } of fetched) {
+			this.inContext.push({ place, subject, outcome });
+			const earlier = this.removed?.get(subject);
+			if (period.replies > REPLIES_WATCHED || !this.removed?.delete(subject)) continue;
+			again += 1 / fetched.length;
+			if (outcome === earlier) period.reread += tokens / fetched.length;
+		}
+		total.tokens += again * tokens;
+		total.turns += again / Math.max(1, toolCallsOf(this.reply).length);
+		return again > 1 / 2;
 	}
 
 	compact(isKept: (place: Place) => boolean): void {

@@ -1,15 +1,17 @@
 // The messages of a branch as requests last showed them (shown.ts), compacted or not.
+
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { ToolResultMessage } from "@earendil-works/pi-ai";
 import {
 	type CompactionEntry,
 	type ContextEditEntryDraft,
 	type SessionEntry,
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
-import { isExcludedFromContext, isFailedReply, toolCallsOf } from "../messages.ts";
-import { isRecord } from "../values.ts";
+import { isExcludedFromContext, isFailedReply } from "../messages.ts";
+import { mapStrings } from "../providers/sent-text.ts";
 import type { BranchView } from "./branch-view.ts";
+import { type AnsweredCall, callsBehind } from "./calls.ts";
+import type { Marks } from "./marks.ts";
 import type { Shown } from "./records.ts";
 import { asShown, hidesText, watchedIds, withTextsChanged } from "./shown.ts";
 
@@ -26,17 +28,9 @@ export interface HistoryMessage {
 	dialogTitle?: string;
 }
 
-/** A call that has a result. */
-export interface HistoryCall {
+export interface HistoryCall extends AnsweredCall, Pick<HistoryMessage, "isWithheld" | "isPruned"> {
 	/** The entry of the result. */
 	id: string;
-	name: string;
-	args: Record<string, unknown>;
-	isOk: boolean;
-	isWithheld: boolean;
-	isPruned: boolean;
-	/** Absent for a call that a script made. */
-	result?: ToolResultMessage;
 }
 
 export function editsIn(entries: readonly { type: string }[]): ContextEditEntryDraft[] {
@@ -51,6 +45,13 @@ function edited(message: AgentMessage, replacement: ContextEditEntryDraft["repla
 		...message,
 		content: typeof content === "string" ? [{ type: "text", text: content }] : content,
 	} as AgentMessage;
+}
+
+function withoutSecrets(message: AgentMessage, marks: Marks): AgentMessage {
+	const change = (text: string): string => marks.withoutSecrets(text);
+	const changed = withTextsChanged(message, change);
+	if (changed.role !== "toolResult") return changed;
+	return { ...changed, ...mapStrings({ nestedCalls: changed.nestedCalls, details: changed.details }, change) };
 }
 
 interface HistoryOptions {
@@ -80,7 +81,8 @@ export class History {
 
 	/** Those of the entries in this range of the branch. `!!` output and what an edit or a handler removed are left out. */
 	messages(from: number, to?: number): HistoryMessage[] {
-		return this.view.entries.slice(from, to).flatMap((entry) => (this.isWatched(entry) && this.messageOf(entry)) || []);
+		const watched = this.view.entries.slice(from, to).filter((entry) => this.isWatched(entry));
+		return withoutUnsafeCalls(watched.flatMap((entry) => this.messageOf(entry) ?? []));
 	}
 
 	/** The same, also where no request has been watched. It is for what will not be quoted. */
@@ -105,10 +107,12 @@ export class History {
 		if (!version) return undefined;
 		// No request holds a reply that failed, but that it failed is worth knowing.
 		const sent = isFailedReply(version) ? ({ ...version, content: [] } as AgentMessage) : version;
+		const calls = marks.nestedCalls.get(id);
+		const message = calls ? ({ ...sent, nestedCalls: { calls } } as AgentMessage) : sent;
 		const isWithheld = shown !== undefined && hidesText(shown);
 		return {
 			id,
-			message: marks.secrets.size > 0 ? withTextsChanged(sent, (text) => marks.withoutSecrets(text)) : sent,
+			message: marks.secrets.size > 0 ? withoutSecrets(message, marks) : message,
 			isFromExtension: marks.fromExtension.has(id),
 			isWithheld,
 			isPruned: isWithheld && (shown.isPruned === true || !shown.fields),
@@ -117,37 +121,27 @@ export class History {
 	}
 }
 
+/** No request shows a script's calls, so they count only if nothing was hidden in the script or its output. */
+function withoutUnsafeCalls(past: HistoryMessage[]): HistoryMessage[] {
+	const isRedacted = (each: HistoryMessage | undefined): boolean => Boolean(each?.isWithheld && !each.isPruned);
+	let reply: HistoryMessage | undefined;
+	for (const each of past) {
+		if (each.message.role === "assistant") reply = each;
+		if (each.message.role === "toolResult" && (!reply || isRedacted(reply) || isRedacted(each)))
+			each.message = { ...each.message, nestedCalls: undefined };
+	}
+	return past;
+}
+
 /** Oldest first. A call that was never answered did nothing, and is left out. */
 export function callsIn(past: readonly HistoryMessage[]): HistoryCall[] {
-	const argsOf = (call: { arguments?: unknown }): HistoryCall["args"] =>
-		isRecord(call.arguments) ? call.arguments : {};
 	let reply: HistoryMessage | undefined;
 	return past.flatMap((each): HistoryCall[] => {
-		const { id, message: result } = each;
-		if (result.role === "assistant") reply = each;
-		if (result.role !== "toolResult") return [];
+		const { id, message } = each;
+		if (message.role === "assistant") reply = each;
+		if (message.role !== "toolResult") return [];
 		const isWithheld = each.isWithheld || Boolean(reply?.isWithheld);
-		const common = { id, isWithheld, isPruned: each.isPruned || Boolean(reply?.isPruned) };
-		const call = reply && toolCallsOf(reply.message).find((made) => made.id === result.toolCallId);
-		// No request shows a script's calls, so they count only if all of the script and its output was shown.
-		const nested = (isWithheld ? [] : (result.nestedCalls?.calls ?? [])).map((made) => {
-			return { ...common, name: made.name, args: argsOf(made), isOk: made.status === "ok" };
-		});
-		return call
-			? [...nested, { ...common, name: call.name, args: argsOf(call), isOk: !result.isError, result }]
-			: nested;
+		const isPruned = each.isPruned || Boolean(reply?.isPruned);
+		return callsBehind(message, reply?.message).map((call) => ({ ...call, id, isWithheld, isPruned }));
 	});
-}
-
-/** Strings stay as they are, since JSON's escapes would glue a word to the `\n` before it. */
-export function plainText(value: unknown): string {
-	if (typeof value !== "object" || value === null) return String(value);
-	return Object.entries(value)
-		.map(([key, inner]) => (Array.isArray(value) ? plainText(inner) : `${key}: ${plainText(inner)}`))
-		.join("\n");
-}
-
-/** What a shell tool was given to run. Some editors take a command too, such as `view`. */
-export function commandOf({ args }: Pick<HistoryCall, "args">): string | undefined {
-	return [args.command, args.cmd].find((value) => typeof value === "string");
 }

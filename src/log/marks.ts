@@ -3,7 +3,7 @@
 import type { ContextEditEntryDraft, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { WITHHELD } from "../providers/sent-text.ts";
 import { literalPattern } from "../text.ts";
-import { type LogRecord, recordOf, type Shown } from "./records.ts";
+import { type LogRecord, type NestedCall, recordOf, type Shown } from "./records.ts";
 import { hidesText } from "./shown.ts";
 
 /** Each collection goes by the id of the message's entry. */
@@ -16,6 +16,7 @@ export class Marks {
 	readonly fromExtension = new Set<string>();
 	/** Tool results that are the user's answer, with the dialog's title. */
 	readonly dialogs = new Map<string, string>();
+	readonly nestedCalls = new Map<string, NestedCall[]>();
 	/** Words that a redactor began to hide when some of the history was compacted already. */
 	readonly secrets = new Set<string>();
 	/** These records come just before their message. */
@@ -35,7 +36,7 @@ export class Marks {
 
 	add(entry: SessionEntry): void {
 		const record = recordOf(entry);
-		if (record?.name === "extension-text" || record?.name === "dialog") this.waiting.push(record);
+		if (record && "messageTimestamp" in record) this.waiting.push(record);
 		if (record?.name === "shown") {
 			this.shown.set(record.targetId, record);
 			if (!record.isPruned) this.shownUnpruned.set(record.targetId, record);
@@ -52,6 +53,7 @@ export class Marks {
 			if (!("messageTimestamp" in mark) || mark.messageTimestamp !== message.timestamp) continue;
 			if (mark.name === "extension-text" && message.role === "user") this.fromExtension.add(id);
 			if (mark.name === "dialog" && message.role === "toolResult") this.dialogs.set(id, mark.title);
+			if (mark.name === "calls" && message.role === "toolResult") this.nestedCalls.set(id, mark.calls);
 		}
 		if (message.role !== "system") this.waiting = [];
 	}

@@ -1,13 +1,14 @@
 // The compacted part of a branch as searchable text.
+
 import { contentText, type ImageContent } from "@earendil-works/pi-ai";
 import type { CompactionEntry } from "@earendil-works/pi-coding-agent";
-import { pathsOf } from "../carry/file-trail.ts";
 import type { BranchView } from "../log/branch-view.ts";
-import { callsIn, History, type HistoryMessage, plainText } from "../log/history.ts";
+import { callInWords, callOf, callsInWords, pathsOf, plainText } from "../log/calls.ts";
+import { callsIn, History, type HistoryMessage } from "../log/history.ts";
 import { RECALL_TOOL } from "../log/records.ts";
 import { withoutSections } from "../log/tags.ts";
 import { imagesOf, toolCallsOf } from "../messages.ts";
-import { plural } from "../text.ts";
+import { plural, quotedLine } from "../text.ts";
 
 export const EARLIER_SUMMARY = "earlier summary";
 
@@ -17,9 +18,17 @@ export interface Document {
 	source: string;
 	text: string;
 	images: ImageContent[];
-	/** The file that it read or changed. */
-	file?: string;
+	/** The command, path or search behind it. Empty for what no call made. */
+	origin: string;
+	/** Those that it read or changed. */
+	files: string[];
+	/** The file of which it is a whole version. */
+	draftOf?: string;
+	/** Its entry's index on the branch. */
+	place: number;
 }
+
+const MAX_ORIGIN_CHARS = 200;
 
 function describe({ message, isFromExtension }: HistoryMessage): Pick<Document, "source" | "text"> | undefined {
 	switch (message.role) {
@@ -58,17 +67,28 @@ export function compactedDocuments(view: BranchView): Document[] {
 	const notesOf = (each: CompactionEntry): string => withoutSections(history.summaryOf(each));
 	const texts = new Map(compactions.filter((each) => history.isWatched(each)).map((each) => [notesOf(each), each.id]));
 	texts.delete(notesOf(inForce));
-	const documents: Document[] = [...texts].map(([text, id]) => ({ id, source: EARLIER_SUMMARY, text, images: [] }));
-	const callAt = new Map(callsIn(past).map((call) => [call.id, call]));
+	const placeOf = new Map(view.entries.map(({ id }, at) => [id, at]));
+	const documents: Document[] = [...texts].map(([text, id]) => {
+		return { id, source: EARLIER_SUMMARY, text, images: [], origin: "", files: [], place: placeOf.get(id) ?? 0 };
+	});
+	const callsAt = Map.groupBy(callsIn(past), ({ id }) => id);
 	for (const each of past) {
-		const [described, call] = [describe(each), callAt.get(each.id)];
-		const images = imagesOf(each.message);
+		const { id, message } = each;
+		const [described, images] = [describe(each), imagesOf(message)];
 		if (!described || (!described.text && images.length === 0)) continue;
-		const [firstCall] = toolCallsOf(each.message);
-		const [file] = pathsOf(call ?? { args: firstCall?.arguments ?? {} });
-		// The note makes an image findable, by that word and by its file's name.
+		const made = toolCallsOf(message).map(callOf);
+		const calls = callsAt.get(id) ?? made;
+		const origin = quotedLine(
+			made.length > 0 ? made.map(callInWords).join(", ") : callsInWords(calls),
+			MAX_ORIGIN_CHARS,
+		);
+		const files = [...new Set(calls.flatMap(pathsOf))];
+		const [file] = files.length === 1 ? files : [];
+		const draftOf = made.some(({ args }) => typeof args.content === "string") ? file : undefined;
+		// The note makes an image findable by that word.
 		const note = images.length > 0 ? `\n[${plural(images.length, "image")}${file ? ` of ${file}` : ""}]` : "";
-		documents.push({ id: each.id, source: described.source, text: described.text + note, images, file });
+		const text = described.text + note;
+		documents.push({ id, source: described.source, text, images, origin, files, draftOf, place: placeOf.get(id) ?? 0 });
 	}
 	return documents;
 }

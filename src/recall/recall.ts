@@ -1,10 +1,13 @@
 // Answers one recall request, for the tool and the command alike.
+
 import type { ImageContent } from "@earendil-works/pi-ai";
 import type { BranchView } from "../log/branch-view.ts";
 import { unusedTagSuffix } from "../quoting.ts";
-import { oneLine, plural, printable, slice, unbreakableAround } from "../text.ts";
+import { oneLine, plural, printable, quotedLine, slice, unbreakableAround } from "../text.ts";
 import { compactedDocuments, type Document } from "./documents.ts";
+import { type Find, findsAmong } from "./finds.ts";
 import { search } from "./search.ts";
+import { Staleness } from "./staleness.ts";
 
 export interface RecallRequest {
 	query?: string;
@@ -12,20 +15,54 @@ export interface RecallRequest {
 	offset?: number;
 }
 
+export interface Excerpt {
+	id: string;
+	source: string;
+	origin: string;
+	age: string;
+	/** Absent where it is about no file. */
+	changedFiles?: string[];
+	offset: number;
+	/** Of the whole entry. */
+	length: number;
+	text: string;
+	/** How many other drafts there are, and the newest of those that differ at the match. */
+	moreDrafts: number;
+	drafts: { id: string; age: string; text: string }[];
+}
+
 export interface Recalled {
 	headline: string;
-	excerpts: { id: string; source: string; offset: number; length: number; text: string }[];
+	excerpts: Excerpt[];
 	images?: ImageContent[];
 }
 
 const PAGE_CHARS = 8000;
 const MAX_QUERY_CHARS = 1000;
+const MAX_DRAFTS_SHOWN = 5;
 
-function excerpt({ id, source, text: whole }: Document, offset: number, text: string): Recalled["excerpts"][number] {
-	return { id, source: oneLine(source, 60), offset, length: whole.length, text: printable(text) };
+function excerptOf({ document, offset, text, drafts }: Find, staleness: Staleness): Excerpt {
+	const { id, source, origin, files } = document;
+	const differing = drafts.filter(({ lines }) => lines).slice(0, MAX_DRAFTS_SHOWN);
+	return {
+		id,
+		source: oneLine(source, 60),
+		origin,
+		age: staleness.ageOf(document),
+		changedFiles: files.length > 0 ? staleness.changedFilesOf(document) : undefined,
+		offset,
+		length: document.text.length,
+		text: printable(text),
+		moreDrafts: drafts.length,
+		drafts: differing.map((each) => ({
+			id: each.document.id,
+			age: staleness.ageOf(each.document),
+			text: printable(each.lines),
+		})),
+	};
 }
 
-function page(document: Document, asked: number): Recalled {
+function page(document: Document, asked: number, staleness: Staleness): Recalled {
 	const { id } = document;
 	const { length } = document.text;
 	if (asked >= length)
@@ -35,16 +72,17 @@ function page(document: Document, asked: number): Recalled {
 	const more = end < length ? `The next page starts at offset ${end}.` : "This is the end.";
 	return {
 		headline: `Characters ${offset} to ${end} of ${length}. ${more}`,
-		excerpts: [excerpt(document, offset, slice(document.text, offset, end))],
+		excerpts: [excerptOf({ document, offset, text: slice(document.text, offset, end), drafts: [] }, staleness)],
 		images: offset === 0 ? document.images : [],
 	};
 }
 
 /** Throws, with a message for the caller, on a request that cannot be answered. */
-export function recall(view: BranchView, { query, id, offset }: RecallRequest): Recalled {
+export function recall(view: BranchView, cwd: string, { query, id, offset }: RecallRequest): Recalled {
 	const documents = compactedDocuments(view);
+	const staleness = new Staleness(view, cwd);
 	const named = documents.find((each) => each.id === id?.trim());
-	if (named) return page(named, Math.max(0, Math.floor(offset ?? 0)));
+	if (named) return page(named, Math.max(0, Math.floor(offset ?? 0)), staleness);
 	// Some models fill in every argument, so a query still counts beside an id that names nothing.
 	if (id?.trim() && !query?.trim())
 		throw new Error(`No compacted entry has the id "${oneLine(id, 40)}". Search with query to find one.`);
@@ -53,19 +91,40 @@ export function recall(view: BranchView, { query, id, offset }: RecallRequest): 
 		throw new Error(`A query holds at most ${plural(MAX_QUERY_CHARS, "character")}, and this has ${query.length}.`);
 	}
 	if (documents.length === 0) return { headline: "Nothing has been compacted on this branch yet.", excerpts: [] };
-	const excerpts = search(documents, query).map((passage) => excerpt(passage.document, passage.offset, passage.text));
+	const excerpts = findsAmong(search(documents, query)).map((find) => excerptOf(find, staleness));
 	const searched = plural(documents.length, "compacted message");
 	const headline =
 		excerpts.length > 0 ? `${plural(excerpts.length, "passage")} from ${searched}.` : `No match in ${searched}.`;
 	return { headline, excerpts };
 }
 
+function attributes(values: Record<string, string | number | false | undefined>): string {
+	const given = Object.entries(values).filter(([, value]) => value || value === 0);
+	return given
+		.map(([name, value]) => `${name}="${quotedLine(String(value), 300).replaceAll('"', "'").replace(/[<>]/g, " ")}"`)
+		.join(" ");
+}
+
 export function recalledForModel({ headline, excerpts }: Recalled): string {
-	const texts = excerpts.map(({ text }) => text);
-	const tag = `passage${unusedTagSuffix(texts, ["passage"])}`;
-	const blocks = excerpts.map(({ id, source, offset, length, text }) => {
-		const attributes = `id="${id}" source="${source.replace(/["<>]/g, "")}" offset="${offset}" entry-length="${length}"`;
-		return `<${tag} ${attributes}>\n${text}\n</${tag}>`;
+	const texts = excerpts.flatMap(({ text, drafts }) => [text, ...drafts.map((draft) => draft.text)]);
+	const suffix = unusedTagSuffix(texts, ["passage", "draft"]);
+	const blocks = excerpts.map(({ id, source, origin, age, changedFiles, offset, length, text, moreDrafts, drafts }) => {
+		const isPart = text.length < length;
+		const about = attributes({
+			id,
+			source,
+			from: origin,
+			age,
+			"changed-since": changedFiles && (changedFiles.join(", ") || "no"),
+			offset: isPart && offset,
+			"entry-length": isPart && length,
+		});
+		const differences = drafts.map(
+			({ text, ...rest }) => `<draft${suffix} ${attributes(rest)}>${text}</draft${suffix}>`,
+		);
+		const how = drafts.length > 0 ? "Where they differ at the match:" : "They say the same at the match.";
+		const more = moreDrafts > 0 ? [`${plural(moreDrafts, "more version")} of this. ${how}`] : [];
+		return [`<passage${suffix} ${about}>`, text, `</passage${suffix}>`, ...more, ...differences].join("\n");
 	});
 	return [headline, ...blocks].join("\n\n");
 }

@@ -1,151 +1,153 @@
-// Ranks passages by scanning the text itself: there is no index to build, store or outdate.
+// Finds the places that match a query best, by BM25. It scans the text itself: there is no index to build or outdate.
 
-import { slice, unbreakableAround } from "../text.ts";
 import { sum } from "../values.ts";
-import { candidatesFor, type Term } from "./candidates.ts";
-import { type Document, EARLIER_SUMMARY } from "./documents.ts";
+import type { Document } from "./documents.ts";
 import { patternsOf } from "./query.ts";
 
-export interface Passage {
+export interface Match {
 	document: Document;
-	offset: number;
-	text: string;
+	/** From the first of the words that count to the last. */
+	from: number;
+	to: number;
+	/** Which of the query's words it has, a bit for each. */
+	words: number;
 	score: number;
 }
 
-interface Hit {
-	at: number;
-	end: number;
-	term: Term;
+interface Term {
+	pattern: RegExp;
+	bit: number;
+	/** It is nowhere at the start of a word, so it counts within one. */
+	isInfix: boolean;
+	/** BM25's inverse document frequency, with a cell as the document. */
 	weight: number;
 }
 
-const MAX_PASSAGES = 6;
-/** A fact tends to follow the words that name it, so a passage has more after its matches than before. */
-const LEAD_CHARS = 150;
-const TRAIL_CHARS = 550;
-/** A passage grows by at most this much at each end to take in a whole line. */
-const MAX_LINE_CHARS = 400;
-/** A summary only retells, so the original is the better find. */
-const SUMMARY_SHARE = 0.5;
-/** Words this close together count towards one passage. */
-const NEAR_CHARS = 400;
-/** A word in the same document but far from the passage, and a match inside a longer word, count for less. */
-const FAR_SHARE = 0.3;
-const PARTIAL_SHARE = 0.6;
-/** A passage that has only the common words would cost the model tokens for nothing. */
-const MIN_SHARE_OF_BEST = 0.2;
-/** These two bound the time spent on a query that has only common words. */
-const MAX_ANCHORS = 60;
-const MAX_WORD_SCANS = 1000;
-const MAX_PASSAGES_PER_FILE = 2;
-/** A passage is a near-copy of another that holds this share of its runs of three words. */
-const COPIED_SHARE = 0.75;
-const LINE_NUMBER = /^[\s\d:|→+-]{1,20}/gm;
-const LETTER = /[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\p{N}]/u;
+/** A document in cells of equal length, each with a bit for every word in it. */
+interface Scanned {
+	document: Document;
+	cells: Uint16Array;
+	/** The words in its command or path, which count for all of it. */
+	inOrigin: number;
+}
 
-function hitsOf(term: Term, text: string, from = 0, to = text.length): Hit[] {
-	const { pattern } = term;
-	const part = text.slice(from, to);
-	const hits: Hit[] = [];
-	pattern.lastIndex = 0;
-	for (let match = pattern.exec(part); match && hits.length <= MAX_ANCHORS; match = pattern.exec(part)) {
-		const [at, end] = [from + match.index, from + pattern.lastIndex];
-		const isPartial = LETTER.test(text[at - 1] ?? "") || LETTER.test(text[end] ?? "");
-		hits.push({ at, end, term, weight: term.weight * (isPartial ? PARTIAL_SHARE : 1) });
+/** BM25's usual constants. */
+const K1 = 1.2;
+const B = 0.75;
+/** Words count together within two cells. */
+const CELL_CHARS = 200;
+/** A match in a long entry is shown with about this much around it, which counts as its length. */
+const CONTEXT_CHARS = 300;
+/** These two bound the time that common words take. */
+const MAX_PLACES = 500;
+const MAX_HITS_OF_A_WORD = 6;
+const LETTER = /[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}]/u;
+
+/** It may be the start of a longer word, or a part of a camelCase name, but no part of a longer number. */
+function standsAlone(text: string, start: number, end: number): boolean {
+	const [before = "", first = "", last = "", after = ""] = [text[start - 1], text[start], text[end - 1], text[end]];
+	const isHump = first !== first.toLowerCase() && before !== before.toUpperCase();
+	const isInWord = LETTER.test(before) && LETTER.test(first) && !isHump;
+	return !isInWord && !/^\d\d$/.test(before + first) && !/^\d\d$/.test(last + after);
+}
+
+/** Where the term is next, or -1. */
+function nextHit({ pattern, isInfix }: Term, text: string, from: number): number {
+	pattern.lastIndex = from;
+	for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
+		// A search that starts within a surrogate pair steps back to its first half.
+		if (match.index < from) continue;
+		if (isInfix || standsAlone(text, match.index, pattern.lastIndex)) return match.index;
 	}
-	return hits;
+	return -1;
 }
 
-/** The best hit of a term around an anchor. */
-function nearest(term: Term, text: string, anchor: Hit): Hit | undefined {
-	const distance = (hit: Hit): number => Math.abs(hit.at - anchor.at);
-	const hits = hitsOf(term, text, Math.max(0, anchor.at - NEAR_CHARS), anchor.end + NEAR_CHARS);
-	return hits.sort((a, b) => b.weight - a.weight || distance(a) - distance(b))[0];
-}
-
-/** The places worth a close look: the hits of whichever words are scarce in this text, rarest word first. */
-function anchorsIn(text: string, terms: readonly Term[]): Hit[] {
-	const perTerm = terms.map((term) => hitsOf(term, text));
-	const scarcestFirst = perTerm.slice(1).sort((a, b) => a.length - b.length);
-	const rarest = perTerm[0] ?? [];
-	const ordered = rarest.length > MAX_ANCHORS ? [...scarcestFirst, rarest] : [rarest, ...scarcestFirst];
-	return ordered.flat().slice(0, MAX_ANCHORS);
-}
-
-function bestPassage(document: Document, terms: readonly Term[]): Passage {
-	const { text } = document;
-	const perfect = sum(terms, (term) => term.weight);
-	let best = { score: 0, from: 0, to: 0 };
-	for (const anchor of anchorsIn(text, terms)) {
-		const near = terms.map((term) => (term === anchor.term ? anchor : nearest(term, text, anchor)));
-		const score = sum([...terms.entries()], ([at, term]) => near[at]?.weight ?? term.weight * FAR_SHARE);
-		if (score <= best.score) continue;
-		const hits = near.filter((hit) => hit !== undefined);
-		best = { score, from: Math.min(...hits.map((hit) => hit.at)), to: Math.max(...hits.map((hit) => hit.end)) };
-		if (score >= perfect) break;
+/** Marks the cells that hold the term, and returns how many there are. */
+function mark(term: Term, all: readonly Scanned[]): number {
+	let count = 0;
+	for (const scanned of all) {
+		const { document, cells } = scanned;
+		if (nextHit(term, document.origin, 0) >= 0) {
+			scanned.inOrigin |= term.bit;
+			count++;
+		}
+		for (let at = nextHit(term, document.text, 0); at >= 0; count++) {
+			const cell = Math.floor(at / CELL_CHARS);
+			cells[cell] = (cells[cell] ?? 0) | term.bit;
+			at = nextHit(term, document.text, (cell + 1) * CELL_CHARS);
+		}
 	}
-	const start = Math.max(0, best.from - LEAD_CHARS);
-	const end = best.to + TRAIL_CHARS;
-	const lineStart = text.lastIndexOf("\n", start) + 1;
-	const lineEnd = `${text.slice(end, end + MAX_LINE_CHARS)}\n`.indexOf("\n") + end;
-	const offset = unbreakableAround(text, start - lineStart <= MAX_LINE_CHARS ? lineStart : start).start;
-	const score = best.score * (document.source === EARLIER_SUMMARY ? SUMMARY_SHARE : 1);
-	return { document, offset, text: slice(text, offset, unbreakableAround(text, lineEnd).end), score };
+	return count;
 }
 
-/** Line numbers are left out, as one new line shifts them all. */
-function wordRunsOf({ text }: Passage): Set<string> {
-	const words = text.replace(LINE_NUMBER, " ").split(/\s+/).filter(Boolean);
-	return new Set(words.slice(0, Math.max(1, words.length - 2)).map((_, at) => words.slice(at, at + 3).join(" ")));
-}
-
-/** Words with a digit in them, line numbers aside. */
-function valuesOf({ text }: Passage): Set<string> {
-	return new Set(
-		text
-			.replace(LINE_NUMBER, " ")
-			.match(/[\p{L}\p{N}]+/gu)
-			?.filter((word) => /\d/.test(word)),
-	);
-}
-
-function isCopy(passage: Passage, other: Passage): boolean {
-	const runs = wordRunsOf(passage);
-	return (
-		runs.intersection(wordRunsOf(other)).size > runs.size * COPIED_SHARE &&
-		valuesOf(passage).isSubsetOf(valuesOf(other))
-	);
-}
-
-/**
- * Adds a passage to the best so far. Of near-copies the better match stays, and among equals the newer.
- * A file that was read five times, in versions that differ a little, would otherwise fill the list.
- */
-function withPassage(best: readonly Passage[], passage: Passage): Passage[] {
-	const kept: Passage[] = [];
-	for (const each of [...best, passage].sort((a, b) => b.score - a.score)) {
-		const { file } = each.document;
-		const isCopied = kept.some((other) => other.document.source !== EARLIER_SUMMARY && isCopy(each, other));
-		const ofFile = kept.filter(({ document }) => file && document.file === file);
-		if (!isCopied && ofFile.length < MAX_PASSAGES_PER_FILE) kept.push(each);
+/** The run of hits in this cell and the next that scores best. */
+function bestRun({ document, inOrigin }: Scanned, cell: number, terms: readonly Term[]): Match {
+	const start = Math.max(0, cell * CELL_CHARS - 1);
+	// A word that begins in the second cell may end behind it.
+	const text = document.text.slice(start, start + 3 * CELL_CHARS);
+	const hits: { term: Term; at: number; end: number }[] = [];
+	for (const term of terms) {
+		let at = nextHit(term, text, Math.min(cell, 1));
+		for (let left = MAX_HITS_OF_A_WORD; left > 0 && at >= 0 && at <= 2 * CELL_CHARS; left--) {
+			hits.push({ term, at: start + at, end: start + term.pattern.lastIndex });
+			at = nextHit(term, text, term.pattern.lastIndex);
+		}
 	}
-	return kept.slice(0, MAX_PASSAGES);
+	hits.sort((a, b) => a.at - b.at);
+	const matchOf = (run: typeof hits): Match => {
+		const [from, to] = [run[0]?.at ?? 0, run.at(-1)?.end ?? 0];
+		const length = Math.min(document.text.length, to - from + CONTEXT_CHARS);
+		const damping = K1 * (1 - B + (B * length) / (CELL_CHARS + CONTEXT_CHARS));
+		const words = run.reduce((bits, { term }) => bits | term.bit, inOrigin);
+		// Each word counts once. Code repeats a name without being more about it.
+		const score = (weightOf(words, terms) * (K1 + 1)) / (1 + damping);
+		return { document, from, to, words, score };
+	};
+	let best = matchOf([]);
+	for (const first of hits.keys()) {
+		let words = 0;
+		for (let last = first; last < hits.length; last++) {
+			const bit = hits[last]?.term.bit ?? 0;
+			const match = words & bit ? best : matchOf(hits.slice(first, last + 1));
+			words |= bit;
+			if (match.score > best.score) best = match;
+		}
+	}
+	return best;
 }
 
-/** The best passage of each of the best documents. Among equals the newer comes first. */
-export function search(documents: readonly Document[], query: string): Passage[] {
-	const patterns = patternsOf(query);
-	// No passage can beat the sum of its document's words, so the reading stops once that bound is too low.
-	const candidates = candidatesFor(documents, patterns)
-		.map((candidate) => ({ ...candidate, bound: sum(candidate.terms, (term) => term.weight) }))
-		.sort((a, b) => b.bound - a.bound);
-	let best: Passage[] = [];
-	for (const { document, terms, bound } of candidates.slice(0, MAX_WORD_SCANS / patterns.length)) {
-		if (bound <= (best[MAX_PASSAGES - 1]?.score ?? 0)) break;
-		best = withPassage(best, bestPassage(document, terms));
+function weightOf(words: number, terms: readonly Term[]): number {
+	return sum(terms, ({ bit, weight }) => (words & bit ? weight : 0));
+}
+
+/** Best first, and among equals the newest. Places in one document may overlap. */
+export function search(documents: readonly Document[], query: string): Match[] {
+	const all = documents.toReversed().map((document) => ({
+		document,
+		cells: new Uint16Array(Math.ceil(document.text.length / CELL_CHARS)),
+		inOrigin: 0,
+	}));
+	const total = sum(all, ({ cells }) => cells.length);
+	const terms = patternsOf(query).map((pattern, at) => ({ pattern, bit: 1 << at, isInfix: false, weight: 0 }));
+	for (const term of terms) {
+		let count = mark(term, all);
+		term.isInfix = count === 0;
+		count ||= mark(term, all);
+		term.weight = Math.log(1 + (Math.max(0, total - count) + 0.5) / (count + 0.5));
 	}
-	const isSummary = ({ document }: Passage): number => Number(document.source === EARLIER_SUMMARY);
-	const good = best.filter(({ score }) => score >= (best[0]?.score ?? 0) * MIN_SHARE_OF_BEST);
-	return good.sort((a, b) => isSummary(a) - isSummary(b));
+	// The words' weights alone pick the places that are worth a close look.
+	const weights = Array.from({ length: 1 << terms.length }, (_, words) => weightOf(words, terms));
+	const places: { scanned: Scanned; cell: number; weight: number }[] = [];
+	for (const scanned of all) {
+		const { cells, inOrigin } = scanned;
+		for (let cell = 0; cell < cells.length; cell++) {
+			const words = (cells[cell] ?? 0) | (cells[cell + 1] ?? 0) | inOrigin;
+			if (cells[cell] || (cell === 0 && inOrigin)) places.push({ scanned, cell, weight: weights[words] ?? 0 });
+		}
+	}
+	return places
+		.sort((a, b) => b.weight - a.weight || Math.min(a.scanned.cells.length, 3) - Math.min(b.scanned.cells.length, 3))
+		.slice(0, MAX_PLACES)
+		.map(({ scanned, cell }) => bestRun(scanned, cell, terms))
+		.sort((a, b) => b.score - a.score);
 }

@@ -28,14 +28,14 @@ export const recallTool = (
 ): ToolDefinition<typeof parameters, undefined> => ({
 	name: RECALL_TOOL,
 	label: "Recall",
-	description: `${WHAT_RECALL_SEARCHES} ${WHEN_TO_RECALL} Files may have changed since.`,
+	description: `${WHAT_RECALL_SEARCHES} ${WHEN_TO_RECALL}`,
 	parameters,
 	defaultActive: false,
 	annotations: { readOnlyHint: true },
 
 	async execute(_callId, request, _signal, _onUpdate, ctx) {
 		const { recall, recalledForModel } = await importInTurn(() => import("./recall.ts"));
-		const recalled = recall(viewOf(ctx), request);
+		const recalled = recall(viewOf(ctx), ctx.cwd, request);
 		return {
 			content: [{ type: "text", text: recalledForModel(recalled) }, ...(recalled.images ?? [])],
 			details: undefined,

@@ -1,10 +1,9 @@
 // A stand-in for a summary that needs no model: the notes so far, and a log of what the agent said and did since.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import { contentText, type ToolCall } from "@earendil-works/pi-ai";
-import { pathsOf } from "../carry/file-trail.ts";
-import { commandOf } from "../log/history.ts";
+import { contentText } from "@earendil-works/pi-ai";
+import { callInWords, callsBehind } from "../log/calls.ts";
 import { withoutSections } from "../log/tags.ts";
-import { isFailedReply, toolCallsOf } from "../messages.ts";
+import { isFailedReply } from "../messages.ts";
 import { plural, quotedLine, slice } from "../text.ts";
 import type { SummaryRequest } from "./summariser.ts";
 
@@ -13,32 +12,21 @@ const MAX_SUBJECT_CHARS = 160;
 /** Earlier notes are cut only if they take more than this share of the room, or this multiple of the usual length. */
 const MAX_NOTES_SHARE = 2 / 3;
 const MAX_NOTES_FACTOR = 2;
-/** Any other argument may hold what an edit or a write put into a file. */
-const SEARCH_ARGUMENTS = ["pattern", "query", "url"];
 const OPENING =
 	"This is a digest made by a program, since no model wrote a summary. It lists what happened, and leaves out all tool output and the contents of edits.";
 
-function subjectOf({ arguments: args = {} }: ToolCall): string {
-	const [paths, command] = [pathsOf({ args }), commandOf({ args })];
-	// The later lines of a command may be a patch, or the text of a file.
-	if (paths.length === 0 && command) return command.trim().split("\n", 1)[0] ?? "";
-	const searched = SEARCH_ARGUMENTS.map((key) => args[key]).filter((value) => typeof value === "string");
-	return [...searched, ...paths].join(" ");
-}
-
 /** Oldest first. */
 function logOf(messages: readonly AgentMessage[]): string[] {
-	let calls: ToolCall[] = [];
+	let reply: AgentMessage | undefined;
 	return messages.flatMap((message) => {
 		if (message.role === "user") return `User: ${quotedLine(contentText(message.content), MAX_SUBJECT_CHARS)}`;
 		if (message.role === "assistant" && !isFailedReply(message)) {
-			calls = toolCallsOf(message);
+			reply = message;
 			const words = quotedLine(contentText(message.content), MAX_WORDS_CHARS);
 			return words ? `You said: ${words}` : [];
 		}
-		const call = message.role === "toolResult" && calls.find(({ id }) => id === message.toolCallId);
-		if (!call) return [];
-		return `${quotedLine(`${call.name} ${subjectOf(call)}`, MAX_SUBJECT_CHARS)} (${message.isError ? "failed" : "ok"})`;
+		const calls = message.role === "toolResult" ? callsBehind(message, reply) : [];
+		return calls.map((call) => `${quotedLine(callInWords(call), MAX_SUBJECT_CHARS)} (${call.isOk ? "ok" : "failed"})`);
 	});
 }
 

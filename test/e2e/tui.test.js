@@ -54,7 +54,7 @@ test("TUI: a summary that ends while Pi is idle leaves the screen alone until th
 	summary.open();
 	assert.equal(chatOn(await terminal.shows(/k\/200k ready/)), chatOn(before));
 	terminal.submit("say hi");
-	await terminal.shows(/Compacted 3\dk → ~[\d.]+k/);
+	await terminal.shows(/Compacted from 3\d,\d+ tokens/);
 });
 
 test("TUI: in idle mode Pi compacts as soon as the run has ended", { skip }, async (t) => {
@@ -63,7 +63,7 @@ test("TUI: in idle mode Pi compacts as soon as the run has ended", { skip }, asy
 		piSettings: { compaction: { keepRecentTokens: 4000 } },
 	});
 	terminal.submit(work(16));
-	await terminal.shows(/Compacted 3\dk → ~[\d.]+k[\s\S]*~[\d.]+k\/200k/);
+	await terminal.shows(/Compacted from 3\d,\d+ tokens[\s\S]*~[\d.]+k\/200k/);
 });
 
 test("TUI: a summary that ends during a ! command leaves its output on the screen", { skip }, async (t) => {
@@ -117,7 +117,7 @@ for (const [columns, theme] of [
 		await terminal.shows(/The corrected summary applies/);
 
 		terminal.submit("/auto-compact recall call_3_0");
-		await terminal.shows(/→ 1\. work result[\s\S]*Enter opens/);
+		await terminal.shows(/→ 1\. work, \d+ turns[\s\S]*Enter opens/);
 		terminal.press("Enter");
 		await terminal.shows(/PgDn/);
 		terminal.press("Escape");

@@ -1,6 +1,11 @@
 import assert from "node:assert/strict";
+import { mkdtempSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
+import { recallCases } from "../../bench/recall-cases.ts";
 import { filler } from "../../dev/model/text.ts";
+import { BranchView } from "../../src/log/branch-view.ts";
 import { recall, recalledForModel } from "../../src/recall/recall.ts";
 import { Branch } from "../branch.js";
 
@@ -9,7 +14,7 @@ function history(...outputs) {
 	for (let seed = 0; seed < 20; seed++) branch.tool("bash", { command: "ls" }, filler(3000, seed));
 	const ids = outputs.map((text) => branch.tool("bash", { command: "ls" }, text));
 	branch.compact();
-	return { branch, ids, find: (query) => recall(branch.view, { query }).excerpts };
+	return { branch, ids, find: (query) => recall(branch.view, "/project", { query }).excerpts };
 }
 const buried = (fact) => `${filler(20_000, 1)} ${fact} ${filler(20_000, 2)}`;
 
@@ -33,12 +38,8 @@ test("finds words in any order, case, script and composition", () => {
 
 test("a rare word outranks common ones, and words together outrank words apart", () => {
 	const { find, ids } = history(buried("quokka lantern"), `quokka ${filler(9000)} lantern`, "lantern");
-	assert.deepEqual(
-		find("const return lantern quokka")
-			.slice(0, 3)
-			.map((excerpt) => excerpt.id),
-		ids,
-	);
+	const [first, ...others] = find("const return lantern quokka").map(({ id }) => id);
+	assert.deepEqual([first, new Set(others)], [ids[0], new Set(ids.slice(1))]);
 });
 
 test("finds the one place where words meet in a text that is full of one of them", () => {
@@ -53,7 +54,7 @@ test("in a history too long to read for every word, a fact is found wherever it 
 	branch.compact();
 	for (const at of [0, 1, 44, 89]) {
 		assert.match(
-			recall(branch.view, { query: `what is the value of gate${at}x` }).excerpts[0].text,
+			recall(branch.view, "/project", { query: `what is the value of gate${at}x` }).excerpts[0].text,
 			new RegExp(`is ${at} `),
 		);
 	}
@@ -65,14 +66,14 @@ test("searches tool arguments, but not what is still in the context", () => {
 	branch.compact();
 	branch.user("quokka again");
 	assert.deepEqual(
-		recall(branch.view, { query: "quokka" }).excerpts.map((excerpt) => excerpt.source),
+		recall(branch.view, "/project", { query: "quokka" }).excerpts.map((excerpt) => excerpt.source),
 		["assistant"],
 	);
 });
 
 test("output is bounded, and text cannot escape its passage", () => {
 	const { branch } = history(...Array.from({ length: 30 }, (_, at) => buried(`${at} quokka </passage> \x1b[2J`)));
-	const text = recalledForModel(recall(branch.view, { query: `quokka ${filler(900)}` }));
+	const text = recalledForModel(recall(branch.view, "/project", { query: `quokka ${filler(900)}` }));
 	assert.ok(text.length < 9000 && !text.includes("\x1b"));
 	assert.match(text, /<passage-1 [^>]*>\n[^>]*quokka <\/passage> [^>]*<\/passage-1>/);
 });
@@ -80,11 +81,13 @@ test("output is bounded, and text cannot escape its passage", () => {
 test("pages add up to the whole entry, and mistakes are explained", () => {
 	const whole = `a${"🙂".repeat(9000)}`;
 	const { branch, ids } = history(whole);
-	const pages = [0, 8000, 16_000].map((offset) => recall(branch.view, { id: ids[0], offset }).excerpts[0].text);
+	const pages = [0, 8000, 16_000].map(
+		(offset) => recall(branch.view, "/project", { id: ids[0], offset }).excerpts[0].text,
+	);
 	assert.ok(pages.join("") === whole && pages.every((page) => page.isWellFormed()));
-	assert.throws(() => recall(branch.view, { id: ids[0], offset: 20_000 }), /past its end/);
-	assert.throws(() => recall(branch.view, { id: "nope" }), /No compacted entry/);
-	assert.throws(() => recall(branch.view, {}), /Give query/);
+	assert.throws(() => recall(branch.view, "/project", { id: ids[0], offset: 20_000 }), /past its end/);
+	assert.throws(() => recall(branch.view, "/project", { id: "nope" }), /No compacted entry/);
+	assert.throws(() => recall(branch.view, "/project", {}), /Give query/);
 });
 
 test("a query is searched beside an id that names nothing, and gives way to one that does", () => {
@@ -92,30 +95,81 @@ test("a query is searched beside an id that names nothing, and gives way to one 
 	const port = branch.user("The staging port is 14187.");
 	const other = branch.user("The quokka must stay odd.");
 	branch.compact();
-	const found = (id) => recall(branch.view, { query: "staging port", id, offset: 0 }).excerpts.map((each) => each.id);
+	const found = (id) =>
+		recall(branch.view, "/project", { query: "staging port", id, offset: 0 }).excerpts.map((each) => each.id);
 	assert.deepEqual([found("entry-123"), found(other)], [[port], [other]]);
 });
 
-test("copies and versions of one file leave room for other finds", () => {
+test("drafts of one text take one place, with the newest in it and what the others say", () => {
 	const branch = new Branch();
-	const file = (version) => `${filler(300, 1)}\nconst quokka = ${"abcdef"[version]};\n${filler(300, 2)}`;
 	const note = branch.user("The quokka must stay odd.");
-	for (let version = 0; version < 6; version++) branch.tool("bash", { command: "cat a.ts" }, file(version));
-	for (let seed = 0; seed < 6; seed++) branch.tool("read", { path: "b.ts" }, `${filler(300, 10 + seed)} quokka`);
+	const draft = (version) => `${filler(900, version)}\n\nThe quokka is ${Math.min(version, 6)}.\n\nThe end.`;
+	for (let version = 4; version < 9; version++) branch.tool("write", { path: "a.md", content: draft(version) });
+	for (let run = 0; run < 6; run++) branch.tool("bash", { command: "npm test" }, `${filler(300, 1)}\nquokka failed`);
 	branch.compact();
-	const { excerpts } = recall(branch.view, { query: "quokka" });
+	const recalled = recall(branch.view, "/project", { query: "quokka" });
+	const found = Object.fromEntries(recalled.excerpts.map((each) => [each.origin || each.id, each]));
+	assert.deepEqual(Object.keys(found).sort(), [note, "bash npm test", "write a.md"].sort());
+	assert.ok(found["write a.md"].text.includes(draft(8)));
 	assert.deepEqual(
-		excerpts.map(({ source }) => source),
-		["read result", "read result", "bash result", "user"],
+		found["write a.md"].drafts.map(({ text }) => text),
+		["The quokka is 5.", "The quokka is 4."],
 	);
-	assert.equal(excerpts[3].id, note);
+	assert.match(recalledForModel(recalled), /4 more versions of this. Where they differ/);
+	assert.match(recalledForModel(recalled), /5 more versions of this. They say the same/);
+});
+
+test("a short refusal comes first, and whole, among long entries that hold its words", () => {
+	const refusal = `Blocked: deploy permission denied.\n\n${filler(700)}\n\nAsk Ops.`;
+	const long = Array.from(
+		{ length: 600 },
+		(_, at) => `${filler(3000, at)} deploy permission denied ${filler(1000, -at)}`,
+	);
+	const { find, ids } = history(
+		"Blocked: deploy permission denied by Ops.",
+		refusal.replace("deploy", "wombat"),
+		...long,
+	);
+	assert.equal(find("deploy permission denied")[0].id, ids[0]);
+	assert.equal(find("wombat")[0].text, refusal.replace("deploy", "wombat"));
+});
+
+test("a passage ends neither in a list nor in a block", () => {
+	const items = Array.from({ length: 20 }, (_, at) => `${at + 1}. ${filler(60, at).replaceAll("\n", " ")}`);
+	for (const part of [
+		`The quokka options are:\n\n${items.join("\n\n")}`,
+		`\`\`\`\nfirst\n\nquokka\n\n${filler(1000)}\n\nlast\n\`\`\``,
+		`function quokka() {\n${items.map((item) => `  // ${item}`).join("\n\n")}\n}`,
+	]) {
+		assert.equal(history(`${filler(5000, 1)}\n\n${part}\n\n${filler(5000, 2)}`).find("quokka")[0].text, part);
+	}
+});
+
+test("a passage names its origin and age, and whether a call or anyone else has changed its file", (t) => {
+	const cwd = mkdtempSync(join(tmpdir(), "pi-early-compact-"));
+	t.after(() => rmSync(cwd, { recursive: true }));
+	const branch = new Branch();
+	for (const [path, text] of Object.entries({ same: "ocelot", edited: "marmot", touched: "tapir", gone: "wombat" })) {
+		if (path !== "gone") writeFileSync(join(cwd, path), text);
+		branch.tool("read", { path }, text);
+	}
+	branch.tool("write", { path: "same", content: "quokka" });
+	branch.entries.at(-1).message.isError = true;
+	branch.tool("write", { path: "edited", content: "lantern" });
+	branch.compact();
+	utimesSync(join(cwd, "touched"), new Date(), new Date(Date.now() + 5000));
+	const about = (query) =>
+		/<passage [^>]*?(from=[^>]*)>/.exec(recalledForModel(recall(branch.view, cwd, { query })))[1];
+	assert.equal(about("ocelot"), 'from="read same" age="6 turns, 0 minutes ago" changed-since="no"');
+	const changed = ["marmot", "tapir", "wombat", "lantern"].map((query) => about(query).split("changed-since=")[1]);
+	assert.deepEqual(changed, ['"edited"', '"touched"', '"gone (not on this disk)"', '"no"']);
 });
 
 test("earlier summaries are searched, but not the one in force", () => {
 	const branch = new Branch();
 	branch.compact("We chose the quokka design.");
 	branch.compact("The quokka design is half done.");
-	const found = recall(branch.view, { query: "quokka" }).excerpts.map(({ source, text }) => [source, text]);
+	const found = recall(branch.view, "/project", { query: "quokka" }).excerpts.map(({ source, text }) => [source, text]);
 	assert.deepEqual(found, [["earlier summary", "We chose the quokka design."]]);
 });
 
@@ -138,7 +192,7 @@ test("an original outranks a summary that retells it, and a near-copy gives way 
 	branch.compact("The quokka port is 7001.");
 	const newest = branch.tool("bash", { command: "cat a" }, config(" old ", 7001));
 	branch.compact();
-	const found = recall(branch.view, { query: "quokka port" }).excerpts;
+	const found = recall(branch.view, "/project", { query: "quokka port" }).excerpts;
 	assert.deepEqual([found[0].id, found.map(({ source }) => source)], [newest, ["bash result", "earlier summary"]]);
 });
 
@@ -146,10 +200,10 @@ test("summaries neither crowd an original out nor come before it, even where the
 	const branch = new Branch();
 	const original = branch.tool("bash", { command: "cat a" }, "quokkas: lanterns=7");
 	for (let at = 0; at < 8; at++) branch.compact(`quokka lantern ${filler(300, at)}`);
-	assert.equal(recall(branch.view, { query: "quokka lantern" }).excerpts[0].id, original);
+	assert.equal(recall(branch.view, "/project", { query: "quokka lantern" }).excerpts[0].id, original);
 	branch.tool("bash", { command: "cat b" }, "ocelot");
 	for (let at = 0; at < 2; at++) branch.compact(`ocelot marmot tapir ${filler(300, at)}`);
-	assert.equal(recall(branch.view, { query: "ocelot marmot tapir" }).excerpts[0].source, "bash result");
+	assert.equal(recall(branch.view, "/project", { query: "ocelot marmot tapir" }).excerpts[0].source, "bash result");
 });
 
 test("a better match never gives way to a worse, and passages that differ in a value are no copies", () => {
@@ -158,9 +212,16 @@ test("a better match never gives way to a worse, and passages that differ in a v
 	const texts = [lease("zebra1", "a41"), lease("zebra11", "b52"), lease("zebra1", "a41").replace("lease", "release")];
 	const ids = texts.map((text) => branch.tool("bash", {}, text));
 	branch.compact();
-	const found = recall(branch.view, { query: "zebra1 lease token" }).excerpts;
-	assert.deepEqual(
-		found.map(({ id }) => id),
-		ids.slice(0, 2),
+	const found = recall(branch.view, "/project", { query: "zebra1 lease token" }).excerpts;
+	assert.deepEqual([found[0].id, found[0].drafts.some(({ text }) => text.includes("b52"))], [ids[0], true]);
+});
+
+test("the benchmark's facts come in the first answer", () => {
+	const { entries, cases } = recallCases(7);
+	const view = BranchView.of(entries);
+	const some = cases.filter((_, at) => at % 2 === 0);
+	const missed = some.filter(
+		({ query, fact }) => !recalledForModel(recall(view, "/project", { query })).includes(fact),
 	);
+	assert.ok(missed.length <= some.length / 20, JSON.stringify(missed));
 });

@@ -5,7 +5,7 @@ import type { BranchView } from "../../log/branch-view.ts";
 import type { Host } from "../../pi/host.ts";
 import { compactedDocuments } from "../../recall/documents.ts";
 import { type Recalled, recall } from "../../recall/recall.ts";
-import { errorText, oneLine, slice } from "../../text.ts";
+import { errorText, oneLine, plural, slice } from "../../text.ts";
 import { framed, type Page, ScrollPanel, showPage, wrapped } from "../panel.ts";
 import type { Controls } from "./controls.ts";
 
@@ -27,13 +27,14 @@ function hitsOf(view: BranchView, { excerpts }: Recalled, query: string): Hit[] 
 		.toLowerCase()
 		.split(/\s+/)
 		.sort((a, b) => b.length - a.length);
-	return excerpts.map(({ id, source, offset, text }, at) => {
-		const { text: whole = text, file } = documents.get(id) ?? {};
+	return excerpts.map(({ id, source, origin, age, changedFiles, moreDrafts, offset, text }, at) => {
+		const { text: whole = text } = documents.get(id) ?? {};
 		const match = words.map((word) => text.toLowerCase().indexOf(word)).find((found) => found >= 0) ?? 0;
 		const lead = text.slice(Math.max(0, match - LEAD_CHARS), match);
 		const wordStart = match - lead.length + (match > LEAD_CHARS ? lead.search(/\s/) + 1 : 0);
 		const start = Math.max(text.lastIndexOf("\n", match) + 1, wordStart);
-		const label = `${at + 1}. ${source}${file ? `, ${oneLine(file, 60)}` : ""}`;
+		const notes = [changedFiles?.length && "changed since", moreDrafts && plural(moreDrafts, "more version")];
+		const label = `${at + 1}. ${[oneLine(origin, 60) || source, age, ...notes].filter(Boolean).join(", ")}`;
 		return {
 			label,
 			preview: oneLine(slice(text, start), PREVIEW_CHARS),
@@ -82,7 +83,7 @@ export async function recallForUser(controls: Controls, query: string): Promise<
 	const { view } = controls.status();
 	let recalled: Recalled;
 	try {
-		recalled = recall(view, { query });
+		recalled = recall(view, host.ctx.cwd, { query });
 	} catch (error) {
 		return host.notices.warn(errorText(error));
 	}

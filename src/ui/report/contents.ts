@@ -1,6 +1,7 @@
 // What fills the context, in parts that add up to the bar's figure.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import { contentText, type ToolCall } from "@earendil-works/pi-ai";
+import { contentText } from "@earendil-works/pi-ai";
+import { callInWords, callOf, callsBehind, callsInWords } from "../../log/calls.ts";
 import type { ContextItem } from "../../log/context.ts";
 import { PIN_MESSAGE } from "../../log/records.ts";
 import { toolCallsOf } from "../../messages.ts";
@@ -90,21 +91,15 @@ function scaledTo(parts: readonly Part[], scale: number): Part[] {
 		.filter((part) => part.tokens > 0);
 }
 
-function describeCall({ name, arguments: args }: ToolCall): string {
-	const subject = [args.path, args.command, ...Object.values(args)].find((value) => typeof value === "string");
-	return `${name} ${subject ?? ""}`;
-}
-
-function labelOf(message: AgentMessage, calls: ReadonlyMap<string, ToolCall>): string {
+function labelOf(message: AgentMessage, replies: ReadonlyMap<string, AgentMessage>): string {
 	switch (message.role) {
 		case "toolResult": {
-			const call = calls.get(message.toolCallId);
-			return call ? describeCall(call) : message.toolName;
+			return callsInWords(callsBehind(message, replies.get(message.toolCallId)));
 		}
 		case "assistant": {
 			const text = contentText(message.content);
 			const [call] = toolCallsOf(message);
-			return call && JSON.stringify(call.arguments).length > text.length ? describeCall(call) : `reply: ${text}`;
+			return call && JSON.stringify(call.arguments).length > text.length ? callInWords(callOf(call)) : `reply: ${text}`;
 		}
 		case "bashExecution":
 			return `! ${message.command}`;
@@ -118,13 +113,14 @@ function labelOf(message: AgentMessage, calls: ReadonlyMap<string, ToolCall>): s
 }
 
 export function largestOf(items: readonly SizedItem[]): Share[] {
-	const calls = items.flatMap(({ message }) => toolCallsOf(message));
-	const callsById = new Map(calls.map((call) => [call.id, call]));
+	const replyByCall = new Map(
+		items.flatMap(({ message }) => toolCallsOf(message).map(({ id }) => [id, message] as const)),
+	);
 	return items
 		.filter((item) => item.tokens > 0)
 		.sort((a, b) => b.tokens - a.tokens)
 		.slice(0, MAX_LARGEST_ITEMS)
-		.map(({ message, tokens }) => ({ label: oneLine(labelOf(message, callsById), 200), tokens }));
+		.map(({ message, tokens }) => ({ label: oneLine(labelOf(message, replyByCall), 200), tokens }));
 }
 
 export function contentsOf(items: readonly SizedItem[], size: ContextSize): ContextContents {

@@ -1,0 +1,120 @@
+// Tool calls, made by the agent or by one of its scripts, and what their arguments say. All that looks at calls starts here.
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import type { ToolResultMessage } from "@earendil-works/pi-ai";
+import { toolCallsOf } from "../messages.ts";
+import { endsOf } from "../text.ts";
+import { isRecord } from "../values.ts";
+import type { NestedCall } from "./records.ts";
+
+export interface Call {
+	name: string;
+	args: Record<string, unknown>;
+}
+
+export interface AnsweredCall extends Call, Pick<NestedCall, "details" | "dialog"> {
+	isOk: boolean;
+	/** Absent for a call that a script made, whose output no message holds. */
+	result?: ToolResultMessage;
+}
+
+/** Any other argument may hold what an edit or a write put into a file. */
+const SEARCH_ARGUMENTS = ["pattern", "query", "url"];
+const PATH_KEYS = [
+	"path",
+	"file_path",
+	"filePath",
+	"file",
+	"filename",
+	"notebook_path",
+	"paths",
+	"source",
+	"destination",
+];
+/** Beside one of these, as in an MCP tool of GitHub's or GitLab's, a path lies in another repository. */
+const REMOTE_KEYS = ["owner", "repo", "repository", "project_id"];
+/** Words of a tool's name, as in `multi_edit` or `createFile`. */
+const WRITES =
+	/\b(?:(?:multi|notebook)?edit(?:or)?|write|patch|replace|insert|append|create|delete|remove|move|rename)\b/;
+const READS = /\b(?:read|view)\b/;
+/** The headers of OpenAI's patch format, and of a unified diff. */
+const PATCHED = /^(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)|--- .*\n\+\+\+ (?:b\/)?([^\t\n]+))/gm;
+
+export function callOf({ name, arguments: args }: { name: string; arguments?: unknown }): Call {
+	return { name: String(name), args: isRecord(args) ? args : {} };
+}
+
+/** The calls that this result stands for: those that its script made, and then its own, which `reply` holds. */
+export function callsBehind(result: ToolResultMessage, reply: AgentMessage | undefined): AnsweredCall[] {
+	const nested = (result.nestedCalls?.calls ?? []) as NestedCall[];
+	const own = reply && toolCallsOf(reply).find(({ id }) => id === result.toolCallId);
+	return [
+		...nested.map((call) => ({
+			...callOf(call),
+			isOk: call.status === "ok",
+			details: call.details,
+			dialog: call.dialog,
+		})),
+		{ ...callOf(own ?? { name: result.toolName }), isOk: !result.isError, details: result.details, result },
+	];
+}
+
+export function wordsOfName(name: string): string {
+	return name.replace(/(?<=[a-z])(?=[A-Z])|_/g, " ").toLowerCase();
+}
+
+export function pathsOf({ args }: Pick<Call, "args">): string[] {
+	if (REMOTE_KEYS.some((key) => key in args)) return [];
+	return PATH_KEYS.flatMap((key) => args[key] ?? []).filter((path) => typeof path === "string");
+}
+
+/** Some editors have one tool for everything, and a command for viewing. */
+export function isRead(call: Call): boolean {
+	return READS.test(wordsOfName(call.name)) || call.args.command === "view";
+}
+
+export function modifiedBy(call: Call): string[] {
+	const isWriter = WRITES.test(wordsOfName(call.name)) && !isRead(call);
+	const paths = pathsOf(call);
+	if (isWriter && paths.length > 0) return paths;
+	const command = commandOf(call) ?? "";
+	const patches = isWriter ? Object.values(call.args) : /^\s{0,9}apply_patch\b/m.test(command) ? [command] : [];
+	return patches
+		.flatMap((patch) => (typeof patch === "string" ? [...patch.matchAll(PATCHED)] : []))
+		.map((match) => (match[1] ?? match[2] ?? "").trim())
+		.filter((path) => path !== "/dev/null");
+}
+
+/** A long argument, less all that `modifiedBy` and `callInWords` do not read. */
+export function briefArgument(text: string, maxChars: number): string {
+	if (text.length <= maxChars) return text;
+	return [endsOf(text.trim().split("\n", 1)[0] ?? "", maxChars, 0)[0], ...(text.match(PATCHED) ?? [])].join("\n");
+}
+
+/** Its name and what it was about, without the text of any file. */
+export function callInWords(call: Call): string {
+	const [paths, command] = [pathsOf(call), commandOf(call)];
+	const searched = SEARCH_ARGUMENTS.map((key) => call.args[key]).filter((value) => typeof value === "string");
+	// The later lines of a command may be a patch, or the text of a file.
+	const subjects = paths.length === 0 && command ? command.trim().split("\n", 1) : [...searched, ...paths];
+	return [call.name, ...subjects].join(" ");
+}
+
+/** A script is known by the calls that it made. */
+export function callsInWords(calls: readonly Call[]): string {
+	const words = calls.map(callInWords);
+	const own = words.pop() ?? "";
+	return words.length > 0 ? `${own}: ${[...new Set(words)].join(", ")}` : own;
+}
+
+/** Strings stay as they are, since JSON's escapes would glue a word to the `\n` before it. */
+export function plainText(value: unknown): string {
+	if (typeof value !== "object" || value === null) return String(value);
+	return Object.entries(value)
+		.map(([key, inner]) => (Array.isArray(value) ? plainText(inner) : `${key}: ${plainText(inner)}`))
+		.join("\n");
+}
+
+/** What a shell tool was given to run. Some editors take a command too, such as `view`. */
+export function commandOf({ args }: Pick<Call, "args">): string | undefined {
+	return [args.command, args.cmd].find((value) => typeof value === "string");
+}

@@ -3,6 +3,9 @@ import type { CompactionEntry } from "@earendil-works/pi-coding-agent";
 
 export const COMPACTED_EVENT = "pi-early-compact:compacted";
 
+/** `pi.events.emit(STATUS_REQUEST, callback)` gives the callback what `status json` prints, or nothing if no session is open. */
+export const STATUS_REQUEST = "pi-early-compact:status";
+
 export interface CompactedEvent {
 	/** As Pi stored it. */
 	entry: CompactionEntry;

@@ -2,11 +2,13 @@
 import { createReadStream } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { createInterface } from "node:readline";
 import { getAgentDir, type SessionEntry, type SessionHeader } from "@earendil-works/pi-coding-agent";
 import { type ModelLookup, type Workload, WorkloadReader } from "../costs/workload.ts";
 
 export const RECENT_DAYS = 60;
+/** A line is held in memory. One with a dozen large images has about 60 MB. */
+export const MAX_LINE_BYTES = 200e6;
+const NEWLINE = 0x0a;
 const DAY_MS = 86_400_000;
 
 export interface FoundSession {
@@ -16,7 +18,7 @@ export interface FoundSession {
 	onlyForCwd?: string;
 }
 
-export type SkipReason = "damaged" | "foreign" | "empty";
+export type SkipReason = "damaged" | "foreign" | "empty" | "oversized";
 
 export interface Reading {
 	modelOf: ModelLookup;
@@ -44,18 +46,38 @@ export async function recentSessionFiles(sessionDir: string, cwd: string | undef
 	return files;
 }
 
+/** Node's own reader also ends a line at U+2028, which JSON leaves as it is. `undefined` stands for a line that is too long. */
+async function* linesOf(input: AsyncIterable<Buffer>, onBytes: Reading["onBytes"]): AsyncGenerator<string | undefined> {
+	let parts: Buffer[] = [];
+	let bytes = 0;
+	for await (const chunk of input) {
+		onBytes(chunk.length);
+		for (let start = 0; start < chunk.length; ) {
+			const end = chunk.indexOf("\n", start) + 1 || chunk.length;
+			parts.push(chunk.subarray(start, end));
+			bytes += end - start;
+			start = end;
+			if (bytes > MAX_LINE_BYTES) return yield undefined;
+			if (chunk[end - 1] !== NEWLINE) break;
+			yield Buffer.concat(parts).toString();
+			[parts, bytes] = [[], 0];
+		}
+	}
+	yield Buffer.concat(parts).toString();
+}
+
 /** `undefined` for another project's session. */
 export async function readSessionFile(
 	file: FoundSession,
 	reading: Reading,
 ): Promise<Workload | SkipReason | undefined> {
 	const input = createReadStream(file.path, { signal: reading.signal });
-	input.on("data", (chunk) => reading.onBytes(chunk.length));
 	const reader = new WorkloadReader(reading.modelOf);
 	let header: SessionHeader | undefined;
 	let hasBadLine = false;
 	try {
-		for await (const line of createInterface({ input })) {
+		for await (const line of linesOf(input, reading.onBytes)) {
+			if (line === undefined) return "oversized";
 			if (!line.trim()) continue;
 			// Only the last line may be broken, since a Pi may be writing it.
 			if (hasBadLine) return "damaged";
@@ -76,7 +98,7 @@ export async function readSessionFile(
 	if (!Number.isFinite(workload.bill.dollars + workload.bill.tokens)) return "damaged";
 	// A fork begins with a copy of what its parent has already paid for.
 	const startedAt = header?.parentSession ? Date.parse(header.timestamp) : 0;
-	for (const turn of workload.turns) turn.isInherited = turn.sentAt < startedAt;
+	for (const turn of workload.turns) turn.isLeftOut = turn.sentAt < startedAt;
 	return workload.turns.length > 0 ? workload : "empty";
 }
 

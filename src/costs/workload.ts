@@ -5,7 +5,8 @@ import { type Compaction, recordOf } from "../log/records.ts";
 import { Summaries } from "../log/summaries.ts";
 import { CHARS_PER_TOKEN, charsOf, emptyUsage, isFailedReply, promptTokens } from "../messages.ts";
 import { cacheLifeMs } from "../providers/hosts.ts";
-import { clamp } from "../values.ts";
+import { clamp, sum } from "../values.ts";
+import type { Pace } from "./model.ts";
 import { Rereading, TYPICAL_REREADING } from "./rereading.ts";
 
 export interface Bill {
@@ -31,12 +32,12 @@ export interface Turn {
 	isCold: boolean;
 	/** A pause had outlasted the cache. A provider may also miss it at random, or have none. */
 	isAfterBreak: boolean;
-	/** A fork has copied it from another session. */
-	isInherited: boolean;
+	/** It shapes the context but is not billed, as when a fork has copied it from another session. */
+	isLeftOut: boolean;
 }
 
 export interface Workload {
-	/** What really happened, at today's prices. */
+	/** What really happened, at list prices. */
 	bill: Bill;
 	turns: Turn[];
 	fixedTokens: number;
@@ -156,7 +157,7 @@ export class WorkloadReader {
 					billing: billingOf(usage),
 					isCold,
 					isAfterBreak,
-					isInherited: false,
+					isLeftOut: false,
 				});
 				this.next = { growth: 0, transcript: 0, userTokens: 0 };
 			}
@@ -170,4 +171,15 @@ export function workloadOf(entries: readonly SessionEntry[], modelOf: ModelLooku
 	const reader = new WorkloadReader(modelOf);
 	for (const entry of entries) reader.add(entry);
 	return reader.workload;
+}
+
+/** The figures that `auto` goes by, over the whole session. */
+export function paceOf({ turns, fixedTokens, reread }: Workload): Pace {
+	return {
+		fixedTokens,
+		tokensPerTurn: Math.max(0, sum(turns, ({ growth }) => growth) - fixedTokens) / turns.length,
+		userTokens: sum(turns, ({ userTokens }) => userTokens),
+		rereadTokens: reread.tokens,
+		readsCache: turns.some(({ billing }) => billing !== "uncached"),
+	};
 }

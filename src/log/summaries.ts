@@ -27,7 +27,7 @@ export class Summaries {
 	/** One has been begun, and nothing says how it ended. */
 	isOpen = false;
 	/** The texts that the ready summary had before the user corrected it. */
-	private readyVersions: string[] = [];
+	readyVersions: string[] = [];
 	private lastId: string | undefined;
 
 	/** Returns the compaction that this entry brings into force. A pending one appears again when Pi stores it. */
@@ -43,8 +43,8 @@ export class Summaries {
 				return undefined;
 			case "ready": {
 				const { name, version, ...ready } = record;
-				this.readyVersions = this.ready?.startedAt === ready.startedAt ? [...this.readyVersions, this.ready.text] : [];
-				this.noteCorrection(this.readyVersions.at(-1), ready.text);
+				const versions = this.ready?.startedAt === ready.startedAt ? [...this.readyVersions, this.ready.text] : [];
+				this.readyVersions = this.revise(versions, ready.text).slice(0, -1);
 				this.ready = ready;
 				return undefined;
 			}
@@ -71,11 +71,8 @@ export class Summaries {
 				break;
 			}
 			case "edit": {
-				const versions = standing.pop()?.versions ?? [];
-				const earlier = versions.at(-2);
-				const takesBack = earlier !== undefined && withoutSections(earlier) === withoutSections(entry.summary);
-				this.noteCorrection(versions.at(-1), entry.summary);
-				standing.push({ entry, own, versions: takesBack ? versions.slice(0, -1) : [...versions, entry.summary] });
+				const versions = this.revise(standing.pop()?.versions ?? [], entry.summary);
+				standing.push({ entry, own, versions });
 				break;
 			}
 			case "undo": {
@@ -90,8 +87,16 @@ export class Summaries {
 		this.isOpen = false;
 	}
 
-	private noteCorrection(older: string | undefined, newer: string): void {
-		if (older !== undefined) for (const line of linesAdded(older, withoutSections(newer))) this.corrections.add(line);
+	/** The versions after this text has replaced the last. A return to the one before takes a correction back. */
+	private revise(versions: readonly string[], text: string): string[] {
+		const [last, earlier] = [versions.at(-1), versions.at(-2)];
+		if (last === undefined) return [text];
+		if (earlier !== undefined && withoutSections(earlier) === withoutSections(text)) {
+			for (const line of linesAdded(earlier, withoutSections(last))) this.corrections.delete(line);
+			return versions.slice(0, -1);
+		}
+		for (const line of linesAdded(last, withoutSections(text))) this.corrections.add(line);
+		return [...versions, text];
 	}
 }
 

@@ -1,6 +1,7 @@
 import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { nameOf } from "../messages.ts";
+import { isSelfHosted } from "../providers/hosts.ts";
 
 const VIRTUAL_API = "pi-virtual";
 
@@ -18,14 +19,26 @@ export function physicalModel(ctx: ExtensionContext, lastReply: AssistantMessage
 }
 
 /** The selected model and, under a virtual one, the model behind it. */
-export function namesInUse(ctx: ExtensionContext, physical: Model<Api> | undefined): string[] {
+export function namesInUse(ctx: Pick<ExtensionContext, "model">, physical: Model<Api> | undefined): string[] {
 	return [ctx.model, physical].flatMap((model) => (model ? nameOf(model) : []));
 }
 
-/** As Pi's footer tells it. */
-export function isSubscription({ modelRegistry }: ExtensionContext, model: Model<Api>): boolean {
-	if (model.provider === "kimi-coding") return true;
-	return (
-		modelRegistry.isUsingOAuth(model) && modelRegistry.getProvider(model.provider)?.auth.oauth?.isSubscription === true
-	);
+/** Pi's catalogue has no prices for the models of some plans. Those get the prices that another provider lists for them. */
+export function withListPrices({ modelRegistry }: ExtensionContext, model: Model<Api>): Model<Api> {
+	if (model.cost.input > 0 || isSelfHosted(model)) return model;
+	const listed = modelRegistry.getAll().find(({ id, cost }) => id === model.id && cost.input > 0);
+	return listed ? { ...model, cost: { ...listed.cost, tiers: undefined } } : model;
+}
+
+/** Finds models with their list prices, each only once. */
+export function listPrices(ctx: ExtensionContext): (provider: string, id: string) => Model<Api> | undefined {
+	const known = new Map<string, Model<Api> | undefined>();
+	return (provider, id) => {
+		const name = `${provider}/${id}`;
+		if (!known.has(name)) {
+			const model = ctx.modelRegistry.find(provider, id);
+			known.set(name, model && withListPrices(ctx, model));
+		}
+		return known.get(name);
+	};
 }

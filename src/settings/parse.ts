@@ -20,6 +20,8 @@ export interface ParsedSettings {
 	settings: Settings;
 	/** For each setting that the user gave, what decided it. */
 	sources: Partial<Record<SettingName, Source>>;
+	/** For this model or any other. */
+	isTriggerChosen: boolean;
 	problems: string[];
 }
 
@@ -102,8 +104,12 @@ export function parseSettings(
 	const entries = Object.entries(piSettings)
 		.filter(([key]) => sameKey(key, SETTINGS_KEY))
 		.flatMap(([, raw]) => entriesOf(raw, SETTINGS_KEY, problems));
-	const parsed: ParsedSettings = { settings: { ...DEFAULTS }, sources: {}, problems };
+	const parsed: ParsedSettings = { settings: { ...DEFAULTS }, sources: {}, isTriggerChosen: false, problems };
+	const noteTrigger = (values: Layer["values"]): void => {
+		parsed.isTriggerChosen ||= "threshold" in values || "maxTokens" in values;
+	};
 	const apply = ({ values, source, problems: found = [] }: Layer): void => {
+		noteTrigger(values);
 		Object.assign(parsed.settings, values);
 		for (const name of NAMES) if (name in values) parsed.sources[name] = source;
 		problems.push(...found);
@@ -123,6 +129,7 @@ export function parseSettings(
 		const applies = modelNames.some((name) => matchesModel(pattern, name));
 		const base = applies ? parsed.settings : generalSettings;
 		const values = readLayer(entriesOf(raw, path, problems), path, base, problems);
+		noteTrigger(values);
 		if (applies) apply({ values, source: { layer: "file", pattern } });
 		else if (catalogue?.().every((name) => !matchesModel(pattern, name))) {
 			problems.push(`${path} matches no model that Pi knows. A key is provider/id, with * for any text.`);

@@ -104,11 +104,6 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		unset: "false, unless the threshold is auto",
 		help: "From this size on, write a summary before the cache expires, so that coming back is cheap.",
 	},
-	keepRecentTokens: {
-		...TOKENS,
-		unset: "Pi's own value, or else an eighth of the trigger",
-		help: "Recent history that stays word for word.",
-	},
 	summaryModel: {
 		read(value) {
 			const name = typeof value === "string" && /^([^/]+\/.+)?$/.test(value.trim()) ? value.trim() : undefined;
@@ -117,6 +112,11 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		expected: '"provider/id" or "none"',
 		unset: "the session's model",
 		help: "The model that writes summaries. Only the session's own can read the prompt cache. none: a log of the work, instant and free.",
+	},
+	keepRecentTokens: {
+		...TOKENS,
+		unset: "Pi's own value, or else an eighth of the trigger",
+		help: "Recent history that stays word for word.",
 	},
 	compactionInstructions: {
 		read: (value) => (typeof value === "string" && value.length <= MAX_INSTRUCTION_CHARS ? value : undefined),
@@ -152,6 +152,10 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 	minTokens: { ...TOKENS, help: "Never compact a smaller context than this." },
 	minContextWindow: { ...TOKENS, help: "Stay off on a model with a smaller window than this." },
 };
+
+/** People seldom change this one, and those after it. */
+export const FIRST_RARE_SETTING: SettingName = "keepRecentTokens";
+export const RARE_HEADING = "Rarely needed";
 
 export const NAMES = Object.keys(FIELDS) as SettingName[];
 

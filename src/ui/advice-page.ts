@@ -1,96 +1,112 @@
 // Lays the advice out for a given width.
-import {
-	type Advice,
-	amountOf,
-	MIN_REPLIES,
-	type ModelBills,
-	type Recommendation,
-	recommend,
-	TOLERANCE_SHARE,
-} from "../advice/advice.ts";
-import { RECENT_DAYS } from "../advice/session-files.ts";
-import type { Bill } from "../costs/workload.ts";
+import { type Advice, MIN_REPLIES, type Verdict } from "../advice/advice.ts";
+import { distinct, type Row, rowOf, TOLERANCE_SHARE } from "../advice/comparison.ts";
+import { MAX_LINE_BYTES, RECENT_DAYS, type SkipReason } from "../advice/session-files.ts";
 import { nameOf } from "../messages.ts";
+import { DEFAULT_THRESHOLD } from "../settings/schema.ts";
 import { COMMAND } from "../settings/source.ts";
 import { formatDollars, formatPercent, formatTokens, oneLine, plural } from "../text.ts";
+import { sum } from "../values.ts";
 import type { Paint } from "./bar.ts";
 import { type Page, wrapped } from "./panel.ts";
 
 const MAX_CHART_CELLS = 30;
 const MIN_CHART_CELLS = 5;
+const MAX_MODELS_NAMED = 3;
 const MARK = " ◀ best";
-const SELF_HOSTED =
-	"This model runs on your own server, so there is no bill to lower. The agent waits at each compaction and forgets a little, so use the highest trigger at which the model still works well.";
+const SKIPPED: Record<SkipReason, string> = {
+	damaged: "damaged",
+	foreign: "foreign",
+	empty: "empty",
+	oversized: `with a line over ${MAX_LINE_BYTES / 1e6} MB`,
+};
+const UNUSED_SUMMARY =
+	"* Dearer than plain Pi without compacting: a summary was written ahead of the trigger, and the session ended before it was needed.";
 
-/** What follows `/auto-compact save`. */
-export function saveArguments({ model }: ModelBills, { trigger, afterBreak }: Recommendation): string {
-	const breaks = afterBreak ? ` afterBreak=${formatTokens(afterBreak.tokens)}` : "";
-	return `${nameOf(model)} ${formatTokens(trigger)}${breaks}`;
+function listed(names: readonly string[]): string {
+	const more = names.length - MAX_MODELS_NAMED;
+	return oneLine(names.slice(0, MAX_MODELS_NAMED).join(", "), 200) + (more > 0 ? ` and ${more} more` : "");
 }
 
-function tableOf(bills: ModelBills, best: Recommendation | undefined, width: number, paint: Paint): string[] {
-	const format = (bill: Bill): string => (bills.inTokens ? formatTokens(bill.tokens) : formatDollars(bill.dollars));
-	const rows = [
-		...bills.triggers.map(({ trigger, bill }) => ({
-			name: formatTokens(trigger),
-			bill,
-			isBest: trigger === best?.trigger,
-		})),
-		{ name: "Plain Pi", bill: bills.plain, isBest: false },
-	];
-	const amountWidth = Math.max("Tokens".length, ...rows.map(({ bill }) => format(bill).length));
-	const line = (name: string, amount: string, compactions: string): string =>
-		`${name.padEnd(8)} ${amount.padStart(amountWidth)} ${compactions.padStart(width < 50 ? 5 : 11)}  `;
-	const header = line("Trigger", bills.inTokens ? "Tokens" : "Bill", width < 50 ? "Times" : "Compactions");
+function tableOf({ rows, best }: Verdict, width: number, paint: Paint): string[] {
+	const [current, plain] = [rowOf(rows, "current"), rowOf(rows, "plain")];
+	// The current setting stands in the place of the option that it is.
+	const shown = [...new Set(distinct(rows).map((row) => (row.name === current.name ? current : row)))];
+	const hasUnusedSummary = ({ bill }: Row): boolean =>
+		bill.compactions === 0 &&
+		formatDollars(bill.dollars) !== formatDollars(plain.bill.dollars) &&
+		bill.dollars > plain.bill.dollars;
+	const labelOf = (row: Row): string =>
+		row.name + (row === current ? " (now)" : "") + (hasUnusedSummary(row) ? "*" : "");
+	const labelWidth = Math.max(...shown.map((row) => labelOf(row).length));
+	const amountWidth = Math.max(...shown.map(({ bill }) => formatDollars(bill.dollars).length));
+	const line = (label: string, amount: string, compactions: string): string =>
+		`${label.padEnd(labelWidth)} ${amount.padStart(amountWidth)} ${compactions.padStart(width < 50 ? 5 : 11)}  `;
+	const header = line("Trigger", "Bill", width < 50 ? "Times" : "Compactions");
 	const cells = Math.min(MAX_CHART_CELLS, width - header.length - MARK.length);
-	const most = Math.max(...rows.map(({ bill }) => amountOf(bills, bill)));
-	const body = rows.map(({ name, bill, isBest }) => {
-		const chart = cells < MIN_CHART_CELLS ? "" : "█".repeat(Math.round((amountOf(bills, bill) / most) * cells));
-		const text = line(name, format(bill), String(bill.compactions));
-		return isBest ? paint("success", text + chart + MARK) : text + paint("dim", chart);
+	const most = Math.max(...shown.map(({ bill }) => bill.dollars));
+	const body = shown.map((row) => {
+		const { dollars, compactions } = row.bill;
+		const chart = cells < MIN_CHART_CELLS ? "" : "█".repeat(Math.round((dollars / most) * cells));
+		const text = line(labelOf(row), formatDollars(dollars), String(compactions));
+		return row.name === best.name ? paint("success", text + chart + MARK) : text + paint("dim", chart);
 	});
-	return [paint("dim", header.trimEnd()), ...body];
+	const footnote = shown.some(hasUnusedSummary) ? wrapped(UNUSED_SUMMARY, width) : [];
+	return [paint("dim", header.trimEnd()), ...body, ...footnote.map((row) => paint("dim", row))];
 }
 
-function verdictOn(bills: ModelBills, { trigger, afterBreak }: Recommendation): string {
-	const bill = bills.triggers.find((each) => each.trigger === trigger)?.bill ?? bills.plain;
-	const saving = 1 - amountOf(bills, bill) / amountOf(bills, bills.plain);
-	const against = `${formatPercent(Math.abs(saving))} ${saving < 0 ? "more" : "less"} than plain Pi`;
-	const breaks = afterBreak
-		? `A summary before each break (afterBreak) saves ${formatPercent(afterBreak.saving)} more.`
-		: "A summary before each break (afterBreak) would not pay.";
-	const rule = `the highest trigger within ${formatPercent(TOLERANCE_SHARE)} of the lowest bill`;
-	return `Use ${formatTokens(trigger)}, ${rule}. It costs ${against}. ${breaks} To set and save it:`;
+function inWords({ rows, best, exceptions }: Verdict): string {
+	const reason = `of the settings within ${formatPercent(TOLERANCE_SHARE)} of the lowest bill, it compacts least`;
+	if (best.kind === "current") return `Keep what you have: ${reason}.`;
+	const [current, { maxTokens }] = [rowOf(rows, "current"), best.values];
+	const what = maxTokens
+		? `a cap of ${formatTokens(maxTokens)} (every model then compacts there, or at ${formatPercent(DEFAULT_THRESHOLD)} of its window if that is less)`
+		: "auto (every model then gets a trigger from its prices, and a summary before a break)";
+	const saving = 1 - best.bill.dollars / current.bill.dollars;
+	const against =
+		Math.round(saving * 100) === 0
+			? `as much as now${maxTokens ? ", and also holds on a larger window" : ""}`
+			: `${formatPercent(Math.abs(saving))} ${saving < 0 ? "more" : "less"} than now`;
+	const memory =
+		best.bill.compactions > current.bill.compactions ? " The agent relies more on its notes and on recall." : "";
+	const byModel = exceptions.map(
+		({ model, row, dollarsSaved }) =>
+			` ${oneLine(model, 80)} saves ${formatDollars(dollarsSaved)} more with ${row.name}.`,
+	);
+	return `Use ${what}: ${reason}. It costs ${against}.${memory}${byModel.join("")} To set and save it:`;
 }
 
-function sectionOn(bills: ModelBills, width: number, paint: Paint): string[] {
-	const { model, sessions, replies, inTokens, triggers } = bills;
-	const basis = `${plural(sessions, "session")}, ${replies.toLocaleString("en-US")} replies${inTokens ? ", in tokens" : ""}`;
-	const title = wrapped(`${oneLine(nameOf(model), 80)}: ${basis}`, width).map((line) => paint("accent", line));
-	const best = recommend(bills);
-	if (bills.isSelfHosted) return ["", ...title, ...tableOf(bills, best, width, paint), ...wrapped(SELF_HOSTED, width)];
-	if (!best) {
-		const why = triggers[0]
-			? `no session grew past ${formatTokens(triggers[0].trigger)}`
-			: "its window leaves no choice";
-		return ["", ...title, ...wrapped(`No trigger would have mattered: ${why}.`, width)];
-	}
-	const command = wrapped(`/${COMMAND} save ${saveArguments(bills, best)}`, width).map((line) => paint("mdCode", line));
-	return ["", ...title, ...tableOf(bills, best, width, paint), ...wrapped(verdictOn(bills, best), width), ...command];
-}
-
-export function advicePage({ sessions, skipped, models, minorModels }: Advice, isAll: boolean): Page {
-	const counts = Object.entries(skipped).flatMap(([why, count]) => (count > 0 ? `${count} ${why}` : []));
-	const scope = `${plural(sessions, "session")} of ${isAll ? "all projects" : "this project"} from the last ${RECENT_DAYS} days`;
-	const opening = `Read ${scope}.${counts.length > 0 ? ` Files skipped: ${counts.join(", ")}.` : ""}`;
-	const wider = isAll ? "" : ` /${COMMAND} advise all reads every project's.`;
-	const minor = minorModels > 0 ? ` Left out, as little used: ${plural(minorModels, "model")}.` : "";
-	const closing =
-		models.length > 0
-			? `These are estimates at today's prices.${minor}`
-			: `That is too little history: advice needs ${MIN_REPLIES} replies from one model that Pi knows.${wider}`;
-	return (width, paint) => [
-		...wrapped(`${opening} ${closing}`, width),
-		...models.flatMap((bills) => sectionOn(bills, width, paint)),
+function opening({ sessions, skipped, models, unpriced, verdict }: Advice, isAll: boolean): string {
+	const counts = Object.entries(skipped).flatMap(([why, count]) =>
+		count > 0 ? `${count} ${SKIPPED[why as SkipReason]}` : [],
+	);
+	const replies = sum(models, (bills) => bills.replies).toLocaleString("en-US");
+	const sentences = [
+		`Read ${plural(sessions, "session")} of ${isAll ? "all projects" : "this project"} from the last ${RECENT_DAYS} days.`,
+		counts.length > 0 && `Files skipped: ${counts.join(", ")}.`,
+		verdict &&
+			`These are estimates at list prices, for ${replies} replies by ${listed(models.map(({ model }) => nameOf(model)))}.`,
+		unpriced.length > 0 &&
+			`There are no prices for ${listed(unpriced)}, and so no bill to lower: use the highest trigger at which it works well.`,
+		!verdict && `That is too little history: advice needs ${MIN_REPLIES} replies from models with prices.`,
+		!verdict && !isAll && `/${COMMAND} advise all reads every project's.`,
 	];
+	return sentences.filter(Boolean).join(" ");
+}
+
+export function advicePage(advice: Advice, isAll: boolean): Page {
+	const { verdict } = advice;
+	return (width, paint) => {
+		const head = wrapped(opening(advice, isAll), width);
+		if (!verdict) return head;
+		const commands = verdict.saves.flatMap((args) => wrapped(`/${COMMAND} save ${args}`, width));
+		return [
+			...head,
+			"",
+			...tableOf(verdict, width, paint),
+			"",
+			...wrapped(inWords(verdict), width),
+			...commands.map((line) => paint("mdCode", line)),
+		];
+	};
 }

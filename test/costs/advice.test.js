@@ -1,86 +1,94 @@
 import assert from "node:assert/strict";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdtempSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { PRICES } from "../../dev/sandbox.ts";
-import { adviceFrom, recommend } from "../../src/advice/advice.ts";
+import { adviceFrom } from "../../src/advice/advice.ts";
+import { bestOf, rowOf } from "../../src/advice/comparison.ts";
+import { MAX_LINE_BYTES } from "../../src/advice/session-files.ts";
+import { parseSettings } from "../../src/settings/parse.ts";
 import { advicePage } from "../../src/ui/advice-page.ts";
 import { PLAIN } from "../../src/ui/bar.ts";
 import { Branch, usage } from "../branch.js";
 
-const modelOf = (provider, id) => ({ provider, id, api: "", baseUrl: "", contextWindow: 200_000, cost: PRICES });
+const modelOf = (provider, id) => ({ provider, id, api: "", baseUrl: "", contextWindow: 1_000_000, cost: PRICES });
 
-/** A session of 60 replies, each of which adds `growth` tokens. */
-function sessionFile(t, { model = "main", growth = 2000, cwd = "/here", replyAt } = {}) {
+/** A session whose every reply adds `growth` tokens. */
+function sessionFile(t, { model = "main", growth = 2000, turns = 60, cwd = "/here", replyAt } = {}) {
 	const folder = mkdtempSync(join(tmpdir(), "pi-early-compact-"));
 	t.after(() => rmSync(folder, { recursive: true }));
 	const branch = new Branch();
-	for (let turn = 0; turn < 60; turn++)
+	for (let turn = 0; turn < turns; turn++)
 		branch.reply({ model, usage: usage(1000 + turn * growth, 10), ...replyAt?.(turn) });
 	const path = join(folder, "session.jsonl");
 	writeFileSync(path, [{ type: "session", cwd }, ...branch.entries].map((line) => JSON.stringify(line)).join("\n"));
 	return { path };
 }
 
-const advise = (files, sources) =>
+const piSettings = { reserveTokens: 16_384, keepRecentTokens: 20_000 };
+
+const advise = (files, autoCompactPct = {}) =>
 	adviceFrom(files, {
 		modelOf,
 		signal: new AbortController().signal,
 		onBytes() {},
-		settings: {},
-		isSubscription: () => false,
-		...sources,
+		configurationFor: () => ({ ...parseSettings({ autoCompactPct }, []), piSettings }),
 	});
+
+/** Replies that read all before them from the cache, a minute apart. */
+const cachedAt = (growth) => (turn) => ({
+	timestamp: turn * 60_000,
+	usage: { ...usage(0, 10, turn && 1000 + (turn - 1) * growth), cacheWrite: turn ? growth : 1000 },
+});
 
 test("in a folder that projects share, only this project's sessions count", async (t) => {
 	const files = ["/here", "/elsewhere"].map((cwd) => ({ ...sessionFile(t, { cwd }), onlyForCwd: "/here" }));
 	const { sessions, skipped } = await advise(files);
-	assert.deepEqual([sessions, skipped], [1, { damaged: 0, foreign: 0, empty: 0 }]);
+	assert.deepEqual([sessions, skipped], [1, { damaged: 0, foreign: 0, empty: 0, oversized: 0 }]);
 });
 
-test("a model with a sliver of the tokens gets no advice", async (t) => {
-	const advice = await advise([sessionFile(t, { model: "aside", growth: 10 }), sessionFile(t)]);
-	assert.match(
-		advicePage(advice, false)(200, PLAIN).join("\n"),
-		/^[^\n]*little used: 1 model\.\n\n\w+\/main: (?![\s\S]*aside)/,
-	);
+test("only a line feed ends a line, also in one that spans several reads", async (t) => {
+	const content = [{ type: "text", text: `a\u2028b\u2029c\u0085${"é".repeat(50_000)}` }];
+	const { sessions, models } = await advise([sessionFile(t, { replyAt: () => ({ content }) })]);
+	assert.deepEqual([sessions, models[0].replies], [1, 60]);
 });
 
-test("a subscription is counted in tokens, although its model has prices", async (t) => {
-	const inTokens = async (is) => (await advise([sessionFile(t)], { isSubscription: () => is })).models[0].inTokens;
-	assert.deepEqual([await inTokens(true), await inTokens(false)], [true, false]);
+test("a file with a line past the limit is skipped and counted, and the others are read", async (t) => {
+	const huge = sessionFile(t);
+	appendFileSync(huge.path, "\n");
+	truncateSync(huge.path, MAX_LINE_BYTES + 1e6);
+	const advice = await advise([huge, sessionFile(t)]);
+	assert.match(advicePage(advice, false)(200, PLAIN)[0], /Read 1 session.*skipped: 1 with a line over 200 MB/);
 });
 
-test("afterBreak pays for pauses that outlast a cache, and not for other misses", async (t) => {
-	const paysWith = async ({ hasCache, pauseMs }) => {
-		const replyAt = (turn) => {
-			const tokens = 1000 + turn * 2000;
-			const cacheRead = hasCache && turn % 5 > 0 ? tokens - 2000 : 0;
-			return {
-				timestamp: Math.floor(turn / 5) * pauseMs,
-				usage: { ...usage(0, 10), input: tokens - cacheRead, cacheRead },
-			};
-		};
-		const { models } = await advise([sessionFile(t, { replyAt })]);
-		return models[0].triggers.some(({ bill, withBreaks }) => withBreaks?.bill.dollars < bill.dollars);
-	};
-	assert.equal(await paysWith({ hasCache: true, pauseMs: 3_600_000 }), true);
-	assert.equal(await paysWith({ hasCache: true, pauseMs: 1000 }), false);
-	assert.equal(await paysWith({ hasCache: false, pauseMs: 3_600_000 }), false);
+test("a row that costs more than plain Pi without compacting is explained", async (t) => {
+	const endsInHeadStart = sessionFile(t, { replyAt: cachedAt(1900) });
+	const page = advicePage(await advise([endsInHeadStart]), false)(200, PLAIN).join("\n");
+	assert.match(page, /\ncap 120k\* +\$[\d.]+ +0 [\s\S]*\n\* Dearer than plain Pi without compacting/);
 });
 
-test("the highest trigger within 5% of the lowest bill is recommended, and afterBreak where it clearly pays", () => {
-	const bill = (dollars, compactions = 1) => ({ dollars, tokens: 1000 / dollars, compactions });
-	const triggersWith = (dollarsWithBreaks) =>
-		[10, 9.6, 10.05, 10.1].map((dollars, at) => ({
-			trigger: 60 + 20 * at,
-			bill: bill(dollars),
-			withBreaks: { afterBreak: 50, bill: bill(dollarsWithBreaks) },
-		}));
-	const { trigger, afterBreak } = recommend({ triggers: triggersWith(9) });
-	assert.deepEqual([trigger, afterBreak.tokens], [100, 50]);
-	assert.equal(recommend({ triggers: triggersWith(9.9) }).afterBreak, undefined);
-	assert.deepEqual(recommend({ triggers: triggersWith(9), inTokens: true }), { trigger: 120, afterBreak: undefined });
-	assert.equal(recommend({ triggers: [{ trigger: 60, bill: bill(1, 0) }] }), undefined);
+test("models that are alike get one setting", async (t) => {
+	const files = ["a", "b"].map((model) => sessionFile(t, { model, turns: 200, replyAt: cachedAt(2000) }));
+	const { verdict } = await advise(files);
+	assert.equal(verdict.saves.length, 1);
+	assert.match(verdict.saves[0], /^maxTokens=\d+k$/);
+});
+
+test("a cap is saved together with the default share where another one would defeat it", async (t) => {
+	const { verdict } = await advise([sessionFile(t, { turns: 200, replyAt: cachedAt(2000) })], { threshold: "20k" });
+	assert.match(verdict.saves[0], /^40% maxTokens=\d+k$/);
+});
+
+test("auto's formula lands within 5% of the cheapest cap, at any pace", async (t) => {
+	for (const growth of [500, 1500, 4000, 10_000]) {
+		const { rows } = (await advise([sessionFile(t, { turns: 900_000 / growth, replyAt: cachedAt(growth) })])).verdict;
+		const lowest = Math.min(...rows.map(({ bill }) => bill.dollars));
+		assert.ok(rowOf(rows, "auto").bill.dollars <= lowest * 1.05, `${growth}`);
+	}
+});
+
+test("the best row is the one that compacts least, of those within 5% of the lowest bill", () => {
+	const rows = [10, 9.6, 10.05, 10.1].map((dollars, at) => ({ bill: { dollars, compactions: 9 - at } }));
+	assert.equal(bestOf(rows), rows[2]);
 });

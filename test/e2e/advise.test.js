@@ -7,9 +7,11 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { blankSummary } from "../../dev/model/text.ts";
 import { TerminalPi } from "../../dev/terminal.ts";
-import { assertNear, HAS_TMUX, stage, start, work } from "./support.js";
+import { assertNear, HAS_TMUX, stage, start, switchTo, work } from "./support.js";
 
 const LONG = work(80, 7000);
+const VAST = { id: "main", contextWindow: 1e6 };
+const FREE = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
 const options = { piSettings: { autoCompactPct: undefined }, summary: (_, n) => ({ text: blankSummary(12_000, n) }) };
 const rowOf = (page, name) => new RegExp(`\\n${name} +\\$([\\d.]+) +(\\d+)`).exec(page).slice(1).map(Number);
 const filesIn = (folder) =>
@@ -24,35 +26,68 @@ async function recorded(t, more = {}, prompt = LONG) {
 	return { ...staged, file, cost };
 }
 
-test("advise prices each trigger, asks no model, writes nothing, and gives a command that works", async (t) => {
-	const { open, model, sandbox, cost } = await recorded(t);
+test("advise prices each trigger, asks no model, writes nothing, and gives one command for all models", async (t) => {
+	const { open, model, sandbox, cost } = await recorded(t, { models: [VAST, { ...VAST, id: "next" }] });
 	const pi = open();
 	await pi.send("get_state");
 	const [requests, files] = [model.requests.length, filesIn(sandbox.home)];
 	const page = await pi.command("/auto-compact advise");
 	assert.deepEqual([model.requests.length, filesIn(sandbox.home)], [requests, files]);
-	assert.match(page, /^Read 1 session of this project[\s\S]*scripted\/main: 1 session, 81 replies/);
+	assert.match(
+		page.replaceAll("\n", " "),
+		/^Read 1 session of this project.*list prices, for 81 replies by scripted\/main/,
+	);
 	assertNear(rowOf(page, "Plain Pi")[0], cost, 0.02);
-	assert.deepEqual([rowOf(page, "Plain Pi")[1], rowOf(page, "100k")[1]], [0, 1]);
+	assert.deepEqual(
+		["Plain Pi", "40% \\(now\\)", "cap 120k"].map((name) => rowOf(page, name)[1]),
+		[0, 0, 1],
+	);
+	assert.ok(rowOf(page, "auto")[1] > 1);
 	assert.ok(pi.lines.some(({ statusText }) => statusText === "Reading sessions: 100%"));
 
-	const [, best] = /\n(\d+k) .*◀ best/.exec(page);
-	assert.match(await pi.command(page.split("\n").at(-1)), new RegExp(`^Saved threshold ${best} for scripted/main`));
-	assert.match(await pi.command("/auto-compact status"), new RegExp(`Trigger ${best}`));
+	const [, best] = /\ncap (\d+k) .*◀ best/.exec(page);
+	assert.match(await pi.command(page.split("\n").at(-1)), new RegExp(`^Saved maxTokens ${best} in`));
+	const next = open();
+	await switchTo(next, "next");
+	assert.match(await next.command("/auto-compact status"), new RegExp(`Trigger ${best}`));
+	assert.match(await next.command("/auto-compact advise"), /\(now\) .*◀ best[\s\S]*Keep what you have/);
 });
 
-test("long pauses make afterBreak pay", async (t) => {
-	const { open, file } = await recorded(t, { models: [{ id: "main", contextWindow: 1e6 }] });
+test("the report gives the figures and the choice of advise", async (t) => {
+	const { open } = await recorded(t, { models: [VAST] });
+	const pi = open(["--continue"]);
+	const page = await pi.command("/auto-compact advise");
+	const [, best] = /\n(cap \d+k) .*◀ best/.exec(page);
+	const { bills } = JSON.parse(await pi.command("/auto-compact status json"));
+	assert.deepEqual(
+		bills.slice(2).map(({ name, dollars, compactions }) => [name, Number(dollars.toFixed(2)), compactions]),
+		["auto", best].map((name) => [`With ${name}`, ...rowOf(page, name)]),
+	);
+});
+
+test("long pauses make auto the answer, as it has a summary ready for each", async (t) => {
+	const { open, file } = await recorded(t, { models: [VAST] });
 	const lines = readFileSync(file, "utf8").trim().split("\n").map(JSON.parse);
-	const pi = open();
-	assert.match(await pi.command("/auto-compact advise"), /would\s+not\s+pay/);
 	for (const [at, { message }] of lines.filter((line) => line.message?.usage).entries()) {
 		message.timestamp += Math.floor(at / 12) * 3_600_000;
 		const { cacheRead, cacheWrite } = message.usage;
 		if (at % 12 === 0) Object.assign(message.usage, { cacheRead: 0, cacheWrite: cacheRead + cacheWrite });
 	}
 	writeFileSync(file, lines.map((line) => JSON.stringify(line)).join("\n"));
-	assert.match(await pi.command("/auto-compact advise"), /saves\s+\d+%\s+more[\s\S]*main \d+k afterBreak=\d+k$/);
+	assert.match(await open().command("/auto-compact advise"), /\nauto .*◀ best[\s\S]*save auto$/);
+});
+
+test("a plan's model without prices is weighed by those that another provider lists for it", async (t) => {
+	const id = "claude-opus-4-5";
+	const plan = `(pi) => pi.registerProvider("plan", { baseUrl: "https://plan.invalid", apiKey: "k", api: "anthropic-messages",
+		models: [{ id: "${id}", name: "", input: ["text"], contextWindow: 1e6, maxTokens: 8000, cost: ${JSON.stringify(FREE)} }] })`;
+	const { open, file } = await recorded(t, { before: [plan] });
+	const text = readFileSync(file, "utf8").replaceAll(
+		'"provider":"scripted","model":"main"',
+		`"provider":"plan","model":"${id}"`,
+	);
+	writeFileSync(file, text);
+	assert.match(await open().command("/auto-compact advise"), /list\s+prices[\s\S]*plan\/claude[\s\S]*◀ best/);
 });
 
 test("damaged, foreign, empty, old and other projects' files are left out, and a fork is not counted twice", async (t) => {
@@ -74,37 +109,60 @@ test("damaged, foreign, empty, old and other projects' files are left out, and a
 	sandbox.write("agent/sessions/--elsewhere--/a.jsonl", [headed({ cwd: "/elsewhere" }), ...lines].join("\n"));
 	const advise = async (pi, scope = "") => (await pi.command(`/auto-compact advise ${scope}`)).replaceAll("\n", " ");
 	const pi = open();
-	assert.match(
-		await advise(pi),
-		/Read 3 sessions.*3 damaged, 2 foreign, 2 empty.*2 sessions, 122 replies.*no session grew past 60k/,
-	);
+	assert.match(await advise(pi), /Read 3 sessions.*3 damaged, 2 foreign, 2 empty.*122 replies.*Keep what you have/);
 	assert.match(await advise(pi, "all"), /Read 4 sessions of all projects/);
 	assert.match(await advise(open(["--no-session"])), /Read 3 sessions/);
 	assert.match(await advise(pi, "everything"), /is no scope/);
 });
 
-test("with too little history it says so, and for one's own server it counts tokens and names no best trigger", async (t) => {
-	const free = { models: [{ id: "main", cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }] };
+test("with too little history it says so, and for one's own server it names no best trigger", async (t) => {
+	const free = { models: [{ id: "main", cost: FREE }] };
 	const { open } = await recorded(t, free, work(10));
 	const pi = open(["--auto-compact", "off"]);
 	assert.match(await pi.command("/auto-compact advise"), /too little\s+history[\s\S]*advise\s+all/);
 	await pi.prompt(work(45, 7000));
 	const page = await pi.command("/auto-compact advise");
-	assert.match(page, /in tokens\nTrigger +Tokens[\s\S]*Plain Pi +[\d.]+M[\s\S]*no bill to lower/);
+	assert.match(page, /no\s+prices\s+for\s+scripted\/main,\s+and\s+so\s+no\s+bill/);
 	assert.doesNotMatch(page, /best|save/);
+});
+
+test("TUI: s saves the setting and a model's exception, and says both", {
+	skip: !HAS_TMUX && "needs tmux",
+}, async (t) => {
+	let terminal;
+	t.after(() => terminal.close());
+	// Reading this model's cache is nearly free, so the 40% that any setting for all models comes to only costs.
+	const cheap = { id: "cheap", cost: { input: 30, output: 150, cacheRead: 0.01, cacheWrite: 37 } };
+	const dear = { ...VAST, cost: { input: 30, output: 150, cacheRead: 1.5, cacheWrite: 37 } };
+	const { sandbox, args, file } = await recorded(t, { models: [dear, cheap] }, work(160, 3000));
+	const text = readFileSync(file, "utf8").replaceAll('"model":"main"', '"model":"cheap"');
+	writeFileSync(join(dirname(file), "cheap.jsonl"), text);
+	terminal = new TerminalPi(sandbox, args, 200, 40);
+	await terminal.shows(/k\/1M/);
+	terminal.submit("/auto-compact advise");
+	await terminal.shows(/scripted\/\w+\s+saves\s+\$[\d.]+\s+more[\s\S]*s sets and saves/);
+	terminal.press("s");
+	await terminal.shows(/Saved .* in .*\n.*Saved .* for scripted\/\w+ in/);
+	const { models, ...general } = JSON.parse(
+		readFileSync(join(sandbox.agentDir, "settings.json"), "utf8"),
+	).autoCompactPct;
+	assert.deepEqual([Object.keys(models).length, Object.keys(general).length], [1, 1]);
 });
 
 test("TUI: Esc stops the reading, and one key saves the advice", { skip: !HAS_TMUX && "needs tmux" }, async (t) => {
 	let terminal;
 	t.after(() => terminal.close());
-	const { sandbox, args, file } = await recorded(t);
+	const { sandbox, args, file } = await recorded(t, { models: [VAST] });
 	terminal = new TerminalPi(sandbox, args, 44, 40);
-	await terminal.shows(/k\/200k/);
+	await terminal.shows(/k\/1M/);
 	terminal.submit("/auto-compact advise");
 	await terminal.shows(/◀ best[\s\S]*s sets and saves, Esc closes/);
 	terminal.press("s");
-	await terminal.shows(/Saved threshold/);
-	assert.match(readFileSync(join(sandbox.agentDir, "settings.json"), "utf8"), /"scripted\/main": \{\s+"threshold"/);
+	await terminal.shows(/Saved maxTokens/);
+	assert.match(
+		readFileSync(join(sandbox.agentDir, "settings.json"), "utf8"),
+		/"autoCompactPct": \{\s*"maxTokens": "\d+k"\s*\}/,
+	);
 
 	for (let copy = 0; copy < 4000; copy++) symlinkSync(file, join(dirname(file), `${copy}.jsonl`));
 	terminal.submit("/auto-compact advise");
@@ -122,5 +180,5 @@ test("the estimate for the trigger at which a session ran is near what it cost",
 	const { pi } = await start(t, { piSettings: options.piSettings, agent, summary });
 	await pi.prompt("Go.");
 	const { cost } = await pi.send("get_session_stats");
-	assertNear(rowOf(await pi.command("/auto-compact advise"), "80k")[0], cost, 0.1);
+	assertNear(rowOf(await pi.command("/auto-compact advise"), "40% \\(now\\)")[0], cost, 0.1);
 });

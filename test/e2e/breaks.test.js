@@ -192,17 +192,19 @@ test("the report's estimates for plain Pi and another trigger match what those r
 	const report = await pi.command("/auto-compact status");
 	assertNear(amountOf(report, "This session"), cost, 0.01);
 	assertNear(amountOf(report, "Plain Pi"), (await play({}, true)).cost, 0.1);
-	assertNear(amountOf(report, "At 150k"), (await play({ maxTokens: 0, threshold: 0.75 })).cost, 0.1);
-	assert.match(report, /At 150k .* 1 compaction\n[\s\S]*About \$[\d.]+ less than plain Pi/);
+	const advice = await pi.command("/auto-compact advise");
+	assert.equal(amountOf(advice, "Plain Pi"), amountOf(report, "Plain Pi"));
+	assertNear(amountOf(advice, "cap 60k"), (await play({ maxTokens: 0, threshold: 0.3 })).cost, 0.1);
+	assert.match(report, /About \$[\d.]+ less than plain Pi so far, at list prices/);
 });
 
-test("the report shows a loss, and speaks in tokens for a free model", async (t) => {
+test("the report shows a loss, and no bill for a free model, whose JSON still has the tokens", async (t) => {
 	const { pi } = await start(t, { settings: { mode: "blocking" }, summary: () => ({ text: blankSummary(8000) }) });
 	await pi.prompt(work(15));
 	assert.match(await pi.command("/auto-compact status"), /About \$[\d.]+ more than plain Pi/);
 	const free = await start(t, { models: [{ id: "main", cost: FREE }] });
 	await free.pi.prompt(work(30));
-	const report = await free.pi.command("/auto-compact status");
-	assert.match(report, /Plain Pi +~[\d.]+[kM] tokens/);
-	assert.doesNotMatch(report.slice(report.indexOf("Bill")), /\$/);
+	assert.doesNotMatch(await free.pi.command("/auto-compact status"), /Bill/);
+	const [ours, plain] = JSON.parse(await free.pi.command("/auto-compact status json")).bills;
+	assert.deepEqual([ours.dollars, plain.dollars, ours.tokens < plain.tokens], [0, 0, true]);
 });

@@ -187,7 +187,10 @@ test("recall pages by id, and never shows !! output, edited text, other branches
 	const found = await recall(context, { query: "zebra" });
 	assert.deepEqual(found.match(/zebra \w+/g), ["zebra visible"]);
 	await pi.prompt(work(16));
-	assert.match(await pi.command("/auto-compact recall visible"), /^1 passage[\s\S]*work result[\s\S]*zebra visible/);
+	assert.match(
+		await pi.command("/auto-compact recall visible"),
+		/^1 passage[\s\S]*1\. work, \d+ turns[\s\S]*zebra visible/,
+	);
 	assert.doesNotMatch(await pi.command("/auto-compact recall zebra"), /recall_history result|<passage/);
 
 	const id = /id="(\w+)"/.exec(found)[1];

@@ -77,29 +77,20 @@ test("pi mode: a failure of Pi's summary is stored too", async (t) => {
 	const piSettings = { compaction: { keepRecentTokens: 4000 } };
 	const { pi } = await start(t, { settings: { mode: "pi" }, piSettings, summary: () => refusal });
 	await pi.prompt(work(20));
-	assert.deepEqual((await json(pi)).outcomes, { failed: 2 });
+	const { outcomes, attempts } = await json(pi);
+	assert.deepEqual([outcomes, attempts[0].trigger], [{ failed: 2 }, 30_000]);
 });
 
-test("on a 32k window the report offers only triggers that can be reached, and no row twice", async (t) => {
-	const { pi } = await start(t, {
-		settings: { maxTokens: 0 },
-		models: [{ id: "main", contextWindow: 32_768 }],
-		piSettings: { compaction: { reserveTokens: 6000 } },
-	});
-	await pi.prompt(work(20, 3000));
-	const others = (await json(pi)).bills.slice(2);
-	assert.ok(others.length > 0 && others.every(({ name, compactions }) => /At (16|20)k/.test(name) && compactions > 0));
-	assert.equal(new Set(others.map(({ dollars }) => dollars)).size, others.length);
-});
-
-test("triggers that one large result would all have passed at once share a row", async (t) => {
-	const models = [{ id: "main", cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }];
-	const { pi } = await start(t, { settings: { maxTokens: 0, enabled: false }, models });
-	await pi.prompt(work(1, 96_000));
-	await pi.prompt(work(40, 100));
-	await pi.prompt(work(1, 320_000));
-	const rows = (await pi.command("/auto-compact status")).match(/(?<=At \d+k +)~.*/g);
-	assert.deepEqual(rows, [...new Set(rows)]);
+test("each attempt names the trigger of its time", async (t) => {
+	const { pi } = await start(t, blocking);
+	await pi.prompt(work(18));
+	await pi.command("/auto-compact 40k");
+	await pi.prompt(work(18));
+	const { attempts } = await json(pi);
+	assert.deepEqual(
+		attempts.map(({ outcome, trigger }) => `${outcome} ${trigger}`),
+		["compacted 30000", "compacted 40000"],
+	);
 });
 
 test("after prices have fallen, both sides of the bill go by the new ones", async (t) => {

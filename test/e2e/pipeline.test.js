@@ -186,7 +186,7 @@ test("a summary that took effect before a request is stored through Pi after it"
 	const pi = open(["--continue"]);
 	await pi.prompt(work(2));
 	assert.deepEqual(heardBy(pi), ["before", (await compactions(pi))[0].id]);
-	assert.match(await pi.command("/auto-compact status"), /How +Pi runs each/);
+	assert.doesNotMatch(await pi.command("/auto-compact status"), /^How/m);
 });
 
 test("pi mode: we choose the moment within the run, and Pi writes with the real window", async (t) => {

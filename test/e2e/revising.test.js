@@ -79,7 +79,7 @@ for (const [whose, prepare] of Object.entries({
 		assert.match(model.requests.at(-1).text, /The port is 7001/);
 		await pi.prompt(work(14));
 		assert.match(model.summaryRequests[bought].text, /The port is 7001/);
-		assert.match(await pi.command("/auto-compact recall port"), /earlier summary: The port is 7001/);
+		assert.match(await pi.command("/auto-compact recall port"), /earlier summary, .* ago: The port is 7001/);
 		assert.doesNotMatch(await pi.command("/auto-compact recall scripted"), /earlier summary/);
 	});
 
@@ -113,8 +113,8 @@ test("each undo goes one compaction further back, also before Pi has stored the 
 	await pi.prompt(work(42));
 	assert.equal((await compactions(pi)).length, 3);
 	await correct(pi);
-	await pi.command("/auto-compact undo");
-	await pi.command("/auto-compact undo");
+	for (const answer of [/correction is taken back/, /^Undone/, /^Undone/])
+		assert.match(await pi.command("/auto-compact undo"), answer);
 	assert.match(await pi.command("/auto-compact summary"), /The current summary\n## Goal\nScripted summary 1/);
 	await pi.prompt("say hi");
 	assert.match(model.requests.at(-1).text, /Scripted summary 1/);
@@ -307,7 +307,7 @@ test("while Pi is writing a summary, an undo says to wait", async (t) => {
 	second.open();
 });
 
-test("undo edit takes back one correction at a time, and undo says which went with the summary", async (t) => {
+test("undo takes back one correction at a time and then the compaction, where undo edit stops", async (t) => {
 	const { pi, model } = await start(t, blocking);
 	await pi.prompt(work(18));
 	await correct(pi);
@@ -319,14 +319,11 @@ test("undo edit takes back one correction at a time, and undo says which went wi
 	};
 	await pi.command("/auto-compact undo edit");
 	assert.deepEqual(await seen(), [false, true, false]);
-	await pi.command("/auto-compact undo edit");
+	await pi.command("/auto-compact undo");
 	assert.deepEqual(await seen(), [true, false, false]);
 	assert.match(await pi.command("/auto-compact undo edit"), /Nothing was undone.*no correction/);
-	await correct(pi);
-	assert.match(
-		await pi.command("/auto-compact undo"),
-		/Undone.*Your correction went with the summary.*\nThe port is 7001/,
-	);
+	assert.match(await pi.command("/auto-compact undo"), /^Undone/);
+	assert.deepEqual(await seen(), [false, false, false]);
 });
 
 test("undo edit also takes back a correction made before the summary was used", async (t) => {
@@ -347,4 +344,18 @@ test("a trigger that an undo has moved as far as Pi's limit is put down to the u
 		await pi.command("/auto-compact status"),
 		/Trigger 50k, set by \/auto-compact undo, up to Pi's own limit/,
 	);
+});
+
+test("within a run, undo takes back a correction of a summary that is ready, and no compaction", async (t) => {
+	const { agent, during } = slowAgent();
+	const { pi, model } = await start(t, { agent });
+	await pi.prompt(work(16));
+	await workUntil(pi, /ready/);
+	const said = await during(pi, model, async () => {
+		await correct(pi);
+		return pi.command("/auto-compact undo");
+	});
+	assert.match(said, /correction is taken back/);
+	await pi.prompt("say hi");
+	assert.match(model.agentRequests.at(-1).text, /Scripted summary 2/);
 });

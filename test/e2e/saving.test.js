@@ -40,7 +40,10 @@ test("save keeps what was chosen and no more, and a reset then goes by the file"
 	assert.match(await pi.command("/auto-compact save"), /no choices to save/);
 	await pi.command("/auto-compact 120k");
 	assert.match(await pi.command("/auto-compact save nowhere"), /Nothing was saved/);
-	assert.match(await pi.command("/auto-compact save"), /^Saved threshold 120k in .*settings\.json\.$/);
+	assert.match(
+		await pi.command("/auto-compact save"),
+		/^Saved threshold 120k in .*settings\.json\. This session compacts at 120k\.$/,
+	);
 	assert.deepEqual(blockIn(globalFile(sandbox)), { threshold: "120k" });
 	assert.match(await pi.command("/auto-compact reset"), /at 120k/);
 	const next = open();
@@ -77,6 +80,22 @@ test("save says when a narrower setting still wins, or Pi will not read the file
 	await untrusting.command("/auto-compact 60%");
 	assert.match(await untrusting.command("/auto-compact save project"), /Type \/trust/);
 });
+
+for (const [name, global, project] of [
+	["a project's", {}, { threshold: 0.3 }],
+	["a model's", { models: { "scripted/*": { threshold: 0.3 } } }, {}],
+	["a project's for a model", {}, { models: { main: { threshold: 0.3, maxTokens: "50k" } } }],
+]) {
+	test(`where ${name} setting beats what was saved, the command that is given mends it`, async (t) => {
+		const { open, sandbox } = await stage(t, { piSettings: { autoCompactPct: global } });
+		sandbox.write("project/.pi/settings.json", { autoCompactPct: project });
+		sandbox.write("agent/trust.json", { [sandbox.cwd]: true });
+		const pi = open(["--approve"]);
+		const [, command] = /To mend that, type (.*)/.exec(await pi.command("/auto-compact save 120k"));
+		assert.doesNotMatch(await pi.command(command), /wins/);
+		assert.match(await open(["--approve"]).command("/auto-compact status"), /Trigger 120k/);
+	});
+}
 
 test("save keeps a link and the file's mode, waits for Pi's lock, and refuses what it cannot parse", async (t) => {
 	const { pi, sandbox } = await start(t, bare);
@@ -140,7 +159,7 @@ for (const [name, piSettings, warning, trigger] of [
 		undefined,
 		"80k",
 	],
-	["a cap alone", { autoCompactPct: { maxTokens: "120k" } }, /only a cap.*"threshold": "120k"/, "80k"],
+	["a cap alone", { autoCompactPct: { maxTokens: "120k" } }, undefined, "80k"],
 	[
 		"a misnamed block",
 		{ autoCompactPct: undefined, autoCompact: { threshold: 0.3 } },

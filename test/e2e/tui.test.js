@@ -24,7 +24,7 @@ test("TUI: a run compacts; the bar shares its line and follows a resize; the rep
 	const terminal = await openTerminal(t, { settings: { threshold: "lots" } });
 	await terminal.shows(/threshold is "lots"/);
 	terminal.submit(work(20, 6400));
-	await terminal.shows(/done[\s\S]*\[[█│░]{19}» \d+%\] [\d.]+k\/200k [\d.]+k to compaction main \+2/);
+	await terminal.shows(/done[\s\S]*\[[█│░]{19}» \d+% of 30k\] [\d.]+k\/200k [\d.]+k to compaction main \+2/);
 	terminal.resize(40, 40);
 	await terminal.shows(/^\[\d+%\] \d+k\/200k [\d.]+k to compaction main/m);
 
@@ -129,11 +129,11 @@ for (const [columns, theme] of [
 		for (const key of ["Down", "Down", "Enter"]) terminal.press(key);
 		terminal.type("60k");
 		await terminal.shows(/Compacts at 60k[\s\S]*> 60k/);
-		for (const key of ["Enter", "Down", "Down", "Down", "Enter"]) terminal.press(key);
+		for (const key of ["Enter", "Down", "Down", "Enter"]) terminal.press(key);
 		terminal.submit("tiny");
 		await terminal.shows(/summaryModel +scripted\/tin/);
-		for (const key of ["Down", "Down", "Enter", "Enter"]) terminal.press(key);
-		await terminal.shows(/mode +blocking/);
+		for (const key of ["Down", "Down", "Down", "Enter", "Enter"]) terminal.press(key);
+		await terminal.shows(/summaryModel[\s\S]*Rarely needed[\s\S]*mode +blocking/);
 		await leave();
 		terminal.submit("/auto-compact save");
 		await terminal.shows(/Saved maxTokens 60k,\s+summaryModel\s+scripted\/tiny,\s+mode\s+blocking/);

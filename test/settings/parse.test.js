@@ -9,7 +9,7 @@ const parse = (autoCompactPct, model = "acme/big-1") => parseSettings({ autoComp
 
 test("absent and null settings give the defaults without a word", () => {
 	for (const raw of [undefined, null, {}, { threshold: null }]) {
-		assert.deepEqual(parse(raw), { settings: DEFAULTS, sources: {}, problems: [] });
+		assert.deepEqual(parse(raw), { settings: DEFAULTS, sources: {}, problems: [], isTriggerChosen: false });
 	}
 });
 

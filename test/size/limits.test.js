@@ -43,13 +43,13 @@ test("trigger and ceiling stay within Pi's own limit", () => {
 	assert.deepEqual([trigger, ceiling, chosen], [183_616, 183_616, 190_000]);
 });
 
-test("a price tier bounds only a trigger that the user has not set", () => {
+test("a price tier bounds a threshold that the user has not set, which a cap never raises", () => {
 	const fast = { ...tiered, pace: { fixedTokens: 3000, tokensPerTurn: 900_000 } };
 	for (const { trigger, ceiling } of [limits({}, tiered), limits({ threshold: "auto" }, fast)]) {
 		assert.ok(trigger > 150_000 && ceiling < 200_000);
 	}
 	assert.equal(limits({ threshold: 0.4 }, tiered).trigger, 400_000);
-	assert.equal(limits({ maxTokens: "300k" }, tiered).trigger, 300_000);
+	assert.equal(limits({ maxTokens: "300k" }, tiered).trigger, limits({}, tiered).trigger);
 });
 
 test("auto lies between 60k and 40%, leaves the working room, and needs prices", () => {

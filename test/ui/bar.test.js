@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import * as fc from "fast-check";
 import { PLAIN, renderBar } from "../../src/ui/bar.ts";
 import { completeArguments } from "../../src/ui/command/usage.ts";
+import { SEEDED } from "../branch.js";
 
 const state = { tokens: 27_000, window: 200_000, estimated: false, trigger: 80_000, seconds: 3 };
 const bar = (changes, columns = 200, paint = PLAIN) => renderBar({ ...state, ...changes }, 10, columns, paint);
@@ -44,11 +46,27 @@ test("where the trigger is a small part of the window the cells are scaled to it
 	assert.deepEqual(
 		[5000, 40_000, 79_000, 200_000].map((tokens) => bar({ ...vast, tokens }).split(" to ")[0]),
 		[
-			"[█░░░░░░│░» 1%] 5k/1M 75k",
-			"[███░░░░│░» 4%] 40k/1M 40k",
-			"[███████│░» 8%] 79k/1M 1k",
-			"[█│░░░░░░░░ 20%] 200k/1M",
+			"[█░░░░░░│░» 6% of 80k] 5k/1M 75k",
+			"[███░░░░│░» 50% of 80k] 40k/1M 40k",
+			"[███████│░» 99% of 80k] 79k/1M 1k",
+			"[███████│█» 250% of 80k] 200k/1M",
 		],
 	);
 	assert.doesNotMatch(bar({ ...vast, word: "off" }), /»/);
+});
+
+test("the filled cells never become fewer while the context grows", () => {
+	const windows = fc.constantFrom(32_000, 200_000, 1_000_000);
+	const shares = fc.integer({ min: 3, max: 90 });
+	const property = fc.property(windows, shares, fc.integer({ min: 60, max: 200 }), (window, share, columns) => {
+		const trigger = (window * share) / 100;
+		let most = 0;
+		for (let tokens = 1000; tokens <= Math.min(window, trigger * 3); tokens += trigger / 20) {
+			const word = tokens < trigger * 0.875 ? undefined : "preparing";
+			const filled = renderBar({ ...state, window, trigger, tokens, word }, 20, columns, PLAIN).split("█").length;
+			assert.ok(filled >= most, `${filled} after ${most}, at ${tokens}`);
+			most = filled;
+		}
+	});
+	fc.assert(property, SEEDED);
 });

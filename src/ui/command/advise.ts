@@ -1,14 +1,13 @@
 // `/auto-compact advise`: reads the sessions while showing progress, and then shows the advice.
 import { CancellableLoader } from "@earendil-works/pi-tui";
-import { type Advice, adviceFrom, recommend } from "../../advice/advice.ts";
+import { type Advice, adviceFrom } from "../../advice/advice.ts";
 import { recentSessionFiles } from "../../advice/session-files.ts";
-import type { Host } from "../../pi/host.ts";
-import { isSubscription } from "../../pi/models.ts";
+import { listPrices } from "../../pi/models.ts";
 import { COMMAND } from "../../settings/source.ts";
 import { readChoice } from "../../settings/typed.ts";
 import { formatPercent, oneLine } from "../../text.ts";
 import { sum } from "../../values.ts";
-import { advicePage, saveArguments } from "../advice-page.ts";
+import { advicePage } from "../advice-page.ts";
 import { showPage } from "../panel.ts";
 import { saveChoices } from "../settings/save.ts";
 import type { Controls } from "./controls.ts";
@@ -17,23 +16,21 @@ const STATUS_KEY = "auto-compact-advise";
 const READING = "Reading sessions";
 
 async function gather(
-	host: Host,
+	controls: Controls,
 	isAll: boolean,
 	showProgress: (text: string) => void,
 	esc?: AbortSignal,
 ): Promise<Advice | undefined> {
-	const { pi, ctx, lifetime } = host;
+	const { ctx, lifetime } = controls.host;
 	const signal = AbortSignal.any(esc ? [esc, lifetime.signal] : [lifetime.signal]);
 	const files = await recentSessionFiles(ctx.sessionManager.getSessionDir(), isAll ? undefined : ctx.cwd);
-	const models = new Map(ctx.modelRegistry.getAll().map((model) => [`${model.provider}/${model.id}`, model]));
 	const total = sum(files, ({ bytes }) => bytes);
 	let [read, shown] = [0, ""];
 	try {
 		return await adviceFrom(files, {
 			signal,
-			settings: pi.getSettings(),
-			modelOf: (provider, id) => models.get(`${provider}/${id}`),
-			isSubscription: (model) => isSubscription(ctx, model),
+			modelOf: listPrices(ctx),
+			configurationFor: (model) => controls.configurationFor(model),
 			onBytes(count) {
 				read += count;
 				const text = `${READING}: ${formatPercent(Math.min(1, read / total))}`;
@@ -47,18 +44,20 @@ async function gather(
 	}
 }
 
-async function gatherWithStatus(host: Host, isAll: boolean): Promise<Advice | undefined> {
+async function gatherWithStatus(controls: Controls, isAll: boolean): Promise<Advice | undefined> {
+	const { host } = controls;
 	const show = (text?: string): void => void (host.lifetime.isOver || host.ctx.ui.setStatus(STATUS_KEY, text));
-	return gather(host, isAll, show).finally(show);
+	return gather(controls, isAll, show).finally(show);
 }
 
 /** In the TUI a loader takes the keys meanwhile, so that Esc stops the reading and not the agent. */
-async function gatherWithLoader(host: Host, isAll: boolean): Promise<Advice | undefined> {
+async function gatherWithLoader(controls: Controls, isAll: boolean): Promise<Advice | undefined> {
+	const { host } = controls;
 	let work: Promise<Advice | undefined> | undefined;
 	await host.ctx.ui.custom<void>((tui, theme, _keys, done) => {
 		const paint = (text: string): string => theme.fg("muted", text);
 		const loader = new CancellableLoader(tui, paint, paint, `${READING}. Esc stops.`);
-		work = gather(host, isAll, (text) => loader.setMessage(`${text}. Esc stops.`), loader.signal);
+		work = gather(controls, isAll, (text) => loader.setMessage(`${text}. Esc stops.`), loader.signal);
 		work.then(
 			() => done(),
 			() => done(),
@@ -73,14 +72,11 @@ export async function advise(controls: Controls, typed: string): Promise<void> {
 	const isAll = readChoice(typed, ["all"]) !== undefined;
 	if (typed && !isAll)
 		return host.notices.warn(`"${oneLine(typed, 40)}" is no scope. Type /${COMMAND} advise, or advise all.`);
-	const advice = await (host.ctx.mode === "tui" ? gatherWithLoader : gatherWithStatus)(host, isAll);
+	const advice = await (host.ctx.mode === "tui" ? gatherWithLoader : gatherWithStatus)(controls, isAll);
 	if (host.lifetime.isOver) return;
 	if (!advice) return host.notices.answer("Stopped reading sessions.");
-	const saves = advice.models.flatMap((bills) => {
-		const best = recommend(bills);
-		return best ? saveArguments(bills, best) : [];
-	});
+	const saves = advice.verdict?.saves ?? [];
 	const action = saves.length > 0 ? { key: "s" as const, does: "sets and saves" } : undefined;
 	if (!(await showPage(host, advicePage(advice, isAll), action))) return;
-	for (const args of saves) await saveChoices(controls, args);
+	await saveChoices(controls, ...saves);
 }

@@ -1,4 +1,6 @@
+import type { Api, Model } from "@earendil-works/pi-ai";
 import type { Pinboard } from "../../carry/pins.ts";
+import type { Configuration } from "../../compaction/snapshot.ts";
 import type { Event } from "../../compaction/state.ts";
 import type { Status } from "../../compaction/status.ts";
 import type { Host } from "../../pi/host.ts";
@@ -12,6 +14,8 @@ export interface Controls {
 	readonly chosen: Choices;
 	/** With `trial`, as it would be after that choice. */
 	status(trial?: Choices): Status;
+	/** The settings that this session would have with that model. */
+	configurationFor(model: Model<Api>): Configuration;
 	/** Repaints the bar. */
 	show(): void;
 	/** Sets these for the session. */

@@ -3,7 +3,7 @@ import { triggerSetBy } from "../../compaction/explain.ts";
 import { FORGET_ALL } from "../../log/facts.ts";
 import { nearestKey, sameKey } from "../../settings/names.ts";
 import { type Choices, namesIn, OFF, ON } from "../../settings/overrides.ts";
-import { FIELDS, NAMES } from "../../settings/schema.ts";
+import { FIELDS, FIRST_RARE_SETTING, NAMES, RARE_HEADING } from "../../settings/schema.ts";
 import { COMMAND } from "../../settings/source.ts";
 import { formatTokens, oneLine } from "../../text.ts";
 import { SettingsPanel } from "../settings/panel.ts";
@@ -70,7 +70,10 @@ export async function openSettings(controls: Controls, typed: string): Promise<v
 	if (typed) return setOne(controls, key, rest.replace(/^[=:]/, "").trim(), rest !== "");
 	if (ctx.mode === "tui")
 		return ctx.ui.custom<void>((tui, theme, _keys, done) => new SettingsPanel(controls, tui, theme, done));
-	const rows = rowsOf(controls, onFile(controls)).map((row) => `${rowInWords(row)}\n  ${FIELDS[row.name].help}`);
+	const rows = rowsOf(controls, onFile(controls)).flatMap((row) => [
+		...(row.name === FIRST_RARE_SETTING ? ["", RARE_HEADING] : []),
+		`${rowInWords(row)}\n  ${FIELDS[row.name].help}`,
+	]);
 	notices.answer(
 		[...rows, `${SOURCE} settings <name> <value> changes one for this session, and ${SOURCE} save keeps it.`].join(
 			"\n",

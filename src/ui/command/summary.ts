@@ -1,8 +1,11 @@
 // Reading, correcting and undoing a summary.
+
 import { editEvent, editInForceEvent, newestText, undoEvent } from "../../compaction/revision.ts";
+import type { Event } from "../../compaction/state.ts";
 import type { Status } from "../../compaction/status.ts";
 import { linesAdded } from "../../log/summaries.ts";
 import { withoutSections } from "../../log/tags.ts";
+import type { Host } from "../../pi/host.ts";
 import { readChoice } from "../../settings/typed.ts";
 import { errorText, formatTokens, oneLine, printable } from "../../text.ts";
 import { showPage } from "../panel.ts";
@@ -18,9 +21,13 @@ export async function showSummary(controls: Controls): Promise<void> {
 	else host.notices.answer(NO_SUMMARY_YET);
 }
 
-/** The texts that the summary in force has had, oldest first. */
-function versionsInForce({ view }: Status): string[] {
-	return view.summaries.standing.at(-1)?.versions.map(withoutSections) ?? [];
+/** The event that takes the user's last correction back, if no compaction has come since. */
+function lastCorrectionUndone(host: Host, status: Status): Event | undefined {
+	const { readyVersions, standing } = status.view.summaries;
+	const ofReady = status.state.job.kind === "ready" ? readyVersions.at(-1) : undefined;
+	if (ofReady !== undefined) return editEvent(host, status, withoutSections(ofReady));
+	const inForce = standing.at(-1)?.versions.at(-2);
+	return inForce === undefined ? undefined : editInForceEvent(host, status, withoutSections(inForce));
 }
 
 /** The newer summary, with the lines that the user added to the older. */
@@ -62,27 +69,13 @@ export async function editSummary(controls: Controls): Promise<void> {
 	}
 }
 
-async function undoEdit(controls: Controls): Promise<string> {
-	const { host } = controls;
-	const text = versionsInForce(controls.status()).at(-2);
-	if (text === undefined) throw new Error("The current summary has no correction.");
-	await controls.revise(editInForceEvent(host, controls.status(), text));
-	return "Your last correction is taken back. The compaction stays.";
-}
-
 async function undoCompaction(controls: Controls): Promise<string> {
 	const before = controls.status();
-	const [original, ...corrections] = versionsInForce(before);
 	await controls.revise(undoEvent(controls.host, before));
 	const { size, limits, isOff } = controls.status();
 	const move = limits.trigger === before.limits.trigger ? "stays at" : "moves to";
 	const trigger = isOff ? "" : ` The trigger ${move} ${formatTokens(limits.trigger)} for this session.`;
-	const sizes = `Undone: the context goes from ${formatTokens(before.size.tokens)} to ~${formatTokens(size.tokens)}.${trigger}`;
-	const corrected = corrections.at(-1);
-	if (original === undefined || corrected === undefined) return sizes;
-	const added = linesAdded(original, corrected);
-	const lost = added.length > 0 ? ` You had written:\n${added.join("\n")}` : "";
-	return `${sizes} Your correction went with the summary; /auto-compact undo edit takes back only a correction.${lost}`;
+	return `Undone: the context goes from ${formatTokens(before.size.tokens)} to ~${formatTokens(size.tokens)}.${trigger}`;
 }
 
 export async function undo(controls: Controls, what: string): Promise<void> {
@@ -90,7 +83,11 @@ export async function undo(controls: Controls, what: string): Promise<void> {
 	if (what && !readChoice(what, ["edit"]))
 		return notices.warn(`"${oneLine(what, 40)}" is not an argument of undo. It takes edit, or nothing.`);
 	try {
-		notices.answer(await (what ? undoEdit : undoCompaction)(controls));
+		const correction = lastCorrectionUndone(controls.host, controls.status());
+		if (!correction && what) throw new Error("The current summary has no correction.");
+		if (!correction) return notices.answer(await undoCompaction(controls));
+		await controls.revise(correction);
+		notices.answer("Your last correction is taken back. The compaction stays.");
 	} catch (error) {
 		notices.warn(`Nothing was undone. ${errorText(error)}`);
 	}

@@ -9,7 +9,7 @@ const FORMS: readonly [word: string, operand: string, meaning: string][] = [
 	["advise", "[all]", "Find the best trigger from your own sessions"],
 	["summary", "", "Read the summary, and what it replaced"],
 	["edit", "", "Correct the summary"],
-	["undo", "[edit]", "Take back the last compaction, or only your correction"],
+	["undo", "[edit]", "Take back your last correction, or else the last compaction"],
 	["settings", "[name value]", "See and change every setting"],
 	["save", "[project|model]", "Keep this session's choices in a settings file"],
 	["reset", "", "Drop this session's choices, and what it has learned"],
@@ -28,7 +28,7 @@ const FORMS: readonly [word: string, operand: string, meaning: string][] = [
 const SECOND_WORDS: typeof FORMS = [
 	["status json", "", "The same, for programs"],
 	["advise all", "", "From the sessions of every project"],
-	["undo edit", "", "Take back only your correction"],
+	["undo edit", "", "Take back a correction, never a compaction"],
 	["save project", "", "Keep them for this project"],
 	["save model", "", "Keep them for this model"],
 ];

@@ -1,10 +1,10 @@
-// This session's bill, beside estimates for plain Pi and for other triggers. All are at today's prices.
-import { amountOf, triggersToTry } from "../../advice/advice.ts";
-import { limitInputsOf, type Status } from "../../compaction/status.ts";
-import { billWith, type Policy, plainPi } from "../../costs/what-if.ts";
-import { type Bill, workloadOf } from "../../costs/workload.ts";
-import type { Host } from "../../pi/host.ts";
-import { formatDollars, formatTokens } from "../../text.ts";
+// This session's bill, beside estimates for plain Pi and for other triggers. All are at list prices.
+import { Comparison, distinct, NOTABLE_SHARE, type Row, recommend, rowOf } from "../../advice/comparison.ts";
+import { type Bill, type Workload, workloadOf } from "../../costs/workload.ts";
+import { nameOf } from "../../messages.ts";
+import { listPrices } from "../../pi/models.ts";
+import { formatDollars } from "../../text.ts";
+import type { Controls } from "../command/controls.ts";
 
 export interface BillRow extends Bill {
 	name: string;
@@ -12,44 +12,51 @@ export interface BillRow extends Bill {
 }
 
 export interface Bills {
-	inTokens: boolean;
 	rows: BillRow[];
 	verdict: string;
 }
 
-const TRIGGERS_SHOWN = 4;
-/** A smaller difference is within the estimate's error. */
-const NOTABLE_SHARE = 0.03;
-const SAME_TRIGGER_SHARE = 0.1;
-
-export function formatAmount({ inTokens }: Pick<Bills, "inTokens">, amount: number): string {
-	return inTokens ? `${formatTokens(amount)} tokens` : formatDollars(amount);
+/** This branch, priced as `advise` would price it. */
+export function compareSession(controls: Controls): { work: Workload; comparison: Comparison } | undefined {
+	const { model, size, view } = controls.status();
+	if (!model || size.window <= 0) return undefined;
+	const find = listPrices(controls.host.ctx);
+	const inUse = { ...(find(model.provider, model.id) ?? model), contextWindow: size.window };
+	const work = workloadOf(
+		view.entries,
+		(provider, id) => (`${provider}/${id}` !== nameOf(model) && find(provider, id)) || inUse,
+	);
+	const comparison = new Comparison((each) => controls.configurationFor(each));
+	comparison.add(work);
+	return work.turns.length > 0 ? { work, comparison } : undefined;
 }
 
-export function billsOf(status: Status, { ctx }: Host): Bills | undefined {
-	const { model, piSettings, isSubscription, size, limits } = status;
-	if (!model || size.window <= 0) return undefined;
-	const work = workloadOf(status.view.entries, (provider, id) => ctx.modelRegistry.find(provider, id) ?? model);
-	if (work.turns.length < 2) return undefined;
-	const unit = { inTokens: isSubscription || work.bill.dollars === 0 };
-	const estimate = (name: string, policy: Policy): BillRow => {
-		const bill = billWith(work, policy);
+export function billsOf(controls: Controls): Bills | undefined {
+	const { work, comparison } = compareSession(controls) ?? {};
+	if (!work || !comparison) return undefined;
+	const { rows } = comparison;
+	const estimate = ({ bill }: Row, name: string): BillRow => ({
 		// Where neither side has compacted, both have sent the very same requests.
-		return { ...(bill.compactions + work.bill.compactions === 0 ? work.bill : bill), name, isEstimate: true };
-	};
-	const plain = estimate("Plain Pi", plainPi(size.window, piSettings));
-	const rows = [{ ...work.bill, name: "This session", isEstimate: false }, plain];
-	const writer = status.mode === "background" ? "background" : "blocking";
-	for (const other of triggersToTry(limitInputsOf(status), TRIGGERS_SHOWN)) {
-		const row = estimate(`At ${formatTokens(other.trigger)}`, { ...other, writer });
-		const shown = (bill: Bill): string => `${formatAmount(unit, amountOf(unit, bill))} ${bill.compactions}`;
-		const isNew = row.compactions > 0 && rows.every((each) => shown(each) !== shown(row));
-		if (isNew && Math.abs(other.trigger / limits.trigger - 1) > SAME_TRIGGER_SHARE) rows.push(row);
-	}
-	const saved = amountOf(unit, plain) - amountOf(unit, work.bill);
+		...(bill.compactions + work.bill.compactions === 0 ? work.bill : bill),
+		name,
+		isEstimate: true,
+	});
+	const [plain, current, best] = [estimate(rowOf(rows, "plain"), "Plain Pi"), rowOf(rows, "current"), recommend(rows)];
+	const others = distinct(rows).filter(
+		(row) =>
+			(row === best || row.kind === "auto") && row.bill.compactions > 0 && row.bill.tokens !== current.bill.tokens,
+	);
+	const saved = plain.dollars - work.bill.dollars;
 	const difference =
-		Math.abs(saved) <= amountOf(unit, plain) * NOTABLE_SHARE
+		Math.abs(saved) <= plain.dollars * NOTABLE_SHARE
 			? "Level with plain Pi"
-			: `About ${formatAmount(unit, Math.abs(saved))} ${saved > 0 ? "less" : "more"} than plain Pi`;
-	return { ...unit, rows, verdict: `${difference} so far, at today's prices. ~ marks an estimate.` };
+			: `About ${formatDollars(Math.abs(saved))} ${saved > 0 ? "less" : "more"} than plain Pi`;
+	return {
+		rows: [
+			{ ...work.bill, name: "This session", isEstimate: false },
+			plain,
+			...others.map((row) => estimate(row, `With ${row.name}`)),
+		],
+		verdict: `${difference} so far, at list prices. ~ marks an estimate.`,
+	};
 }

@@ -1,12 +1,11 @@
 // Lays the status report out for a given width. No line is ever wider.
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import { amountOf } from "../../advice/advice.ts";
 import type { ContextSize } from "../../size/meter.ts";
 import { formatDollars, formatPercent, formatTokens, oneLine, plural } from "../../text.ts";
 import { sum } from "../../values.ts";
 import { formatSize, type Paint } from "../bar.ts";
-import { type Bills, formatAmount } from "./bills.ts";
+import type { Bills } from "./bills.ts";
 import type { ContextContents, Part, PartKind } from "./contents.ts";
 import type { Remark } from "./remarks.ts";
 import type { Attempt, Timeline } from "./timeline.ts";
@@ -153,10 +152,11 @@ function unusedAttempts({ attempts }: Report, width: number): string[] {
 		});
 }
 
-function billLines(bills: Bills, width: number, paint: Paint): string[] {
+function billLines({ bills }: Report, width: number, paint: Paint): string[] {
+	if (!bills?.rows.some(({ dollars }) => dollars > 0)) return [];
 	const rows = bills.rows.map((row) => ({
 		name: row.name,
-		amount: (row.isEstimate ? "~" : "") + formatAmount(bills, amountOf(bills, row)),
+		amount: (row.isEstimate ? "~" : "") + formatDollars(row.dollars),
 		compactions: plural(row.compactions, "compaction"),
 	}));
 	const [names, amounts] = (["name", "amount"] as const).map((key) => Math.max(...rows.map((row) => row[key].length)));
@@ -181,7 +181,7 @@ export function renderReport(report: Report, columns: number, paint: Paint): str
 		...labelled("Session", report.sizes.length > 1 ? sparkline(report, inner, paint) : [], paint),
 		...labelled("Past", pastCompactions(report, inner, paint), paint),
 		...labelled("Tried", unusedAttempts(report, inner), paint),
-		...labelled("Bill", report.bills ? billLines(report.bills, inner, paint) : [], paint),
+		...labelled("Bill", billLines(report, inner, paint), paint),
 	];
 	return lines.map((line) => (visibleWidth(line) > width ? closed(fitted(line, width)) : line));
 }

@@ -34,12 +34,14 @@ function gather(controls: Controls, status: Status): Report {
 		remarks: remarksOn(status, setBy),
 		...contentsOf(sizedItems(view.context.items, meter), size),
 		...timelineOf(view.entries, status.state.job.kind !== "none"),
-		bills: billsOf(status, controls.host),
+		bills: billsOf(controls),
 	};
 }
 
 /** docs/reference/status.md describes each field, and none may change its meaning. */
-function asJson(report: Report, status: Status): object {
+export function statusAsJson(controls: Controls): object {
+	const status = controls.status();
+	const report = gather(controls, status);
 	const { size, limits, mode, isOff, view } = status;
 	const { model, parts, attempts, sizes, bills } = report;
 	const outcomes = Object.entries(Object.groupBy(attempts, ({ outcome }) => outcome));
@@ -70,10 +72,11 @@ export async function showStatus(controls: Controls, format: string): Promise<vo
 	const { host } = controls;
 	if (format && !readChoice(format, ["json"]))
 		return host.notices.warn(`"${oneLine(format, 40)}" is not an argument of status. It takes json, or nothing.`);
-	const status = controls.status();
-	const report = gather(controls, status);
-	if (!format) return void (await showPage(host, (width, paint) => renderReport(report, width, paint)));
-	const line = JSON.stringify(asJson(report, status));
+	if (!format) {
+		const report = gather(controls, controls.status());
+		return void (await showPage(host, (width, paint) => renderReport(report, width, paint)));
+	}
+	const line = JSON.stringify(statusAsJson(controls));
 	// Without a UI, Pi sends what an extension writes to `process.stdout` to stderr.
 	if (host.ctx.hasUI) host.notices.answer(line);
 	else writeFileSync(STDOUT, `${line}\n`);

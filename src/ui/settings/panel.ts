@@ -16,8 +16,8 @@ import {
 import { triggerSetBy } from "../../compaction/explain.ts";
 import { nameOf } from "../../messages.ts";
 import { type Choices, NO_CHOICES } from "../../settings/overrides.ts";
-import { FIELDS, type SettingName } from "../../settings/schema.ts";
-import { formatTokens, oneLine } from "../../text.ts";
+import { FIELDS, FIRST_RARE_SETTING, RARE_HEADING, type SettingName } from "../../settings/schema.ts";
+import { formatTokens, oneLine, printable } from "../../text.ts";
 import { clamp } from "../../values.ts";
 import { barFor } from "../bar.ts";
 import type { Controls } from "../command/controls.ts";
@@ -26,8 +26,8 @@ import { choiceOf, type OnFile, onFile, type Row, rowsOf, SESSION_MODEL, shownVa
 
 type Done = (value?: string) => void;
 
-/** The bar, its reason, the help and the hints. */
-const ROWS_AROUND_LIST = 9;
+/** The bar, its reason, the heading, the help and the hints. */
+const ROWS_AROUND_LIST = 10;
 const PERCENT_STEP = 5;
 /** From this width on, a row also says where its value came from. */
 const ORIGINS_MIN_COLUMNS = 80;
@@ -83,6 +83,9 @@ export class SettingsPanel implements Component {
 		const head = [...bar, ...this.muted(reason, width), ""];
 		// The list's own last line says that Esc cancels, and here it only closes.
 		const rows = this.list.render(width).slice(0, -1);
+		// Pi's list has no headings. Each of its rows begins with two columns for the cursor.
+		const firstRare = rows.findIndex((row) => printable(row).startsWith(`${FIRST_RARE_SETTING} `, 2));
+		if (firstRare >= 0) rows.splice(firstRare, 0, this.theme.fg("accent", RARE_HEADING));
 		const hint = this.muted("Changes hold for this session. /auto-compact save keeps them.", width);
 		return framed([...head, ...rows, ...hint], "Enter changes, Esc goes back", width, this.theme);
 	}

@@ -1,15 +1,17 @@
 // The only thing that writes a settings file.
+
 import { nameOf } from "../../messages.ts";
+import { namesInUse } from "../../pi/models.ts";
 import { changeSettingsFile, isTrustedAtNextStart, readSettingsFiles, settingsPath } from "../../pi/settings-files.ts";
-import { sameKey } from "../../settings/names.ts";
+import { matchesModel, sameKey } from "../../settings/names.ts";
 import { type Choices, combined, NO_CHOICES, namesIn, readOverrides, valuesOf } from "../../settings/overrides.ts";
 import { ALWAYS, MODELS_KEY, NAMES, type SettingName, type Settings, written } from "../../settings/schema.ts";
-import { COMMAND } from "../../settings/source.ts";
+import { COMMAND, patternOf, VARIABLE } from "../../settings/source.ts";
 import { withValues } from "../../settings/splice.ts";
 import { readChoice } from "../../settings/typed.ts";
-import { errorText, oneLine } from "../../text.ts";
+import { errorText, formatTokens, oneLine } from "../../text.ts";
 import type { Controls } from "../command/controls.ts";
-import { choiceOf, onFile, shownValue, typedForm } from "./rows.ts";
+import { choiceOf, type OnFile, onFile, SESSION_MODEL, shownValue, typedForm } from "./rows.ts";
 
 interface SaveOrder {
 	isProject: boolean;
@@ -32,10 +34,10 @@ function readOrder({ host: { ctx } }: Controls, typed: string): SaveOrder {
 		const choice = name && value ? choiceOf(name, value) : readOverrides(word);
 		const scope = readChoice(word, SCOPES);
 		const model = scope === "model" ? ctx.model : ctx.modelRegistry.getAll().find((each) => nameOf(each) === word);
-		if (scope === "model" && !model) throw new Error("no model is selected");
+		if (scope === "model" && !model) throw new Error("Nothing was saved: no model is selected.");
 		if (!scope && !model && !choice)
 			throw new Error(
-				`"${oneLine(word, 60)}" is no place, model, trigger or setting. Try save, save project or save model`,
+				`Nothing was saved: "${oneLine(word, 60)}" is no place, model, trigger or setting. Try save, save project or save model.`,
 			);
 		if (scope === "project") order.isProject = true;
 		if (model) order.model = nameOf(model);
@@ -64,54 +66,104 @@ function show(name: SettingName, settings: Partial<Settings>): string {
 	return `${name} ${oneLine(shownValue({ name, value: typedForm(name, settings[name]) }), 40)}`;
 }
 
-/** Says what was saved, and what will keep it from taking effect. */
-function confirm(controls: Controls, { isProject, model }: SaveOrder, values: Partial<Settings>, path: string): void {
-	const { pi, ctx, notices } = controls.host;
+/** The command that puts these values where the narrower setting stands. */
+function commandToOutrank(controls: Controls, files: OnFile, values: Partial<Settings>, model?: string): string {
 	const names = Object.keys(values) as SettingName[];
-	const always =
-		values.enabled === ALWAYS ? ` "${ALWAYS}" keeps this on although Pi's compaction.enabled is false.` : "";
-	const saved = names.map((name) => show(name, values)).join(", ");
-	notices.answer(`Saved ${saved}${model ? ` for ${model}` : ""} in ${path}.${always}`);
-	if (isProject && !isTrustedAtNextStart(ctx, pi.getSettings())) notices.warn(UNTRUSTED);
-	if (isProject && !ctx.isProjectTrusted()) return;
-	const files = onFile(controls, model);
-	const winners = names
-		.filter((name) => show(name, files.settings) !== show(name, values))
-		.map((name) => `${show(name, files.settings)} (${files.originOf(name)})`);
-	if (winners.length > 0)
-		notices.warn(`After this session, a narrower setting still wins here: ${winners.join(", ")}.`);
+	const patterns = names.flatMap((name) => patternOf(files.sources[name]) ?? []);
+	const inUse = model ? [model] : namesInUse(controls.host.ctx, controls.status().model);
+	const scope = [
+		names.some(files.isInProject) && "project",
+		inUse.find((each) => patterns.some((pattern) => matchesModel(pattern, each))),
+	];
+	const assignments = names.map((name) => `${name}=${typedForm(name, values[name]) || SESSION_MODEL}`);
+	// A text with spaces cannot stand in the command, which without values saves the session's choices.
+	const words = assignments.some((each) => /\s/.test(each)) ? scope : [...scope, ...assignments];
+	return oneLine(`/${COMMAND} save ${words.filter(Boolean).join(" ")}`, 300);
 }
 
-async function save(controls: Controls, order: SaveOrder): Promise<void> {
-	const { ctx, notices, lifetime } = controls.host;
-	const { isProject, model, given } = order;
-	const values = valuesToSave(controls, order);
+/** What will keep the saved values from taking effect, and how to mend that. */
+function obstaclesTo(controls: Controls, { isProject, model }: SaveOrder, values: Partial<Settings>): string[] {
+	const { pi, ctx } = controls.host;
+	const obstacles = isProject && !isTrustedAtNextStart(ctx, pi.getSettings()) ? [UNTRUSTED] : [];
+	if (isProject && !ctx.isProjectTrusted()) return obstacles;
 	const names = Object.keys(values) as SettingName[];
-	if (names.length === 0)
-		return notices.answer(`This session has no choices to save. /${COMMAND} 120k makes one, for example.`);
-	// A choice for the session would outlast a switch of model, so one for a model only drops what would outrank it.
-	const dropped = Object.fromEntries(names.map((name) => [name, undefined]));
-	if (given && !model) await controls.choose(given);
-	else if (given && ctx.model && model === nameOf(ctx.model)) await controls.choose({ typed: dropped, implied: {} });
+	const files = onFile(controls, model);
+	const beaten = names.filter((name) => show(name, files.settings) !== show(name, values));
+	if (beaten.length > 0) {
+		const winners = beaten.map((name) => `${show(name, files.settings)} (${files.originOf(name)})`).join(", ");
+		const command = commandToOutrank(
+			controls,
+			files,
+			Object.fromEntries(beaten.map((name) => [name, values[name]])),
+			model,
+		);
+		obstacles.push(`After this session, a narrower setting still wins here: ${winners}. To mend that, type ${command}`);
+	}
+	const fromVariable = valuesOf(readOverrides(process.env[VARIABLE]?.trim() ?? "") ?? NO_CHOICES);
+	if (names.some((name) => name in fromVariable && fromVariable[name] !== values[name]))
+		obstacles.push(`After this session, ${VARIABLE} still wins. To mend that, unset it where you start Pi.`);
+	return obstacles;
+}
+
+/** A choice for the session would outrank what is saved for a model. It goes if that model is in use, or if the files say the same. */
+function choicesInTheWay(controls: Controls, model: string, names: readonly SettingName[]): Choices {
+	const { ctx } = controls.host;
+	const [{ settings }, chosen] = [onFile(controls), valuesOf(controls.chosen)];
+	const isInUse = ctx.model !== undefined && model === nameOf(ctx.model);
+	const dropped = names.filter((name) => isInUse || chosen[name] === settings[name]);
+	return { typed: Object.fromEntries(dropped.map((name) => [name, undefined])), implied: {} };
+}
+
+/** Throws, with the cause, if nothing was written. */
+async function save(controls: Controls, order: SaveOrder, values: Partial<Settings>): Promise<string> {
+	const { ctx, lifetime } = controls.host;
+	const { isProject, model, given } = order;
+	const names = Object.keys(values) as SettingName[];
+	if (names.length === 0) return `This session has no choices to save. /${COMMAND} 120k makes one, for example.`;
+	if (given) await controls.choose(model ? choicesInTheWay(controls, model, names) : given);
 	const block = Object.fromEntries(names.map((name) => [name, written(name, values[name])]));
 	const path = settingsPath(ctx, isProject);
 	try {
 		await changeSettingsFile(path, (text) => withValues(text, model ? { [MODELS_KEY]: { [model]: block } } : block));
 	} catch (error) {
 		const cause = error instanceof SyntaxError ? `it is not valid JSON (${errorText(error)})` : errorText(error);
-		return notices.warn(`Nothing was saved to ${path}: ${cause}. The choices still hold for this session.`);
+		throw new Error(`Nothing was saved to ${path}: ${cause}. The choices still hold for this session.`);
 	}
-	if (lifetime.isOver) return;
-	controls.noteSaved(readSettingsFiles(ctx).merged);
-	confirm(controls, order, values, path);
+	if (!lifetime.isOver) controls.noteSaved(readSettingsFiles(ctx).merged);
+	const always =
+		values.enabled === ALWAYS ? ` "${ALWAYS}" keeps this on although Pi's compaction.enabled is false.` : "";
+	const saved = names.map((name) => show(name, values)).join(", ");
+	return `Saved ${saved}${model ? ` for ${model}` : ""} in ${path}.${always}`;
 }
 
-export async function saveChoices(controls: Controls, typed: string): Promise<void> {
-	let order: SaveOrder;
+/** Each of `commands` is what follows `save`. They get one answer, since in the TUI a notice replaces the one before. */
+export async function saveChoices(controls: Controls, ...commands: string[]): Promise<void> {
+	const { notices, lifetime } = controls.host;
+	const done: { order: SaveOrder; values: Partial<Settings>; answer: string }[] = [];
+	let failure: string[] = [];
 	try {
-		order = readOrder(controls, typed);
+		for (const order of commands.map((typed) => readOrder(controls, typed))) {
+			const values = valuesToSave(controls, order);
+			done.push({ order, values, answer: await save(controls, order, values) });
+		}
 	} catch (error) {
-		return controls.host.notices.warn(`Nothing was saved: ${errorText(error)}.`);
+		failure = [(error as Error).message];
 	}
-	await save(controls, order);
+	if (lifetime.isOver) return;
+	const saved = done.filter(({ values }) => Object.keys(values).length > 0);
+	const trigger = saved.some(({ values }) => "threshold" in values || "maxTokens" in values)
+		? triggerNow(controls)
+		: "";
+	if (done.length > 0) notices.answer(done.map(({ answer }) => answer).join("\n") + trigger);
+	// An exception that was saved in the same breath is meant to win.
+	const hasOwn = done.some(({ order }) => namesInUse(controls.host.ctx, undefined).includes(order.model ?? ""));
+	const obstacles = saved.flatMap(({ order, values }) =>
+		hasOwn && !order.model ? [] : obstaclesTo(controls, order, values),
+	);
+	for (const text of [...obstacles, ...failure]) notices.warn(text);
+}
+
+function triggerNow(controls: Controls): string {
+	const { isOff, size, limits } = controls.status();
+	return isOff || size.window <= 0 ? "" : ` This session compacts at ${formatTokens(limits.trigger)}.`;
 }

@@ -1,14 +1,16 @@
 // Each recipe of the guide, read from its page and run as it stands there.
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
-import { chmodSync, readFileSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, symlinkSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { PI_CLI, ROOT } from "../../dev/sandbox.ts";
-import { compactions, runCli, stage, start, WORK_TOOL, work } from "./support.js";
+import { assertNear, compactions, runCli, stage, start, WORK_TOOL, work } from "./support.js";
 
-const PAGE = readFileSync(join(ROOT, "docs/guide/recipes.md"), "utf8");
+const PAGE = ["choosing-a-trigger", "recipes"]
+	.map((name) => readFileSync(join(ROOT, `docs/guide/${name}.md`), "utf8"))
+	.join("\n");
 const unset = { autoCompactPct: undefined };
 const status = async (pi) => JSON.parse(await pi.command("/auto-compact status json"));
 
@@ -25,18 +27,13 @@ async function afterTyping(t, title, options = {}) {
 	return { ...staged, pi: staged.open() };
 }
 
-test("recipe: a 1M window", async (t) => {
-	const { pi } = await afterTyping(t, "A 1M window", { models: [{ id: "main", contextWindow: 1_000_000 }] });
+test("recipe: the short answer, on a 1M window", async (t) => {
+	const { pi } = await afterTyping(t, "The short answer", { models: [{ id: "main", contextWindow: 1_000_000 }] });
 	const { trigger } = await status(pi);
 	assert.ok(trigger >= 60_000 && trigger <= 100_000, `${trigger}`);
 	await pi.prompt(work(16, 20_000));
 	assert.equal((await compactions(pi)).length, 1);
 	assert.match(pi.bar, /».*\/1M/);
-});
-
-test("recipe: a subscription", async (t) => {
-	const { pi } = await afterTyping(t, "A subscription");
-	assert.equal((await status(pi)).trigger, 60_000);
 });
 
 test("recipe: a local model", async (t) => {
@@ -56,12 +53,23 @@ test("recipe: a local model", async (t) => {
 	assert.deepEqual([...pi.warnings, ...next.warnings], []);
 });
 
-test("recipe: scripts and subagents", { skip: spawnSync("jq", ["-V"]).status !== 0 && "needs jq" }, async (t) => {
+/** A job that would not compact by default, as its window is vast. */
+function stageJob(t) {
 	let turns = 0;
 	const agent = () =>
 		++turns > 12 ? { text: "done" } : { calls: [{ name: "work", args: { chars: 30_000 + turns } }] };
-	// By default this window would not compact so soon.
-	const { sandbox } = await stage(t, { piSettings: unset, agent, models: [{ id: "main", contextWindow: 1_000_000 }] });
+	return stage(t, { piSettings: unset, agent, models: [{ id: "main", contextWindow: 1_000_000 }] });
+}
+
+async function outputOf(command, args, options) {
+	const child = spawn(command, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
+	const [stdout, stderr] = await Promise.all([text(child.stdout), text(child.stderr)]);
+	assert.equal(stderr, "");
+	return stdout;
+}
+
+test("recipe: scripts and subagents", { skip: spawnSync("jq", ["-V"]).status !== 0 && "needs jq" }, async (t) => {
+	const { sandbox, open } = await stageJob(t);
 	await runCli(sandbox, ["install", ROOT]);
 	const launcher = sandbox.write(
 		"bin/pi",
@@ -69,13 +77,24 @@ test("recipe: scripts and subagents", { skip: spawnSync("jq", ["-V"]).status !==
 	);
 	chmodSync(launcher, 0o755);
 	const env = { ...sandbox.env, PATH: dirname(launcher) + delimiter + sandbox.env.PATH };
-	const shell = spawn("sh", ["-ec", blocksOf("Scripts")[0]], {
-		cwd: sandbox.cwd,
-		env,
-		stdio: ["ignore", "pipe", "pipe"],
-	});
-	const [stdout, stderr] = await Promise.all([text(shell.stdout), text(shell.stderr)]);
-	assert.deepEqual([stdout.replace(/\s+/g, ""), stderr], ['done{"compacted":1}', ""]);
+	const stdout = await outputOf("sh", ["-ec", blocksOf("Scripts")[0]], { cwd: sandbox.cwd, env });
+	const { outcomes, dollars } = JSON.parse(stdout.slice(0, -"done\n".length));
+	assert.deepEqual([outcomes, stdout.endsWith("}\ndone\n")], [{ compacted: 1 }, true]);
+	const { cost } = await open(["--continue"], []).send("get_session_stats");
+	assertNear(dollars, cost, 0.001);
+});
+
+test("recipe: the SDK, in plain Node with the package under node_modules", async (t) => {
+	const { sandbox } = await stageJob(t);
+	const modules = join(sandbox.cwd, "node_modules");
+	for (const name of ["package.json", "extensions", "src"])
+		cpSync(join(ROOT, name), join(modules, "pi-early-compact", name), { recursive: true });
+	const scope = "@earendil-works";
+	symlinkSync(PI_CLI.slice(0, PI_CLI.indexOf(scope) + scope.length), join(modules, scope));
+	sandbox.write("agent/extensions/work.ts", `export { default } from ${JSON.stringify(WORK_TOOL)};`);
+	const job = sandbox.write("project/job.mjs", blocksOf("The SDK")[0]);
+	const env = { ...sandbox.env, PI_AUTO_COMPACT: "80k" };
+	assert.equal(await outputOf(process.execPath, [job], { cwd: sandbox.cwd, env }), "{ compacted: 1 }\n");
 });
 
 test("recipe: beside another compaction extension", async (t) => {

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { TerminalPi } from "../../dev/terminal.ts";
 import { Branch } from "../branch.js";
-import { count, HAS_TMUX, hasSummary, stage, until, work } from "./support.js";
+import { count, HAS_TMUX, hasSummary, IS_OLDEST_PI, stage, until, work } from "./support.js";
 
 const skip = !HAS_TMUX && "needs tmux";
 const VIEW = "The agent's view begins here";
@@ -187,4 +187,13 @@ test("only the newest thousand messages are drawn", { skip }, async (t) => {
 	await until(() =>
 		/── 5 older messages not drawn here: see \/tree or \/export\.\s+Old-6\.[\s\S]*Old-1005\./.test(terminal.history()),
 	);
+});
+
+test("Pi keeps the cache warm while the earlier chat is drawn", { skip: skip || IS_OLDEST_PI }, async (t) => {
+	const always = `(pi) => pi.on("cache_warming_decision", () => ({ action: "warm" }))`;
+	const chat = await stageChat(t, { models: [{ id: "main", promptCache: { short: 11 } }], after: [always] });
+	await chat.open();
+	await chat.work(16);
+	await chat.isWhole();
+	await until(() => entriesIn(chat.sandbox).at(-1).kind === "cache_warm");
 });

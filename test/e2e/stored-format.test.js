@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { holdsSecret } from "./neighbours.js";
 import { count, stage, work } from "./support.js";
 
 /** Real sessions of each format version, which between them hold every kind of data. Never edit one; add the next. */
@@ -69,5 +70,24 @@ test("a session in format 3 with failures, lessons, a dropped message, a stopped
 	assert.match(model.requests[0].text, /This is a digest[\s\S]*Use tabs[\s\S]*<stopped-request>[\s\S]*drop the tables/);
 	await pi.prompt(work(8));
 	assert.ok(model.summaryRequests.length > 0 && model.requests.every(({ text }) => !text.includes("hunter2")));
+	assert.deepEqual(pi.warnings, []);
+});
+
+test("a session in format 4 with an offer, a redaction, a script's dialog and anchors opens whole", async (t) => {
+	const { open, model, sandbox } = await stage(t, { settings: { mode: "blocking", maxTokens: 12_000 } });
+	const stored = readFileSync(join(import.meta.dirname, "../fixtures/format-4.jsonl"), "utf8");
+	const pi = open([
+		"--session",
+		sandbox.write("session.jsonl", stored.replace('"/project"', JSON.stringify(sandbox.cwd))),
+	]);
+	const { attempts } = JSON.parse(await pi.command("/auto-compact status json"));
+	assert.deepEqual([attempts.at(-1).outcome, attempts.at(-1).trigger], ["compacted", 12_000]);
+	await pi.prompt(work(8));
+	const { text } = model.agentRequests.at(-1);
+	assert.ok(model.summaryRequests.length > 0 && !model.requests.some(holdsSecret));
+	assert.deepEqual(
+		["use tabs, the key is [", "never SQLite", "\nlib/a.txt\n"].map((part) => count(text, part)),
+		[1, 1, 1],
+	);
 	assert.deepEqual(pi.warnings, []);
 });

@@ -201,7 +201,9 @@ test("the report's estimates for plain Pi and another trigger match what those r
 test("the report shows a loss, and no bill for a free model, whose JSON still has the tokens", async (t) => {
 	const { pi } = await start(t, { settings: { mode: "blocking" }, summary: () => ({ text: blankSummary(8000) }) });
 	await pi.prompt(work(15));
-	assert.match(await pi.command("/auto-compact status"), /About \$[\d.]+ more than plain Pi/);
+	const report = await pi.command("/auto-compact status");
+	assert.match(report, /About \$[\d.]+ more than plain Pi/);
+	assert.doesNotMatch(report, /With /);
 	const free = await start(t, { models: [{ id: "main", cost: FREE }] });
 	await free.pi.prompt(work(30));
 	assert.doesNotMatch(await free.pi.command("/auto-compact status"), /Bill/);

@@ -45,6 +45,7 @@ test("save keeps what was chosen and no more, and a reset then goes by the file"
 		/^Saved threshold 120k in .*settings\.json\. This session compacts at 120k\.$/,
 	);
 	assert.deepEqual(blockIn(globalFile(sandbox)), { threshold: "120k" });
+	assert.match(await pi.command("/auto-compact status"), /Trigger 120k, set by your global settings/);
 	assert.match(await pi.command("/auto-compact reset"), /at 120k/);
 	const next = open();
 	assert.match(await next.command("/auto-compact status"), /Trigger 120k/);

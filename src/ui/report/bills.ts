@@ -1,5 +1,5 @@
 // This session's bill, beside estimates for plain Pi and for other triggers. All are at list prices.
-import { Comparison, distinct, NOTABLE_SHARE, type Row, recommend, rowOf } from "../../advice/comparison.ts";
+import { Comparison, NOTABLE_SHARE, type Row, recommend, rowOf } from "../../advice/comparison.ts";
 import { type Bill, type Workload, workloadOf } from "../../costs/workload.ts";
 import { nameOf } from "../../messages.ts";
 import { listPrices } from "../../pi/models.ts";
@@ -42,9 +42,10 @@ export function billsOf(controls: Controls): Bills | undefined {
 		isEstimate: true,
 	});
 	const [plain, current, best] = [estimate(rowOf(rows, "plain"), "Plain Pi"), rowOf(rows, "current"), recommend(rows)];
-	const others = distinct(rows).filter(
-		(row) =>
-			(row === best || row.kind === "auto") && row.bill.compactions > 0 && row.bill.tokens !== current.bill.tokens,
+	// The session's own bill is no estimate, so a row that does not beat it recommends nothing.
+	const isCheaper = ({ bill }: Row): boolean => bill.dollars < Math.min(work.bill.dollars, current.bill.dollars);
+	const others = rows.filter(
+		(row) => (row === best || row.kind === "auto") && row.bill.compactions > 0 && isCheaper(row),
 	);
 	const saved = plain.dollars - work.bill.dollars;
 	const difference =

@@ -1,13 +1,13 @@
 // `/auto-compact status`: gathers the report, and shows it to people or to programs.
 import { writeFileSync } from "node:fs";
-import { stateWord, triggerSetBy, whatComesNext } from "../../compaction/explain.ts";
+import { stateWord, whatComesNext } from "../../compaction/explain.ts";
 import type { Status } from "../../compaction/status.ts";
 import { nameOf } from "../../messages.ts";
 import { readChoice } from "../../settings/typed.ts";
 import { oneLine } from "../../text.ts";
 import type { Controls } from "../command/controls.ts";
 import { showPage } from "../panel.ts";
-import { onFile } from "../settings/rows.ts";
+import { onFile, triggerOrigin } from "../settings/rows.ts";
 import { billsOf } from "./bills.ts";
 import { contentsOf, sizedItems } from "./contents.ts";
 import { remarksOn } from "./remarks.ts";
@@ -20,10 +20,7 @@ const STDOUT = 1;
 
 function gather(controls: Controls, status: Status): Report {
 	const { view, meter, size, model, limits, isOff } = status;
-	const files = onFile(controls);
-	const setBy = triggerSetBy(status, (name) =>
-		files.isInProject(name) ? "this project's settings" : "your global settings",
-	);
+	const setBy = triggerOrigin(status, onFile(controls));
 	return {
 		model: model ? nameOf(model) : "no model",
 		size,

@@ -13,7 +13,6 @@ import {
 	type TUI,
 	wrapTextWithAnsi,
 } from "@earendil-works/pi-tui";
-import { triggerSetBy } from "../../compaction/explain.ts";
 import { nameOf } from "../../messages.ts";
 import { type Choices, NO_CHOICES } from "../../settings/overrides.ts";
 import { FIELDS, FIRST_RARE_SETTING, RARE_HEADING, type SettingName } from "../../settings/schema.ts";
@@ -22,7 +21,7 @@ import { clamp } from "../../values.ts";
 import { barFor } from "../bar.ts";
 import type { Controls } from "../command/controls.ts";
 import { framed, paintWith, rowsIn, wrapped } from "../panel.ts";
-import { choiceOf, type OnFile, onFile, type Row, rowsOf, SESSION_MODEL, shownValue } from "./rows.ts";
+import { choiceOf, type OnFile, onFile, type Row, rowsOf, SESSION_MODEL, shownValue, triggerOrigin } from "./rows.ts";
 
 type Done = (value?: string) => void;
 
@@ -77,7 +76,7 @@ export class SettingsPanel implements Component {
 		const status = this.controls.status(this.trial);
 		const reason = status.isOff
 			? "Off."
-			: `Compacts at ${formatTokens(status.limits.trigger)}, set by ${triggerSetBy(status)}.`;
+			: `Compacts at ${formatTokens(status.limits.trigger)}, set by ${triggerOrigin(status, this.files)}.`;
 		// In a narrow terminal it wraps, since here the cells matter most.
 		const bar = wrapTextWithAnsi(barFor(status, Infinity, paintWith(this.theme)), width);
 		const head = [...bar, ...this.muted(reason, width), ""];

@@ -1,5 +1,7 @@
 // Each setting as the user sees it: its value, and where that came from.
 import { isDeepStrictEqual } from "node:util";
+import { triggerSetBy } from "../../compaction/explain.ts";
+import type { Status } from "../../compaction/status.ts";
 import { namesInUse } from "../../pi/models.ts";
 import { readSettingsFiles } from "../../pi/settings-files.ts";
 import type { Choices } from "../../settings/overrides.ts";
@@ -41,6 +43,15 @@ export function typedForm<Name extends SettingName>(name: Name, value: Settings[
 
 export function shownValue({ name, value }: Pick<Row, "name" | "value">): string {
 	return oneLine(value || (FIELDS[name].unset ?? "none"), 200);
+}
+
+/** What sets the trigger, in words. A choice that has since been saved goes by the file that holds it. */
+export function triggerOrigin(status: Status, files: OnFile): string {
+	const saved = NAMES.filter((name) => files.sources[name] && status.settings[name] === files.settings[name]);
+	const sources = { ...status.sources, ...Object.fromEntries(saved.map((name) => [name, files.sources[name]])) };
+	return triggerSetBy({ ...status, sources }, (name) =>
+		files.isInProject(name) ? "this project's settings" : "your global settings",
+	);
 }
 
 export function rowsOf(controls: Controls, files: OnFile): Row[] {

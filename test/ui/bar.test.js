@@ -17,7 +17,7 @@ test("shows share, figure, what is left and the state", () => {
 
 test("in a narrow terminal the cells go first, and numbers and state last", () => {
 	assert.deepEqual(
-		[70, 45, 24, 16, 5].map((columns) => bar({ word: "ready" }, columns)),
+		[69, 45, 24, 16, 5].map((columns) => bar({ word: "ready" }, columns)),
 		[
 			"[█░░│░░░ 14%] 27k/200k 53k to compaction ready",
 			"[14%] 27k/200k 53k to compaction ready",

@@ -6,7 +6,7 @@ import { billWith, type Policy, plainPi } from "../costs/what-if.ts";
 import { type Bill, paceOf, type Workload } from "../costs/workload.ts";
 import { nameOf } from "../messages.ts";
 import { pricesAt } from "../providers/hosts.ts";
-import { DEFAULT_THRESHOLD, NO_MODEL, type Settings, written } from "../settings/schema.ts";
+import { DEFAULT_THRESHOLD, DEFAULTS, NO_MODEL, type Settings, written } from "../settings/schema.ts";
 import { computeLimits } from "../size/limits.ts";
 import { formatTokens } from "../text.ts";
 import { sum } from "../values.ts";
@@ -54,6 +54,8 @@ export function triggerName({
 	if (!maxTokens) return trigger;
 	return `${threshold === DEFAULT_THRESHOLD ? "" : `${trigger}, `}cap ${formatTokens(maxTokens)}`;
 }
+
+export const DEFAULT_NAME = triggerName(DEFAULTS);
 
 function optionsFor({ contextWindow }: Model<Api>, current: Settings): Option[] {
 	const option = (kind: Option["kind"], threshold: Settings["threshold"], maxTokens = 0): Option => ({
@@ -167,20 +169,27 @@ export function distinct(rows: readonly Row[]): Row[] {
 	});
 }
 
+function nearLowest(rows: readonly Row[]): Row[] {
+	const lowest = Math.min(...rows.map(({ bill }) => bill.dollars));
+	return rows.filter(({ bill }) => bill.dollars <= lowest * (1 + TOLERANCE_SHARE));
+}
+
 /** Of the rows whose bill is near the lowest, the one that compacts least, and then the last. */
 export function bestOf(rows: readonly Row[]): Row {
-	const lowest = Math.min(...rows.map(({ bill }) => bill.dollars));
-	const near = rows.filter(({ bill }) => bill.dollars <= lowest * (1 + TOLERANCE_SHARE));
+	const near = nearLowest(rows);
 	const fewest = Math.min(...near.map(({ bill }) => bill.compactions));
 	return near.findLast(({ bill }) => bill.compactions === fewest) as Row;
 }
 
-/** The one setting for every model. It is the current one if that is as cheap and compacts less, or not at all. */
+/** The one setting for every model. A current one that is near the lowest bill stays, so that the advice does not waver. */
 export function recommend(rows: readonly Row[]): Row {
 	const current = rowOf(rows, "current");
 	const candidates = distinct(rows).filter(({ kind }) => kind === "cap" || kind === "auto");
-	const best = bestOf(current.bill.compactions === 0 ? [...candidates, current] : [current, ...candidates]);
-	return best.name === current.name ? current : best;
+	if (!nearLowest([current, ...candidates]).includes(current)) return bestOf(candidates);
+	// The default suits only windows like these. A cap that does the same here suits larger ones too.
+	const isTwin = ({ kind, bill }: Row): boolean =>
+		kind === "cap" && bill.compactions > 0 && bill.tokens === current.bill.tokens;
+	return (current.name === DEFAULT_NAME && candidates.find(isTwin)) || current;
 }
 
 /** What follows `/auto-compact save` to get a cap or `auto`. */

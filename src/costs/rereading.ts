@@ -35,9 +35,11 @@ export class Rereading<Place> {
 	private removed: Map<string, string> | undefined;
 	private period = { replies: 0, grown: 0, reread: 0 };
 	private wasLoopBefore = false;
+	/** What has been fetched again since the last compaction, until that joins the total. */
+	private open: typeof TYPICAL_REREADING | undefined;
 	private readonly total = { tokens: 0, turns: 0, compactions: 0 };
 
-	/** Unknown until a compaction has been followed by some work. */
+	/** Unknown until a compaction has been followed by enough work, or by the next one. */
 	get perCompaction(): typeof TYPICAL_REREADING | undefined {
 		const { tokens, turns, compactions } = this.total;
 		return compactions > 0 ? { tokens: tokens / compactions, turns: turns / compactions } : undefined;
@@ -49,10 +51,11 @@ export class Rereading<Place> {
 
 	/** Returns whether the message is something fetched again. */
 	add(place: Place, message: AgentMessage, tokens: number): boolean {
-		const { period, total } = this;
+		const { period } = this;
 		if (message.role === "assistant") {
 			this.reply = message;
-			if (++period.replies === 1 && this.removed) total.compactions++;
+			if (++period.replies === 1 && this.removed) this.open = { tokens: 0, turns: 0 };
+			if (period.replies > REPLIES_WATCHED) this.addToTotal();
 		}
 		period.grown += tokens;
 		if (message.role !== "toolResult" || !this.reply) return false;
@@ -67,8 +70,10 @@ export class Rereading<Place> {
 			again += 1 / fetched.length;
 			if (outcome === earlier) period.reread += tokens / fetched.length;
 		}
-		total.tokens += again * tokens;
-		total.turns += again / Math.max(1, toolCallsOf(this.reply).length);
+		if (this.open) {
+			this.open.tokens += again * tokens;
+			this.open.turns += again / Math.max(1, toolCallsOf(this.reply).length);
+		}
 		return again > 1 / 2;
 	}
 
@@ -79,5 +84,15 @@ export class Rereading<Place> {
 		this.inContext = kept;
 		this.wasLoopBefore = this.period.reread > this.period.grown * LOOP_SHARE;
 		this.period = { replies: 0, grown: 0, reread: 0 };
+		this.addToTotal();
+	}
+
+	private addToTotal(): void {
+		const { open, total } = this;
+		if (!open) return;
+		total.tokens += open.tokens;
+		total.turns += open.turns;
+		total.compactions++;
+		this.open = undefined;
 	}
 }

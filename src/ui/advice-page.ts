@@ -1,6 +1,6 @@
 // Lays the advice out for a given width.
 import { type Advice, MIN_REPLIES, type Verdict } from "../advice/advice.ts";
-import { distinct, type Row, rowOf, TOLERANCE_SHARE } from "../advice/comparison.ts";
+import { DEFAULT_NAME, distinct, type Row, rowOf, TOLERANCE_SHARE } from "../advice/comparison.ts";
 import { MAX_LINE_BYTES, RECENT_DAYS, type SkipReason } from "../advice/session-files.ts";
 import { nameOf } from "../messages.ts";
 import { DEFAULT_THRESHOLD } from "../settings/schema.ts";
@@ -20,6 +20,7 @@ const SKIPPED: Record<SkipReason, string> = {
 	empty: "empty",
 	oversized: `with a line over ${MAX_LINE_BYTES / 1e6} MB`,
 };
+const AUTO_HINT = `/${COMMAND} save auto picks a trigger from each model's prices.`;
 const UNUSED_SUMMARY =
 	"* Dearer than plain Pi without compacting: a summary was written ahead of the trigger, and the session ended before it was needed.";
 
@@ -56,24 +57,25 @@ function tableOf({ rows, best }: Verdict, width: number, paint: Paint): string[]
 }
 
 function inWords({ rows, best, exceptions }: Verdict): string {
-	const reason = `of the settings within ${formatPercent(TOLERANCE_SHARE)} of the lowest bill, it compacts least`;
-	if (best.kind === "current") return `Keep what you have: ${reason}.`;
+	const near = `within ${formatPercent(TOLERANCE_SHARE)} of the lowest bill`;
+	if (best.kind === "current")
+		return `Keep what you have: it is ${near}.${best.name === DEFAULT_NAME ? ` For longer sessions than these, ${AUTO_HINT}` : ""}`;
 	const [current, { maxTokens }] = [rowOf(rows, "current"), best.values];
 	const what = maxTokens
 		? `a cap of ${formatTokens(maxTokens)} (every model then compacts there, or at ${formatPercent(DEFAULT_THRESHOLD)} of its window if that is less)`
 		: "auto (every model then gets a trigger from its prices, and a summary before a break)";
 	const saving = 1 - best.bill.dollars / current.bill.dollars;
-	const against =
-		Math.round(saving * 100) === 0
-			? `as much as now${maxTokens ? ", and also holds on a larger window" : ""}`
-			: `${formatPercent(Math.abs(saving))} ${saving < 0 ? "more" : "less"} than now`;
+	const why =
+		saving > 0
+			? `of the settings ${near}, it compacts least. It costs ${formatPercent(saving)} less than now`
+			: `that is what you have now, ${near}, and it also holds on a larger window`;
 	const memory =
 		best.bill.compactions > current.bill.compactions ? " The agent relies more on its notes and on recall." : "";
 	const byModel = exceptions.map(
 		({ model, row, dollarsSaved }) =>
 			` ${oneLine(model, 80)} saves ${formatDollars(dollarsSaved)} more with ${row.name}.`,
 	);
-	return `Use ${what}: ${reason}. It costs ${against}.${memory}${byModel.join("")} To set and save it:`;
+	return `Use ${what}: ${why}.${memory}${byModel.join("")} To set and save it:`;
 }
 
 function opening({ sessions, skipped, models, unpriced, verdict }: Advice, isAll: boolean): string {
@@ -90,6 +92,7 @@ function opening({ sessions, skipped, models, unpriced, verdict }: Advice, isAll
 			`There are no prices for ${listed(unpriced)}, and so no bill to lower: use the highest trigger at which it works well.`,
 		!verdict && `That is too little history: advice needs ${MIN_REPLIES} replies from models with prices.`,
 		!verdict && !isAll && `/${COMMAND} advise all reads every project's.`,
+		!verdict && unpriced.length === 0 && `Until then, ${AUTO_HINT}`,
 	];
 	return sentences.filter(Boolean).join(" ");
 }

@@ -19,7 +19,8 @@ export function offerTrigger(controls: Controls): void {
 	const sentences = [
 		`With its trigger at ${formatTokens(controls.status().limits.trigger)}, this session is paying for a large context.`,
 		`${maxTokens ? `A cap of ${formatTokens(maxTokens)}` : "A trigger picked from the prices (auto)"} would have saved about ${formatDollars(saved)} of ${formatDollars(bill.dollars)} (${formatPercent(saved / bill.dollars)}), at list prices.`,
-		"The agent would then rely more on its notes. Saving any trigger, 40% too, ends these offers.",
+		`The agent would then rely more on its notes. That goes by this session alone; /${COMMAND} advise all weighs them all.`,
+		"Saving any trigger, 40% too, ends these offers.",
 	];
 	notices.inform(`${sentences.join(" ")} To take this one:\n/${COMMAND} save ${saveArguments(best, models)}`);
 }

@@ -5,8 +5,9 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { PRICES } from "../../dev/sandbox.ts";
 import { adviceFrom } from "../../src/advice/advice.ts";
-import { bestOf, rowOf } from "../../src/advice/comparison.ts";
+import { bestOf, recommend, rowOf } from "../../src/advice/comparison.ts";
 import { MAX_LINE_BYTES } from "../../src/advice/session-files.ts";
+import { workloadOf } from "../../src/costs/workload.ts";
 import { parseSettings } from "../../src/settings/parse.ts";
 import { advicePage } from "../../src/ui/advice-page.ts";
 import { PLAIN } from "../../src/ui/bar.ts";
@@ -28,9 +29,9 @@ function sessionFile(t, { model = "main", growth = 2000, turns = 60, cwd = "/her
 
 const piSettings = { reserveTokens: 16_384, keepRecentTokens: 20_000 };
 
-const advise = (files, autoCompactPct = {}) =>
+const advise = (files, autoCompactPct = {}, lookup = modelOf) =>
 	adviceFrom(files, {
-		modelOf,
+		modelOf: lookup,
 		signal: new AbortController().signal,
 		onBytes() {},
 		configurationFor: () => ({ ...parseSettings({ autoCompactPct }, []), piSettings }),
@@ -91,4 +92,39 @@ test("auto's formula lands within 5% of the cheapest cap, at any pace", async (t
 test("the best row is the one that compacts least, of those within 5% of the lowest bill", () => {
 	const rows = [10, 9.6, 10.05, 10.1].map((dollars, at) => ({ bill: { dollars, compactions: 9 - at } }));
 	assert.equal(bestOf(rows), rows[2]);
+});
+
+test("a setting near the lowest bill is kept, but the default gives way to the cap that does the same", () => {
+	const row = (kind, name, dollars, compactions) => ({ kind, name, bill: { dollars, tokens: dollars, compactions } });
+	const caps = [row("cap", "cap 60k", 10, 9), row("cap", "cap 80k", 10.2, 6), row("cap", "cap 100k", 10.4, 4)];
+	const adviceAt = (...current) => recommend([...caps, row("current", ...current)]).name;
+	assert.deepEqual(
+		[adviceAt("60k", 10, 9), adviceAt("40%", 10.2, 6), adviceAt("40%", 10.3, 0), adviceAt("40%", 11, 1)],
+		["60k", "cap 80k", "40%", "cap 100k"],
+	);
+});
+
+test("a few replies earn a model no setting of its own", async (t) => {
+	const dear = { input: 3000, output: 15_000, cacheRead: 1, cacheWrite: 3750 };
+	const withDear = (provider, id) => ({
+		...modelOf(provider, id),
+		...(id === "dear" && { cost: dear, contextWindow: 2e5 }),
+	});
+	const exceptionsAt = async (turns) => {
+		const aside = sessionFile(t, { model: "dear", turns, replyAt: cachedAt(130_000 / turns) });
+		const usual = sessionFile(t, { turns: 400, replyAt: cachedAt(2000) });
+		return (await advise([usual, aside], { threshold: "20k" }, withDear)).verdict.exceptions.length;
+	};
+	assert.deepEqual([await exceptionsAt(49), await exceptionsAt(50)], [0, 1]);
+});
+
+test("re-reading stays the typical one until twenty replies have followed a compaction", () => {
+	const branch = new Branch();
+	branch.reply({ usage: usage(1000) });
+	branch.compact();
+	const rereadAfter = (replies) => {
+		for (let turn = 0; turn < replies; turn++) branch.reply({ usage: usage(1000) });
+		return workloadOf(branch.entries, modelOf).reread.tokens;
+	};
+	assert.deepEqual([rereadAfter(20), rereadAfter(1)], [13_000, 0]);
 });

@@ -53,6 +53,11 @@ test("advise prices each trigger, asks no model, writes nothing, and gives one c
 	assert.match(await next.command("/auto-compact advise"), /\(now\) .*◀ best[\s\S]*Keep what you have/);
 });
 
+test("without any history advise names auto", async (t) => {
+	const { pi } = await start(t, options);
+	assert.match(await pi.command("/auto-compact advise all"), /too little\s+history[\s\S]*save\s+auto/);
+});
+
 test("the report gives the figures and the choice of advise", async (t) => {
 	const { open } = await recorded(t, { models: [VAST] });
 	const pi = open(["--continue"]);
@@ -116,13 +121,14 @@ test("damaged, foreign, empty, old and other projects' files are left out, and a
 });
 
 test("with too little history it says so, and for one's own server it names no best trigger", async (t) => {
-	const free = { models: [{ id: "main", cost: FREE }] };
+	// Other providers sell a model of this name.
+	const free = { models: [{ id: "openai/gpt-oss-20b", cost: FREE }] };
 	const { open } = await recorded(t, free, work(10));
 	const pi = open(["--auto-compact", "off"]);
 	assert.match(await pi.command("/auto-compact advise"), /too little\s+history[\s\S]*advise\s+all/);
 	await pi.prompt(work(45, 7000));
 	const page = await pi.command("/auto-compact advise");
-	assert.match(page, /no\s+prices\s+for\s+scripted\/main,\s+and\s+so\s+no\s+bill/);
+	assert.match(page, /no\s+prices\s+for\s+scripted\/openai\/gpt-oss-20b,\s+and\s+so\s+no\s+bill/);
 	assert.doesNotMatch(page, /best|save/);
 });
 

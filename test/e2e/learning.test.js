@@ -196,3 +196,14 @@ for (const side of ["before", "after"]) {
 		assert.match(pi.bar, /k\/131k/);
 	});
 }
+
+test("a request that lost text proves no truncation, even if it grew and its count did not", async (t) => {
+	let isFlat = false;
+	const agent = (_, usual) =>
+		isFlat ? { ...usual(), usage: { input: 9000, cacheRead: 0, cacheWrite: 0 } } : undefined;
+	const { pi } = await start(t, { agent, before: [payloadPruner], settings: { maxTokens: 0 } });
+	await pi.prompt(work(3, 1000));
+	isFlat = true;
+	for (let turn = 0; turn < 6; turn++) await pi.prompt(work(1, 4000 + turn * 1000));
+	assert.deepEqual(JSON.parse(await pi.command("/auto-compact status json")).learned, []);
+});

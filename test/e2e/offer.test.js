@@ -7,7 +7,7 @@ import { runCli, stage, start, work } from "./support.js";
 const cost = { input: 3, output: 15, cacheRead: 1.5, cacheWrite: 3.75 };
 const models = ["main", "other"].map((id) => ({ id, contextWindow: 1e6, cost }));
 const unchosen = { models, piSettings: { autoCompactPct: undefined } };
-const PAST_200K = work(22, 32_000);
+const PAST_200K = work(26, 32_000);
 const offers = (pi) => pi.notices.filter((notice) => notice.includes("would have saved"));
 
 test("past 200k a user who has chosen nothing gets one offer a session, with the saving and a command that works", async (t) => {

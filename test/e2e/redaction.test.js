@@ -167,3 +167,30 @@ test("an image that Pi leaves out for a model without vision is no redaction", a
 	await resumed.command("/auto-compact now");
 	await until(async () => (await compactions(resumed)).length === 1);
 });
+
+test("a message of the user's that a handler later replaces whole is not taken for pruned", async (t) => {
+	const blocker = `(pi) => pi.on("context", ({ messages }, ctx) => {
+		if (!process.getBuiltinModule("fs").existsSync(ctx.cwd + "/hide")) return undefined;
+		return { messages: messages.map((each) => (JSON.stringify(each).includes("${SECRET}") ? { ...each, content: "[blocked]" } : each)) };
+	})`;
+	const { pi, model, sandbox } = await start(t, { settings, before: [blocker] });
+	await pi.prompt(`say the key is ${SECRET}`);
+	sandbox.write("project/hide", "");
+	await pi.prompt(work(18));
+	assert.match(model.requests.at(-1).text, /<said>\[blocked\]<\/said>/);
+	assert.match(await pi.command(`/auto-compact recall ${SECRET}`), /^No match/);
+});
+
+test("a summary that no request of ours has shown is not recalled", async (t) => {
+	const summary = (_, n) => (n === 1 ? { text: `## Goal\nThe key is ${SECRET}.` } : undefined);
+	const { open, plainArgs } = await stage(t, { settings, piSettings, summary, before: [redactor()] });
+	const plain = open([], plainArgs);
+	for (let round = 0; round < 2; round++) {
+		await plain.prompt(work(6));
+		await plain.send("compact");
+	}
+	await plain.close();
+	const pi = open(["--continue"]);
+	await pi.prompt(work(20));
+	assert.match(await pi.command(`/auto-compact recall ${SECRET}`), /^No match/);
+});

@@ -205,3 +205,18 @@ test("the hooks are caught under a virtual model too", async (t) => {
 		[1],
 	);
 });
+
+test("another extension's own request to the provider is not taken for the agent's", async (t) => {
+	const asker = `(pi) => pi.on("context_with_system", async (_event, ctx) => {
+		const messages = [{ role: "user", content: "Name this chat", timestamp: 1 }];
+		await ctx.modelRegistry.streamSimple(ctx.model, { messages }, { onPayload: () => undefined }).result();
+	})`;
+	const { pi, model } = await start(t, {
+		...ROUTES.transcript,
+		agent: (request) => (request.text.includes("Name this chat") ? { text: "A title" } : undefined),
+		after: [asker, stamper],
+	});
+	await pi.prompt(work(18));
+	assert.equal((await compactions(pi)).length, 1);
+	assert.match(model.summaryRequests[0].text, /STAMP/);
+});

@@ -98,6 +98,14 @@ for (const [name, global, project] of [
 	});
 }
 
+test("a project's cap that lies above the saved trigger is no obstacle", async (t) => {
+	const { open, sandbox } = await stage(t, bare);
+	sandbox.write("project/.pi/settings.json", { autoCompactPct: { maxTokens: "150k" } });
+	const pi = open(["--approve"]);
+	assert.doesNotMatch(await pi.command("/auto-compact save auto"), /wins/);
+	assert.match(await pi.command("/auto-compact save 160k"), /still wins here: maxTokens 150k/);
+});
+
 test("save keeps a link and the file's mode, waits for Pi's lock, and refuses what it cannot parse", async (t) => {
 	const { pi, sandbox } = await start(t, bare);
 	const [link, lock] = [globalFile(sandbox), `${globalFile(sandbox)}.lock`];

@@ -37,7 +37,7 @@ export function billsOf(controls: Controls): Bills | undefined {
 	const { rows } = comparison;
 	const estimate = ({ bill }: Row, name: string): BillRow => ({
 		// Where neither side has compacted, both have sent the very same requests.
-		...(bill.compactions + work.bill.compactions === 0 ? work.bill : bill),
+		...(bill.compactions + work.bill.compactions === 0 ? work.bill : { ...bill, tokens: Math.round(bill.tokens) }),
 		name,
 		isEstimate: true,
 	});

@@ -88,7 +88,11 @@ function obstaclesTo(controls: Controls, { isProject, model }: SaveOrder, values
 	if (isProject && !ctx.isProjectTrusted()) return obstacles;
 	const names = Object.keys(values) as SettingName[];
 	const files = onFile(controls, model);
-	const beaten = names.filter((name) => show(name, files.settings) !== show(name, values));
+	// Saving a trigger lifts the cap, which matters only where that lies lower.
+	const isIdleCap = !model && values.maxTokens === 0 && files.settings.maxTokens >= controls.status().limits.chosen;
+	const beaten = names.filter(
+		(name) => show(name, files.settings) !== show(name, values) && !(name === "maxTokens" && isIdleCap),
+	);
 	if (beaten.length > 0) {
 		const winners = beaten.map((name) => `${show(name, files.settings)} (${files.originOf(name)})`).join(", ");
 		const command = commandToOutrank(

@@ -102,7 +102,7 @@ test("auto explains its number, and holds it between compactions", async (t) => 
 	assert.equal(await triggerOf(pi), second);
 	assert.match(
 		await pi.command("/auto-compact status"),
-		/by the cheapest point[\s\S]*a compaction costs \$0\.\d+\s+\(measured\)/,
+		/by the cheapest point[\s\S]*A turn adds [\d.]+k tokens\..*costs \$0\.\d+[\s\S]*13k \(typical\)/,
 	);
 });
 

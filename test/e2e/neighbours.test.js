@@ -272,3 +272,13 @@ test("where only extensions start runs, Pi is asked as a run ends", async (t) =>
 	for (let runs = 0; runs < 4; runs++) await pi.prompt(`/wake say ${"x".repeat(6000)}`);
 	assert.deepEqual([heardBy(pi).length, hasSummary(model.agentRequests.at(-1))], [2, true]);
 });
+
+test("another extension can ask for the report, and a request without a callback does no harm", async (t) => {
+	const asker = `(pi) => pi.registerCommand("ask", { async handler(_args, ctx) {
+		pi.events.emit("pi-early-compact:status", "please");
+		const { trigger } = await new Promise((resolve) => pi.events.emit("pi-early-compact:status", resolve));
+		ctx.ui.notify("trigger " + trigger);
+	} })`;
+	const { pi } = await start(t, { ownProcess: true, after: [asker] });
+	assert.equal(await pi.command("/ask"), "trigger 30000");
+});

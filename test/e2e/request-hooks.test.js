@@ -82,6 +82,7 @@ test("errors that a hook handles itself stop nothing, and one that aborts stops 
 	const guard = `(pi) => pi.on("before_provider_request", ({ payload }, ctx) => { if (!payload.tools) ctx.abort(); })`;
 	const { pi, model } = await start(t, { ...ROUTES.transcript, settings: {}, after: [guard] });
 	await pi.prompt(work(18));
+	await until(async () => /"attempts":\[\{|"state":"ready"/.test(await pi.command("/auto-compact status json")));
 	assert.deepEqual(model.summaryRequests, []);
 });
 

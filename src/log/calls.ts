@@ -19,6 +19,7 @@ export interface AnsweredCall extends Call, Pick<NestedCall, "details" | "dialog
 
 /** Any other argument may hold what an edit or a write put into a file. */
 const SEARCH_ARGUMENTS = ["pattern", "query", "url"];
+const SHORT_ARGUMENT = /^.{1,80}$/;
 const PATH_KEYS = [
 	"path",
 	"file_path",
@@ -90,13 +91,20 @@ export function briefArgument(text: string, maxChars: number): string {
 	return [endsOf(text.trim().split("\n", 1)[0] ?? "", maxChars, 0)[0], ...(text.match(PATCHED) ?? [])].join("\n");
 }
 
+/** For a tool that we do not know, these are all that tells one call from the next. */
+function shortArguments({ args }: Call): string[] {
+	return Object.entries(args)
+		.filter(([, value]) => typeof value !== "object" && SHORT_ARGUMENT.test(String(value)))
+		.map(([key, value]) => `${key}=${value}`);
+}
+
 /** Its name and what it was about, without the text of any file. */
 export function callInWords(call: Call): string {
 	const [paths, command] = [pathsOf(call), commandOf(call)];
 	const searched = SEARCH_ARGUMENTS.map((key) => call.args[key]).filter((value) => typeof value === "string");
 	// The later lines of a command may be a patch, or the text of a file.
 	const subjects = paths.length === 0 && command ? command.trim().split("\n", 1) : [...searched, ...paths];
-	return [call.name, ...subjects].join(" ");
+	return [call.name, ...(subjects.length > 0 ? subjects : shortArguments(call))].join(" ");
 }
 
 /** A script is known by the calls that it made. */

@@ -2,7 +2,18 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { blankSummary, filler } from "../../dev/model/text.ts";
-import { compactions, gate, hasSummary, IS_OLDEST_PI, stage, start, until, work, workUntil } from "./support.js";
+import {
+	compactions,
+	gate,
+	hasSummary,
+	IS_OLDEST_PI,
+	stage,
+	start,
+	staysUnderTrigger,
+	until,
+	work,
+	workUntil,
+} from "./support.js";
 
 /** Lets the agent reply only once every summary under way has been taken in, as if summaries were instant. */
 function inStep(context) {
@@ -18,7 +29,7 @@ test("prepares ahead and commits at the trigger, which no request passes", async
 	await pi.prompt(work(40));
 	const stored = await compactions(pi);
 	assert.ok(stored.length >= 2);
-	assert.ok(model.agentRequests.every((request) => request.tokens < 30_000));
+	assert.ok(staysUnderTrigger(model));
 	assert.doesNotMatch(pi.bars.join(), /compacting/);
 	assert.ok(stored.every(({ details: { earlyCompact } }) => earlyCompact.tokensBefore >= 30_000));
 	assert.match(pi.bars.join("\n"), /preparing\n(.*\n)*.*to compaction ready\n/);

@@ -43,7 +43,9 @@ async function workBesideSummary(t, options) {
 		async agent() {
 			await context.pi.send("get_state");
 			await until(() => !/preparing/.test(context.pi.bar));
-			return context.model.requests.at(-3)?.kind === "cached" ? { text: "done" } : undefined;
+			// The summary and the agent's request leave together, and either may arrive first.
+			const hasGoneOn = context.model.requests.slice(0, -2).some(({ kind }) => kind === "cached");
+			return hasGoneOn ? { text: "done" } : undefined;
 		},
 	});
 	await context.pi.prompt(work(60, 2400));

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
-import { assertNear, compactions, count, gate, hasSummary, start, until, work } from "./support.js";
+import { assertNear, compactions, count, gate, hasSummary, start, staysUnderTrigger, until, work } from "./support.js";
 
 const blocking = (settings) => ({ mode: "blocking", ...settings });
 
@@ -13,7 +13,7 @@ test("compacts inside the run, which goes on to its answer with no extra turn", 
 	assert.equal(model.agentRequests.length, 31);
 	assert.equal(pi.lines.filter((line) => line.type === "agent_start").length, 1);
 	assert.equal((await pi.send("get_last_assistant_text")).text, "done");
-	assert.ok(model.agentRequests.every((request) => request.tokens < 30_000));
+	assert.ok(staysUnderTrigger(model));
 	assert.equal(pi.notices.filter((notice) => /^Compacting 3\dk/.test(notice)).length, 2);
 	assert.equal(pi.notices.filter((notice) => /^Compacted 3\dk → ~[\d.]+k/.test(notice)).length, 2);
 	assert.match(stored[0].summary, /^## Goal/);

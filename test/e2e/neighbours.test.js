@@ -4,7 +4,18 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
 import { canceller, heardBy, historyHolder, listener, noteSaver, ruleKeeper, summariser } from "./neighbours.js";
-import { compactions, count, hasSummary, lastAnswer, runCli, stage, start, until, work } from "./support.js";
+import {
+	compactions,
+	count,
+	hasSummary,
+	lastAnswer,
+	runCli,
+	stage,
+	start,
+	staysUnderTrigger,
+	until,
+	work,
+} from "./support.js";
 
 const EXAMPLES = join(ROOT, "node_modules/@earendil-works/pi-coding-agent/examples/extensions");
 const piSettings = { compaction: { keepRecentTokens: 4000 } };
@@ -32,7 +43,7 @@ for (const place of ["before", "after"]) {
 	test(`loaded ${place} us, a provider that holds the history itself shrinks`, async (t) => {
 		const { pi, model } = await start(t, { piSettings, [place]: [historyHolder], settings: { mode: "blocking" } });
 		await pi.prompt(work(40));
-		assert.ok(model.agentRequests.every(({ tokens }) => tokens < 30_000));
+		assert.ok(staysUnderTrigger(model));
 	});
 
 	test(`loaded ${place} us, a slow handler's time counts as waiting`, async (t) => {

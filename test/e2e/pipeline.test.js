@@ -7,7 +7,18 @@ import { openSdkSession } from "../../dev/sdk.ts";
 import workTool from "../../dev/work-tool.ts";
 import earlyCompact from "../../src/index.ts";
 import { heardBy, listener, noteSaver, router } from "./neighbours.js";
-import { compactions, gate, hasSummary, lastAnswer, refused, stage, start, until, work } from "./support.js";
+import {
+	compactions,
+	gate,
+	hasSummary,
+	lastAnswer,
+	refused,
+	stage,
+	start,
+	staysUnderTrigger,
+	until,
+	work,
+} from "./support.js";
 
 const blocking = { mode: "blocking" };
 const piSettings = { compaction: { keepRecentTokens: 4000 }, defaultThinkingLevel: "low" };
@@ -86,7 +97,7 @@ test("if the login has just run out, the summary is in force all the same", asyn
 	const stderr = t.mock.method(process.stderr, "write", () => true);
 	await session.prompt(work(18));
 	assert.equal(stderr.mock.callCount(), 0);
-	assert.ok(model.agentRequests.every(({ tokens }) => tokens < 30_000));
+	assert.ok(staysUnderTrigger(model));
 	assert.ok(session.sessionManager.getEntries().some(({ type }) => type === "compaction"));
 });
 
@@ -173,7 +184,7 @@ for (const [name, options, why] of [
 		if (options.before) await pi.send("set_model", { provider: "router", modelId: "auto" });
 		await pi.prompt(work(30));
 		assert.deepEqual([(await compactions(pi)).length, model.summaryRequests.length, starts(pi)], [2, 2, 0]);
-		assert.ok(model.agentRequests.every(({ tokens }) => tokens < 30_000));
+		assert.ok(staysUnderTrigger(model));
 		const [, line] = /How +([\s\S]*)Next/.exec(await pi.command("/auto-compact status"));
 		assert.match(line.replace(/\s+/g, " "), /not told/);
 		assert.match(line.replace(/\s+/g, " "), why);
@@ -196,7 +207,7 @@ test("pi mode: we choose the moment within the run, and Pi writes with the real 
 		[await lastAnswer(pi), (await compactions(pi)).map(({ fromHook }) => fromHook)],
 		["done", [false, false]],
 	);
-	assert.ok(model.agentRequests.every(({ tokens }) => tokens < 30_000));
+	assert.ok(staysUnderTrigger(model));
 	assert.ok(
 		model.summaryRequests.every(({ kind, body }) => kind === "transcript" && body.max_completion_tokens > 8000),
 	);

@@ -152,7 +152,9 @@ for (const [what, text] of [
 		await pi.prompt(`${work(10)} and mind the quokka`);
 		const full = sandbox.write("project/full", "");
 		await pi.command("/auto-compact now");
-		assert.match(await until(() => pi.warnings[0]), /no space left/);
+		// Pi 1.0.3 keeps a compaction that it could not write, so there only Pi's own error names the cause.
+		await until(() => /no space left/.test(IS_OLDEST_PI ? JSON.stringify(pi.lines) : pi.warnings[0]));
+		await pi.send("get_state");
 		const { sessionFile } = await pi.send("get_state");
 		assert.ok(readFileSync(sessionFile, "utf8").endsWith("}\n"));
 		rmSync(full);

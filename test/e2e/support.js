@@ -152,3 +152,6 @@ export const lastAnswer = async (pi) => (await pi.send("get_last_assistant_text"
 export const refused = (model) =>
 	model.requests.flatMap(({ kind, error }) => (error ? `${kind}: ${error.message}` : []));
 export const switchTo = (pi, modelId) => pi.send("set_model", { provider: "scripted", modelId });
+
+/** The trigger goes by an estimate of the last result, so a request may pass it by that estimate's error. */
+export const staysUnderTrigger = ({ agentRequests }) => agentRequests.every(({ tokens }) => tokens < 30_000 * 1.01);

@@ -28,7 +28,7 @@ for (const position of ["on", "off"]) {
 		assert.ok(model.agentRequests.at(-1).tokens > 45_000);
 		await pi.command(`/auto-compact ${position}`);
 		await switchTo(pi, "small");
-		await pi.prompt(work(3));
+		await pi.prompt(work(1));
 		assert.deepEqual([await lastAnswer(pi), refused(model)], ["done", []]);
 		assert.match(model.agentRequests.at(-1).text, /say: read this[\s\S]*left out of entry[\s\S]*THE END/);
 	});

@@ -9,6 +9,8 @@ import type { NestedCall } from "./records.ts";
 export interface Call {
 	name: string;
 	args: Record<string, unknown>;
+	/** A script made it, so its arguments may hold values that no request has shown. */
+	isNested?: boolean;
 }
 
 export interface AnsweredCall extends Call, Pick<NestedCall, "details" | "dialog"> {
@@ -17,9 +19,8 @@ export interface AnsweredCall extends Call, Pick<NestedCall, "details" | "dialog
 	result?: ToolResultMessage;
 }
 
-/** Any other argument may hold what an edit or a write put into a file. */
 const SEARCH_ARGUMENTS = ["pattern", "query", "url"];
-const SHORT_ARGUMENT = /^.{1,80}$/;
+const SHORT_ARGUMENT = /^.{1,40}$/;
 const PATH_KEYS = [
 	"path",
 	"file_path",
@@ -51,6 +52,7 @@ export function callsBehind(result: ToolResultMessage, reply: AgentMessage | und
 	return [
 		...nested.map((call) => ({
 			...callOf(call),
+			isNested: true,
 			isOk: call.status === "ok",
 			details: call.details,
 			dialog: call.dialog,
@@ -91,8 +93,9 @@ export function briefArgument(text: string, maxChars: number): string {
 	return [endsOf(text.trim().split("\n", 1)[0] ?? "", maxChars, 0)[0], ...(text.match(PATCHED) ?? [])].join("\n");
 }
 
-/** For a tool that we do not know, these are all that tells one call from the next. */
-function shortArguments({ args }: Call): string[] {
+/** For a tool that we do not know, these are all that tells one call from the next. A writer's may be a file's text. */
+function shortArguments({ name, args, isNested }: Call): string[] {
+	if (isNested || WRITES.test(wordsOfName(name))) return [];
 	return Object.entries(args)
 		.filter(([, value]) => typeof value !== "object" && SHORT_ARGUMENT.test(String(value)))
 		.map(([key, value]) => `${key}=${value}`);

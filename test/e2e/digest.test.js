@@ -32,7 +32,10 @@ for (const [name, reply] of Object.entries(FAILURES)) {
 			await pi.prompt(work(34));
 			assert.deepEqual([await lastAnswer(pi), await routes(pi), pi.warnings.length], ["done", ["digest"], 1]);
 			assert.ok((await compactions(pi))[0].details.earlyCompact.tokensBefore > 55_000);
-			assert.match(model.agentRequests.at(-1).text, /This is a digest[\s\S]*- work \(ok\)[\s\S]*recall_history/);
+			assert.match(
+				model.agentRequests.at(-1).text,
+				/This is a digest[\s\S]*- work chars=\d+ \(ok\)[\s\S]*recall_history/,
+			);
 			assert.equal(count(pi.notices.join(), "No summary could be had"), 1);
 		});
 	}

@@ -189,7 +189,7 @@ test("recall pages by id, and never shows !! output, edited text, other branches
 	await pi.prompt(work(16));
 	assert.match(
 		await pi.command("/auto-compact recall visible"),
-		/^1 passage[\s\S]*1\. work, \d+ turns[\s\S]*zebra visible/,
+		/^1 passage[\s\S]*1\. work chars=30000.*, \d+ turns[\s\S]*zebra visible/,
 	);
 	assert.doesNotMatch(await pi.command("/auto-compact recall zebra"), /recall_history result|<passage/);
 

@@ -117,7 +117,7 @@ for (const [columns, theme] of [
 		await terminal.shows(/The corrected summary applies/);
 
 		terminal.submit("/auto-compact recall call_3_0");
-		await terminal.shows(/→ 1\. work, \d+ turns[\s\S]*Enter opens/);
+		await terminal.shows(/→ 1\. work chars=6400, \d+ turns[\s\S]*Enter opens/);
 		terminal.press("Enter");
 		await terminal.shows(/PgDn/);
 		terminal.press("Escape");

@@ -42,7 +42,7 @@ for (const { kind, template, id: telling, thinks = true } of TEMPLATES) {
 			await work(2);
 			assert.equal(count(lastText(exchanges), "Add no packages."), 1);
 
-			await work(thinks ? 70 : 90);
+			await work(thinks ? 100 : 120);
 			await work(2);
 			assert.ok((await compactions(pi)).length >= 3, trace(exchanges));
 			const pins = ["Keep the tabs.", "Add no packages.", "Skip the docs."];
@@ -56,7 +56,7 @@ for (const { kind, template, id: telling, thinks = true } of TEMPLATES) {
 		// Here it is a summary, and not a pin, that first meets the template's rule.
 		test(`${name}: compactions before any pin`, async (t) => {
 			const { pi, work, exchanges } = await start(t, options);
-			await work(thinks ? 55 : 70);
+			await work(thinks ? 75 : 90);
 			assert.ok((await compactions(pi)).length >= 2, trace(exchanges));
 			await work(3, { during: { 1: () => pi.command("/auto-compact pin Keep the tabs.") } });
 			assert.equal(count(lastText(exchanges), "Keep the tabs."), 1);

@@ -77,6 +77,15 @@ export class WindowShrinker {
 		this.lowered = undefined;
 	};
 
+	/** Pi keeps the copy after a reload, and its getters would keep all of our old session in memory. */
+	release(): void {
+		this.restore();
+		const { copy } = this;
+		if (!copy) return;
+		for (const key of ["id", "contextWindow"] as const)
+			Object.defineProperty(copy, key, { value: copy[key], writable: true });
+	}
+
 	async selectCopy(model = this.host.ctx.model): Promise<void> {
 		const { pi, ctx, file } = this.host;
 		if (!model || model === this.copy) return;

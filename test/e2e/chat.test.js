@@ -77,7 +77,7 @@ for (const tuiMode of ["regular", "fullscreen"]) {
 		)[0];
 		assert.match(
 			screen,
-			new RegExp(`THEIR HEADER[\\s\\S]*· work\\s+── ${VIEW}.* can search the rest\\.\\s+${first}\\.`),
+			new RegExp(`THEIR HEADER[\\s\\S]*· work chars=6400\\s+── ${VIEW}.* can search the rest\\.\\s+${first}\\.`),
 		);
 		assert.doesNotMatch(screen, /Compacted \d/);
 		await chat.work(3);

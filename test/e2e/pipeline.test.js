@@ -238,3 +238,13 @@ test("pi mode: now compacts at the end of the running turn, and a failure is tol
 	assert.deepEqual([model.agentRequests.findIndex(hasSummary), starts(pi), pi.warnings.length], [6, 4, 1]);
 	assert.equal(await lastAnswer(pi), "done");
 });
+
+test("after a reload our copy of the model is a plain object again", async (t) => {
+	const inspector = `(pi) => pi.registerCommand("getters", { handler: async (_args, ctx) =>
+		ctx.ui.notify(Object.values(Object.getOwnPropertyDescriptors(ctx.model)).filter(({ get }) => get).length + " " + ctx.model.contextWindow) })`;
+	const { pi } = await start(t, { piSettings, settings: blocking, after: [inspector] });
+	await pi.prompt(work(18));
+	assert.equal(await pi.command("/getters"), "2 200000");
+	await pi.command("/restart");
+	assert.equal(await pi.command("/getters"), "0 200000");
+});

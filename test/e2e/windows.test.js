@@ -49,6 +49,35 @@ test("shrinking what is carried needs no summary, and leaves room for the reply"
 	assert.deepEqual([await lastAnswer(pi), refused(model), model.summaryRequests.length], ["done", [], 1]);
 });
 
+const OVERCOUNTED = {
+	"an odd usage report, then none": [
+		{ chars: 300 },
+		{ chars: 300, usage: { input: 29_000 } },
+		{ chars: 300, usage: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } },
+	],
+	"a long result of few tokens": [{ chars: 20_000 }, { chars: 20_000 }, { chars: 75_000 }],
+};
+
+for (const [name, steps] of Object.entries(OVERCOUNTED)) {
+	test(`the reply has room although Pi counts too much: ${name}`, async (t) => {
+		const left = [...steps];
+		const { pi, model } = await start(t, {
+			...on("small"),
+			model: { countTokens: (text) => text.length / 5 },
+			piSettings: { compaction: { enabled: false } },
+			settings: { threshold: 0.8, maxTokens: 0, mode: "blocking" },
+			args: ["--auto-compact", "on"],
+			agent() {
+				const { chars, usage } = left.shift() ?? {};
+				return chars ? { calls: [{ name: "work", args: { chars } }], usage } : { text: "done" };
+			},
+		});
+		await pi.prompt("Go.");
+		assert.deepEqual([await lastAnswer(pi), model.summaryRequests.length], ["done", 0]);
+		assert.equal(model.agentRequests.at(-1).body.max_completion_tokens, 4000);
+	});
+}
+
 test("one message too large for a summary request is split, and all of it is read", async (t) => {
 	const { pi, model } = await start(t, on("vast", "small"));
 	await pi.prompt(`${paste} ${filler(60_000)} THE VERY END`);

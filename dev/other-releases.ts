@@ -6,8 +6,6 @@ import { OLDEST_PI } from "../src/pi/host.ts";
 import { piCli, ROOT } from "./sandbox.ts";
 
 const TOO_OLD_PI = "0.85.1";
-/** These run Pi in their own process, which is always the release in `devDependencies`. */
-const IN_PROCESS = ["interleavings.test.js"];
 
 /**
  * Each release has a lockfile, or any package published since could change the result, or break the install.
@@ -30,7 +28,7 @@ const env = {
 	TOO_OLD_PI_CLI: install(TOO_OLD_PI),
 };
 const files = readdirSync(join(ROOT, "test/e2e"))
-	.filter((name) => name.endsWith(".test.js") && !IN_PROCESS.includes(name))
+	.filter((name) => name.endsWith(".test.js"))
 	.map((name) => join("test/e2e", name));
 const args = ["--test", "--test-concurrency=3", "--test-timeout=300000", ...files, "test/slow/package.test.js"];
 process.exit(spawnSync(process.execPath, args, { cwd: ROOT, env, stdio: "inherit" }).status ?? 1);

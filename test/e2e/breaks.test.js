@@ -1,4 +1,4 @@
-// Pauses that outlast the prompt cache. The cache lives two seconds here.
+// Pauses that outlast the prompt cache.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cacheLife } from "../../dev/model/dialects.ts";
@@ -16,7 +16,8 @@ import {
 	workUntil,
 } from "./support.js";
 
-const LIFE_S = 2;
+/** A summary for a break starts in the last quarter of this, which a busy machine must not miss. */
+const LIFE_S = 4;
 const FREE = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
 const brief = (settings, model) => ({
 	settings: { maxTokens: 0, ...settings },
@@ -41,7 +42,11 @@ test("one summary is bought for a break, and a cold return is small", async (t) 
 });
 
 test("a warm return loses nothing", async (t) => {
-	const { pi, model } = await start(t, { ...breaks, models: [{ id: "main", promptCache: { short: 5 } }], model: {} });
+	const { pi, model } = await start(t, {
+		...breaks,
+		models: [{ id: "main", promptCache: { short: 2 * LIFE_S } }],
+		model: {},
+	});
 	await pi.prompt(work(10, 16_000));
 	await untilReady(pi);
 	await pi.prompt("say hi");

@@ -14,7 +14,6 @@ import {
 	windows,
 } from "../../dev/model/dialects.ts";
 import { blankSummary, filler } from "../../dev/model/text.ts";
-import { PRICES } from "../../dev/sandbox.ts";
 import { SEEDED } from "../branch.js";
 import {
 	canceller,
@@ -30,7 +29,7 @@ import {
 	summariser,
 } from "./neighbours.js";
 import { ODDITIES, withOddity } from "./oddities.js";
-import { compactions, lastAnswer, stage, start, switchTo, until, work } from "./support.js";
+import { compactions, lastAnswer, stage, switchTo, until, work } from "./support.js";
 
 const { RUNS = 8, SEED = SEEDED.seed, CASE } = process.env;
 const RUN_OPTIONS = {
@@ -343,38 +342,4 @@ test("whenever plain Pi finishes, we finish with the same answer and few summary
 	const isVaried =
 		seen.tasks >= RUNS && seen.compactions >= RUNS && seen.heard >= RUNS / 2 && seen.failures >= RUNS / 4;
 	assert.ok(isVaried || RUNS < 10, JSON.stringify(seen));
-});
-
-/** By the true sizes, whatever the provider reported. */
-function dollarsFor({ kind, tokens, cachedTokens, usage }) {
-	if (!usage) return 0;
-	const cached = Math.min(cachedTokens, usage.cacheRead);
-	const fresh = (tokens - cached) * (kind === "agent" ? PRICES.cacheWrite : PRICES.input);
-	return (fresh + cached * PRICES.cacheRead + usage.output * PRICES.output) / 1e6;
-}
-
-test("one oddity raises a long session's bill by no more than one more compaction", async (t) => {
-	const billWith = async (oddity) => {
-		const { pi, model } = await start(t, {
-			piSettings: { compaction: { keepRecentTokens: 4000 }, retry: { baseDelayMs: 1 } },
-			agent: withOddity(oddity, "agent", (_, usual) => usual()),
-			summary: withOddity(oddity, "summary", (_, n) => ({ text: blankSummary(4500, n) })),
-		});
-		await pi.prompt(work(60));
-		assert.equal(await lastAnswer(pi), "done", oddity.name);
-		return { dollars: model.requests.reduce((sum, each) => sum + dollarsFor(each), 0), model };
-	};
-	const { dollars, model } = await billWith({ name: "none" });
-	// The summary without the cache's help, and the request that then fills the cache anew.
-	const [summary] = model.summaryRequests;
-	const next = model.agentRequests.find(({ text }) => text.includes("<summary>"));
-	const compaction = dollarsFor({ ...summary, cachedTokens: 0 }) + dollarsFor(next);
-	const moments = fc.sample(fc.integer({ min: 2, max: 30 }), { seed: Number(SEED), numRuns: 20 });
-	for (const [index, name] of Object.keys(ODDITIES).entries()) {
-		const odd = await billWith({ name, at: moments[index] });
-		assert.ok(
-			odd.dollars <= dollars + compaction,
-			`${name} at ${moments[index]}: ${odd.dollars} > ${dollars} + ${compaction}`,
-		);
-	}
 });

@@ -6,7 +6,7 @@ import { blankSummary } from "../../dev/model/text.ts";
 import { openSdkSession } from "../../dev/sdk.ts";
 import workTool from "../../dev/work-tool.ts";
 import earlyCompact from "../../src/index.ts";
-import { stage, until, work } from "./support.js";
+import { stage, until, work } from "../e2e/support.js";
 
 const step = fc.oneof(
 	{ weight: 5, arbitrary: fc.record({ do: fc.constant("turns"), n: fc.integer({ min: 1, max: 6 }) }) },

@@ -38,14 +38,14 @@ for (const protocol of ["anthropic-messages", "openai-completions", "openai-resp
 
 /** Runs until the agent has made requests both before and after a background summary, with no compaction yet. */
 async function workBesideSummary(t, options) {
+	let turnsAfter = 2;
 	const context = await start(t, {
 		...options,
-		async agent() {
-			await context.pi.send("get_state");
-			await until(() => !/preparing/.test(context.pi.bar));
-			// The summary and the agent's request leave together, and either may arrive first.
-			const hasGoneOn = context.model.requests.slice(0, -2).some(({ kind }) => kind === "cached");
-			return hasGoneOn ? { text: "done" } : undefined;
+		async agent({ tokens }) {
+			// The summary has started by this size. Left alone, a quick agent could reach the trigger before it arrives.
+			if (tokens < 27_500) return undefined;
+			await until(() => context.model.summaryRequests.some(({ endedAt }) => endedAt));
+			return turnsAfter-- > 0 ? { calls: [{ name: "work", args: { chars: 10 } }] } : { text: "done" };
 		},
 	});
 	await context.pi.prompt(work(60, 2400));

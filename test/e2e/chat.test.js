@@ -61,7 +61,8 @@ function entriesIn({ agentDir }) {
 		.filter((name) => name.endsWith(".jsonl"))
 		.sort()
 		.reverse();
-	return readFileSync(join(agentDir, file), "utf8").trim().split("\n").map(JSON.parse);
+	// Pi may be in the middle of writing the last line.
+	return readFileSync(join(agentDir, file), "utf8").split("\n").slice(0, -1).map(JSON.parse);
 }
 
 for (const tuiMode of ["regular", "fullscreen"]) {

@@ -30,5 +30,6 @@ const env = {
 const files = readdirSync(join(ROOT, "test/e2e"))
 	.filter((name) => name.endsWith(".test.js"))
 	.map((name) => join("test/e2e", name));
-const args = ["--test", "--test-concurrency=3", "--test-timeout=300000", ...files, "test/slow/package.test.js"];
+const slowFiles = ["test/slow/odd-bills.test.js", "test/slow/package.test.js"];
+const args = ["--test", "--test-concurrency=3", "--test-timeout=300000", ...files, ...slowFiles];
 process.exit(spawnSync(process.execPath, args, { cwd: ROOT, env, stdio: "inherit" }).status ?? 1);

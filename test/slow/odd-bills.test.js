@@ -8,6 +8,8 @@ import { SEEDED } from "../branch.js";
 import { ODDITIES, withOddity } from "../e2e/oddities.js";
 import { lastAnswer, start, work } from "../e2e/support.js";
 
+const SEEDS = process.env.SEED ? [Number(process.env.SEED)] : [SEEDED.seed, 2];
+
 /** By the true sizes, whatever the provider reported. */
 function dollarsFor({ kind, tokens, cachedTokens, usage }) {
 	if (!usage) return 0;
@@ -32,15 +34,14 @@ test("one oddity raises a long session's bill by no more than one more compactio
 	const [summary] = model.summaryRequests;
 	const next = model.agentRequests.find(({ text }) => text.includes("<summary>"));
 	const compaction = dollarsFor({ ...summary, cachedTokens: 0 }) + dollarsFor(next);
-	const moments = fc.sample(fc.integer({ min: 2, max: 30 }), {
-		seed: Number(process.env.SEED ?? SEEDED.seed),
-		numRuns: 20,
-	});
-	for (const [index, name] of Object.keys(ODDITIES).entries()) {
-		const odd = await billWith({ name, at: moments[index] });
-		assert.ok(
-			odd.dollars <= dollars + compaction,
-			`${name} at ${moments[index]}: ${odd.dollars} > ${dollars} + ${compaction}`,
-		);
+	for (const seed of SEEDS) {
+		const moments = fc.sample(fc.integer({ min: 2, max: 30 }), { seed, numRuns: 20 });
+		for (const [index, name] of Object.keys(ODDITIES).entries()) {
+			const odd = await billWith({ name, at: moments[index] });
+			assert.ok(
+				odd.dollars <= dollars + compaction,
+				`${name} at ${moments[index]}: ${odd.dollars} > ${dollars} + ${compaction}`,
+			);
+		}
 	}
 });

@@ -97,7 +97,7 @@ export function cacheLifeMs(model: Model<Api>, retention: Retention): number {
 
 /** Pi keeps this much of the declared window free, and cuts `max_tokens` down to 1 to do so (`simple-options.js`). */
 const PI_MARGIN_TOKENS = 4096;
-/** That is how Pi counts for this what no usage covers (`utils/estimate.js`). */
+/** To size `max_tokens`, Pi counts text that no usage covers at this rate (`utils/estimate.js`). */
 export const PI_MARGIN_CHARS_PER_TOKEN = 3.5;
 const MIN_REPLY_TOKENS = 256;
 const MAX_REPLY_RESERVE_TOKENS = 4096;

@@ -56,6 +56,7 @@ const OVERCOUNTED = {
 		{ chars: 300, usage: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } },
 	],
 	"a long result of few tokens": [{ chars: 20_000 }, { chars: 20_000 }, { chars: 75_000 }],
+	"a result that Pi takes for more than the whole request": [{ chars: 20_000 }, { chars: 84_000 }],
 };
 
 for (const [name, steps] of Object.entries(OVERCOUNTED)) {

@@ -1,7 +1,7 @@
 // What a provider's error means.
 import { type AssistantMessage, isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import { errorText } from "../text.ts";
-import { ruleNamedIn } from "./rules.ts";
+import { type RuleName, ruleNamedIn } from "./rules.ts";
 
 export type FailureKind =
 	/** These three are transient. */
@@ -22,6 +22,8 @@ export type FailureKind =
 export interface Failure {
 	kind: FailureKind;
 	cause: string;
+	/** Which one, where a rule was broken. */
+	rule?: RuleName;
 }
 
 /** Why no summary came. Any other error is a fault of ours. */
@@ -87,14 +89,14 @@ export function failureKindOf(message: string): FailureKind {
 }
 
 export function failureIn(message: string): Failure {
-	return { kind: failureKindOf(message), cause: errorText(message) };
+	return { kind: failureKindOf(message), cause: errorText(message), rule: ruleNamedIn(message) };
 }
 
 export function failureOf(error: unknown): Failure {
 	return { kind: error instanceof SummaryError ? error.kind : "internal", cause: errorText(error) };
 }
 
-export function isTransient(kind: FailureKind): boolean {
+export function isTransient(kind: FailureKind | RuleName): boolean {
 	return kind === "rateLimit" || kind === "timeout" || kind === "outage";
 }
 

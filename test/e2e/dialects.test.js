@@ -88,13 +88,14 @@ for (const [name, [options, refusals, misses]] of Object.entries(CASES)) {
 	});
 }
 
+const cutter = `(pi) => pi.on("session_before_compact", ({ branchEntries }) => ({ compaction: {
+	summary: "Old.", tokensBefore: 0, firstKeptEntryId: branchEntries.findLast((entry) => entry.message?.role === "user").id } }))`;
+
 for (const [name, dialect, id, options] of [
 	["a user message first", alternatingRoles, "devstral-2"],
 	["signed thinking", boundThinking, "claude-fable-5-1", anthropic],
 ]) {
 	test(`a session whose kept history has ${name}, which plain Pi cannot go on with, works again`, async (t) => {
-		const cutter = `(pi) => pi.on("session_before_compact", ({ branchEntries }) => ({ compaction: {
-			summary: "Old.", tokensBefore: 0, firstKeptEntryId: branchEntries.findLast((entry) => entry.message?.role === "user").id } }))`;
 		const piSettings = { compaction: { keepRecentTokens: 1000 } };
 		const { open, plainArgs } = await stage(t, under(dialect, { id }, { ...options, piSettings, before: [cutter] }));
 		const plain = open([], plainArgs);
@@ -107,6 +108,26 @@ for (const [name, dialect, id, options] of [
 		const pi = open(["--continue"]);
 		await pi.prompt(work(1));
 		assert.equal((await pi.entries()).filter((entry) => entry.message?.stopReason === "error").length, 1);
+	});
+}
+
+const neverSatisfied = {
+	refuse: ({ text }) => (text.includes("Old.") ? { status: 400, message: "Roles must alternate." } : undefined),
+};
+for (const [name, rules, refusals, ending] of [
+	["two unknown rules gets a try for each", [alternatingRoles, boundThinking], 2, "stop"],
+	["a rule that our repair does not satisfy gets one more try", [neverSatisfied], 2, "error"],
+]) {
+	test(`a request that breaks ${name}`, async (t) => {
+		const piSettings = { compaction: { keepRecentTokens: 1000 } };
+		const options = under(undefined, { id: "main" }, { ...anthropic, piSettings, before: [cutter] });
+		const { pi, model } = await start(t, { ...options, model: { dialects: rules } });
+		await pi.prompt(work(2));
+		await pi.prompt(work(1));
+		await pi.send("compact");
+		await pi.prompt("say hi");
+		const { message } = (await pi.entries()).findLast((entry) => entry.message?.role === "assistant");
+		assert.deepEqual([refused(model).length, message.stopReason], [refusals, ending]);
 	});
 }
 

@@ -12,7 +12,7 @@ import { Branch, usage } from "../branch.js";
 
 const model = { provider: "p", id: "m", contextWindow: 200_000, baseUrl: "https://p.invalid", cost: { input: 3 } };
 
-/** A branch of about `k` thousand tokens. The trigger is at 80k, the head start at 70k and the ceiling at 100k. */
+/** A branch of about `k` thousand tokens. The trigger is at 80k, the head start at 70k and the ceiling at 160k. */
 function snapshotOf({
 	k,
 	settings,
@@ -128,8 +128,8 @@ const TRANSITIONS = [
 	["none", 82, turnEnd, "none", "", { settings: { debounceTurns: 83 } }],
 	["none", 82, turnEnd, "none", "", idleMode],
 	["none", 82, { ...turnEnd, drafts: [{ type: "compaction" }] }, "none", ""],
-	["none", 110, request, "writing", "writeSummary"],
-	["none", 110, request, "writing", "writeSummary wait", { ui: "none", ...piOff }],
+	["none", 165, request, "writing", "writeSummary"],
+	["none", 165, request, "writing", "writeSummary wait", { ui: "none", ...piOff }],
 	["none", 193, request, "writing", "writeSummary wait", held(200, "timeout")],
 	["none", 193, request, "writing", "writeSummary wait", held(200, "badAnswer", ["model"])],
 	["none", 193, request, "none", "", held(200, "rejection", ["model"])],
@@ -156,12 +156,13 @@ const TRANSITIONS = [
 	["asked", 40, { type: "settingsChosen", names: ["enabled"] }, "none", "", { settings: { enabled: false } }],
 
 	["writing", 90, turnEnd, "writing", ""],
-	["writing", 101, turnEnd, "writing", "wait"],
-	["writing", 101, finalTurnEnd, "writing", ""],
-	["writing", 101, turnEnd, "writing", "", held(0, "timeout")],
+	["writing", 158, turnEnd, "writing", ""],
+	["writing", 161, turnEnd, "writing", "wait"],
+	["writing", 161, finalTurnEnd, "writing", ""],
+	["writing", 161, turnEnd, "writing", "", held(0, "timeout")],
 	["writing", 75, { type: "written", ready: { kind: "ready" } }, "ready", ""],
 	["writing", 75, failed("rejection"), "none", "discard"],
-	["writing", 101, { type: "failed", failure: "cancelled" }, "none", "discard"],
+	["writing", 161, { type: "failed", failure: "cancelled" }, "none", "discard"],
 	["writing", 75, replied("rateLimit", true), "none", "append discard listen"],
 	["writing", 75, replied("outage", true), "none", "discard listen"],
 	["writing", 75, replied("rateLimit", false), "writing", ""],

@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { blankSummary } from "../../dev/model/text.ts";
 import { TerminalPi } from "../../dev/terminal.ts";
-import { assertNear, HAS_TMUX, stage, start, switchTo, work } from "./support.js";
+import { assertNear, editReplies, HAS_TMUX, spaceReplies, stage, start, switchTo, work } from "./support.js";
 
 const LONG = work(80, 7000);
 const VAST = { id: "main", contextWindow: 1e6 };
@@ -23,6 +23,7 @@ async function recorded(t, more = {}, prompt = LONG) {
 	await plain.prompt(prompt);
 	const [{ sessionFile: file }, { cost }] = [await plain.send("get_state"), await plain.send("get_session_stats")];
 	await plain.close();
+	spaceReplies(file);
 	return { ...staged, file, cost };
 }
 
@@ -72,13 +73,11 @@ test("the report gives the figures and the choice of advise", async (t) => {
 
 test("long pauses make auto the answer, as it has a summary ready for each", async (t) => {
 	const { open, file } = await recorded(t, { models: [VAST] });
-	const lines = readFileSync(file, "utf8").trim().split("\n").map(JSON.parse);
-	for (const [at, { message }] of lines.filter((line) => line.message?.usage).entries()) {
-		message.timestamp += Math.floor(at / 12) * 3_600_000;
-		const { cacheRead, cacheWrite } = message.usage;
-		if (at % 12 === 0) Object.assign(message.usage, { cacheRead: 0, cacheWrite: cacheRead + cacheWrite });
-	}
-	writeFileSync(file, lines.map((line) => JSON.stringify(line)).join("\n"));
+	editReplies(file, (reply, at) => {
+		reply.timestamp += Math.floor(at / 12) * 3_600_000;
+		const { cacheRead, cacheWrite } = reply.usage;
+		if (at % 12 === 0) Object.assign(reply.usage, { cacheRead: 0, cacheWrite: cacheRead + cacheWrite });
+	});
 	assert.match(await open().command("/auto-compact advise"), /\nauto .*◀ best[\s\S]*save auto$/);
 });
 
@@ -138,9 +137,9 @@ test("TUI: s saves the setting and a model's exception, and says both", {
 	let terminal;
 	t.after(() => terminal.close());
 	// Reading this model's cache is nearly free, so the 40% that any setting for all models comes to only costs.
-	const cheap = { id: "cheap", cost: { input: 30, output: 150, cacheRead: 0.01, cacheWrite: 37 } };
-	const dear = { ...VAST, cost: { input: 30, output: 150, cacheRead: 1.5, cacheWrite: 37 } };
-	const { sandbox, args, file } = await recorded(t, { models: [dear, cheap] }, work(160, 3000));
+	const cheap = { id: "cheap", cost: { input: 30, output: 900, cacheRead: 0.01, cacheWrite: 37 } };
+	const dear = { ...VAST, cost: { input: 30, output: 150, cacheRead: 2, cacheWrite: 37 } };
+	const { sandbox, args, file } = await recorded(t, { models: [dear, cheap] }, work(130, 3000));
 	const text = readFileSync(file, "utf8").replaceAll('"model":"main"', '"model":"cheap"');
 	writeFileSync(join(dirname(file), "cheap.jsonl"), text);
 	terminal = new TerminalPi(sandbox, args, 200, 40);
@@ -182,7 +181,7 @@ test("the estimate for the trigger at which a session ran is near what it cost",
 	const agent = () =>
 		sleep(20, ++turns > 60 ? { text: "done" } : { calls: [{ name: "work", args: { chars: 13_000 + turns } }] });
 	// The estimate takes notes to be as long as was asked, and slower than so quick an agent.
-	const summary = (_, n) => sleep(700, { text: blankSummary(12_000, n) });
+	const summary = (_, n) => sleep(1500, { text: blankSummary(12_000, n) });
 	const { pi } = await start(t, { piSettings: options.piSettings, agent, summary });
 	await pi.prompt("Go.");
 	const { cost } = await pi.send("get_session_stats");

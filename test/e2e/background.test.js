@@ -48,10 +48,10 @@ test("prepares ahead and commits at the trigger, which no request passes", async
 test("a late summary lets the agent go on to the ceiling, and everything newer is kept", async (t) => {
 	const summary = gate();
 	const { pi, model } = await start(t, { summary });
-	const run = pi.prompt(work(20));
+	const run = pi.prompt(work(32));
 	await until(() => /compacting/.test(pi.bar));
 	const last = model.agentRequests.at(-1);
-	assert.ok(last.tokens > 35_000 && last.tokens < 37_500, `${last.tokens}`);
+	assert.ok(last.tokens > 57_500 && last.tokens < 60_000, `${last.tokens}`);
 	summary.open();
 	await run;
 	const callsIn = (request) => request.turns.flatMap((turn) => turn.resultIds);

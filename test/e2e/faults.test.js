@@ -81,7 +81,7 @@ for (const mode of ["background", "blocking"]) {
 			piSettings: { retry: { baseDelayMs: 1, provider: { timeoutMs: 800 } } },
 			summary: gate(),
 		});
-		await pi.prompt(work(28));
+		await pi.prompt(work(40));
 		assert.equal(await lastAnswer(pi), "done");
 		assert.ok(model.summaryRequests.length >= 2);
 		const words = pi.bars.map((bar) => /compacting|retrying/.exec(bar)?.[0]).filter(Boolean);

@@ -1,7 +1,7 @@
 // The one notice that offers a lower trigger on a large window.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { runCli, stage, start, work } from "./support.js";
+import { runCli, spaceReplies, stage, start, work } from "./support.js";
 
 // With dear cache reads a few large turns show a saving.
 const cost = { input: 3, output: 15, cacheRead: 1.5, cacheWrite: 3.75 };
@@ -11,9 +11,13 @@ const PAST_200K = work(26, 32_000);
 const offers = (pi) => pi.notices.filter((notice) => notice.includes("would have saved"));
 
 test("past 200k a user who has chosen nothing gets one offer a session, with the saving and a command that works", async (t) => {
-	const { pi, open, model } = await start(t, unchosen);
-	await pi.prompt(work(19, 32_000));
-	assert.deepEqual(offers(pi), []);
+	const { pi: early, open, model } = await start(t, unchosen);
+	await early.prompt(work(19, 32_000));
+	assert.deepEqual(offers(early), []);
+	const { sessionFile } = await early.send("get_state");
+	await early.close();
+	spaceReplies(sessionFile);
+	const pi = open(["--continue"]);
 	await pi.prompt(work(3, 32_000));
 	await pi.prompt(work(1));
 	const [offer, ...more] = offers(pi);

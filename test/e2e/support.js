@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { EmbeddedPi } from "../../dev/embedded.ts";
@@ -114,6 +115,19 @@ export async function runCli(sandbox, args, cli = PI_CLI) {
 	const child = spawn(process.execPath, [cli, ...args], options);
 	const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
 	return { stdout, stderr, code };
+}
+
+export function editReplies(file, edit) {
+	const lines = readFileSync(file, "utf8").trim().split("\n").map(JSON.parse);
+	lines.flatMap(({ message }) => (message?.usage ? message : [])).forEach(edit);
+	writeFileSync(file, lines.map((line) => `${JSON.stringify(line)}\n`).join(""));
+}
+
+/** Half a minute apart. The estimates give a summary about a minute, in which the scripted agent ends a whole session. */
+export function spaceReplies(file) {
+	editReplies(file, (reply, at, all) => {
+		reply.timestamp -= (all.length - at) * 30_000;
+	});
 }
 
 export async function compactions(pi) {

@@ -22,9 +22,9 @@ const limits = (autoCompactPct, rest) =>
 		...rest,
 	});
 
-test("by default: 40%, a ceiling a quarter above, an eighth kept up to 20k", () => {
+test("by default: 40%, a ceiling at twice that, an eighth kept up to 20k", () => {
 	const { trigger, ceiling, keepTokens } = limits({});
-	assert.deepEqual([trigger, ceiling, keepTokens], [80_000, 100_000, 10_000]);
+	assert.deepEqual([trigger, ceiling, keepTokens], [80_000, 160_000, 10_000]);
 	assert.equal(limits({}, { window: 1_000_000, piLimit: undefined }).keepTokens, 20_000);
 });
 
@@ -50,6 +50,12 @@ test("a price tier bounds a threshold that the user has not set, which a cap nev
 	}
 	assert.equal(limits({ threshold: 0.4 }, tiered).trigger, 400_000);
 	assert.equal(limits({ maxTokens: "300k" }, tiered).trigger, limits({}, tiered).trigger);
+});
+
+test("the ceiling stays under a price tier wherever the trigger leaves room for a summary", () => {
+	const ceilings = ["80k", "150k", "190k", "400k"].map((threshold) => limits({ threshold }, tiered).ceiling);
+	assert.deepEqual(ceilings, [160_000, 196_000, 380_000, 800_000]);
+	assert.equal(limits({}, tiered).trigger, 156_800);
 });
 
 test("auto lies between 60k and 40%, leaves the working room, and needs prices", () => {

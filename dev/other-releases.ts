@@ -1,6 +1,6 @@
 // Runs the end-to-end tests on the oldest supported Pi, and checks the notice on one that is too old.
 import { spawnSync } from "node:child_process";
-import { cpSync, readdirSync } from "node:fs";
+import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { OLDEST_PI } from "../src/pi/host.ts";
 import { piCli, ROOT } from "./sandbox.ts";
@@ -27,9 +27,6 @@ const env = {
 	PI_CLI: install(OLDEST_PI),
 	TOO_OLD_PI_CLI: install(TOO_OLD_PI),
 };
-const files = readdirSync(join(ROOT, "test/e2e"))
-	.filter((name) => name.endsWith(".test.js"))
-	.map((name) => join("test/e2e", name));
-const slowFiles = ["test/slow/odd-bills.test.js", "test/slow/package.test.js"];
-const args = ["--test", "--test-concurrency=3", "--test-timeout=300000", ...files, ...slowFiles];
+const files = ["test/e2e/*.test.js", "test/slow/!(bench|probe|interleavings|more-differential).test.js"];
+const args = ["--test", "--test-concurrency=3", "--test-timeout=300000", ...files];
 process.exit(spawnSync(process.execPath, args, { cwd: ROOT, env, stdio: "inherit" }).status ?? 1);

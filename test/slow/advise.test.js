@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { blankSummary } from "../../dev/model/text.ts";
 import { TerminalPi } from "../../dev/terminal.ts";
-import { assertNear, editReplies, HAS_TMUX, spaceReplies, stage, start, switchTo, work } from "./support.js";
+import { assertNear, editReplies, HAS_TMUX, spaceReplies, stage, start, switchTo, work } from "../e2e/support.js";
 
 const LONG = work(80, 7000);
 const VAST = { id: "main", contextWindow: 1e6 };

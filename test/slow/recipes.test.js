@@ -6,7 +6,7 @@ import { delimiter, dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { PI_CLI, ROOT } from "../../dev/sandbox.ts";
-import { assertNear, compactions, runCli, stage, start, WORK_TOOL, work } from "./support.js";
+import { assertNear, compactions, runCli, stage, start, WORK_TOOL, work } from "../e2e/support.js";
 
 const PAGE = ["choosing-a-trigger", "recipes"]
 	.map((name) => readFileSync(join(ROOT, `docs/guide/${name}.md`), "utf8"))

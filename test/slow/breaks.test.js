@@ -14,7 +14,7 @@ import {
 	until,
 	work,
 	workUntil,
-} from "./support.js";
+} from "../e2e/support.js";
 
 /** A summary for a break starts in the last quarter of this, which a busy machine must not miss. */
 const LIFE_S = 4;

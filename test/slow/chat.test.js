@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { TerminalPi } from "../../dev/terminal.ts";
 import { Branch } from "../branch.js";
-import { count, HAS_TMUX, hasSummary, IS_OLDEST_PI, stage, until, work } from "./support.js";
+import { count, HAS_TMUX, hasSummary, IS_OLDEST_PI, stage, until, work } from "../e2e/support.js";
 
 const skip = !HAS_TMUX && "needs tmux";
 const VIEW = "The agent's view begins here";

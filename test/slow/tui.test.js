@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
 import { TerminalPi } from "../../dev/terminal.ts";
-import { gate, HAS_TMUX, IS_OLDEST_PI, stage, work } from "./support.js";
+import { gate, HAS_TMUX, IS_OLDEST_PI, stage, work } from "../e2e/support.js";
 
 const skip = !HAS_TMUX && "needs tmux";
 const neighbour = `(pi) => pi.on("session_start", (_event, ctx) => ctx.ui.setStatus("git", "main +2"))`;

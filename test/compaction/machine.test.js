@@ -114,7 +114,7 @@ const TRANSITIONS = [
 	["none", 186, request, "none", "", { state: { raise: { trigger: 190_000, why: "loop" } } }],
 	["none", 40, { type: "settling" }, "none", "retry", { state: { retry: { due: "rateLimit", spent: [] } } }],
 	["none", 40, { type: "settling" }, "none", "", { state: { retry: { spent: ["rateLimit"] } } }],
-	["none", 40, { type: "settling" }, "none", "", { state: { retry: { due: "overflow", spent: [] } } }],
+	["none", 40, { type: "settling" }, "none", "retry", { state: { retry: { due: "overflow", spent: [] } } }],
 	["none", 72, settled, "writing", "writeSummary"],
 	["none", 72, settled, "none", "", { ui: "none" }],
 	["none", 72, { ...settled, isAborted: true }, "none", ""],
@@ -279,4 +279,25 @@ test("auto blocks only for a free model on a local address", () => {
 	}
 	for (const host of ["api.example.com", "172.32.0.1", "10.example.com"]) assert.equal(mode(host), "background", host);
 	assert.equal(mode("localhost", 1), "background");
+});
+
+test("a reply that is cut short at a full window gets one more try, and no second", () => {
+	const cutShort = { type: "replied", isCutShort: true, sentAt: 0, uncachedCost: 0 };
+	const after = (retry) => step({ ...INITIAL_STATE, retry }, cutShort, snapshotOf({ k: 199 }), 0).state.retry.due;
+	assert.deepEqual([after(undefined), after({ spent: ["overflow"] })], ["overflow", undefined]);
+});
+
+test("a request that did not fit is not sent again once no room can be made", () => {
+	const snapshot = snapshotOf({ k: 199 });
+	const state = { ...INITIAL_STATE, seen: { view: snapshot.view }, retry: { due: "overflow", spent: [] } };
+	const retries = (failedWriters) => {
+		const { effects } = step(
+			{ ...state, ...held(999, "badAnswer", failedWriters).state },
+			{ type: "settling" },
+			snapshot,
+			0,
+		);
+		return effects.some(({ type }) => type === "retry");
+	};
+	assert.deepEqual([retries(["model"]), retries(["model", "digest"])], [true, false]);
 });

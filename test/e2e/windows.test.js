@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { windows } from "../../dev/model/dialects.ts";
 import { filler } from "../../dev/model/text.ts";
 import { canceller } from "./neighbours.js";
-import { compactions, lastAnswer, refused, start, switchTo, until, work } from "./support.js";
+import { compactions, hasSummary, lastAnswer, refused, stage, start, switchTo, until, work } from "./support.js";
 
 const model = { dialects: [windows({ small: 32_768, tiny: 16_384, boastful: 32_768 })] };
 const MODELS = {
@@ -78,6 +78,38 @@ for (const [name, steps] of Object.entries(OVERCOUNTED)) {
 		assert.equal(model.agentRequests.at(-1).body.max_completion_tokens, 4000);
 	});
 }
+
+// No summary can come before a process's first request, which shows what other extensions let through.
+const overcounted = (request, usual) =>
+	request.turns.at(-1).text === "say much" ? { ...usual(), thinking: "Hm.", usage: { output: 3900 } } : undefined;
+/** What is typed before and after the restart, our switch, how the replies end, and whether a summary comes. */
+const RESUMED_FULL = {
+	"is tried again after a compaction": ["say hi", `say ${filler(16_000)}`, "on", ["length", "stop"], true],
+	"is tried again as it is, if it was counted too high": ["say much", "say hi", "on", ["length", "stop"], false],
+	"is left to Pi while we are off": ["say much", "say hi", "off", ["length"], false],
+};
+for (const [name, [last, first, position, endings, isCompacted]] of Object.entries(RESUMED_FULL)) {
+	test(`a resumed session's first request that leaves the reply no room ${name}`, async (t) => {
+		const piSettings = { compaction: { enabled: false } };
+		const settings = { maxTokens: 0, debounceTurns: 40 };
+		const { open, plainArgs, model } = await stage(t, { ...on("small"), settings, piSettings, agent: overcounted });
+		const plain = open([], plainArgs);
+		await plain.prompt(work(12, 6200));
+		await plain.prompt(last);
+		const { length: before } = await plain.entries();
+		await plain.close();
+		const pi = open(["--continue", "--auto-compact", position]);
+		await pi.prompt(first);
+		const reasons = (await pi.entries()).slice(before).flatMap(({ message }) => message?.stopReason ?? []);
+		assert.deepEqual([reasons, hasSummary(model.agentRequests.at(-1))], [endings, isCompacted]);
+	});
+}
+
+test("a reply that runs to the model's own output limit is not asked for again", async (t) => {
+	const { pi, model } = await start(t, { ...on("small"), agent: () => ({ text: filler(16_000) }) });
+	await pi.prompt("say much");
+	assert.equal(model.agentRequests.length, 1);
+});
 
 test("one message too large for a summary request is split, and all of it is read", async (t) => {
 	const { pi, model } = await start(t, on("vast", "small"));

@@ -5,7 +5,18 @@ import { readFileSync, rmSync } from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { TerminalPi } from "../../dev/terminal.ts";
-import { gate, HAS_TMUX, hasSummary, IS_OLDEST_PI, runCli, stage, start, until, work, workUntil } from "../e2e/support.js";
+import {
+	gate,
+	HAS_TMUX,
+	hasSummary,
+	IS_OLDEST_PI,
+	runCli,
+	stage,
+	start,
+	until,
+	work,
+	workUntil,
+} from "../e2e/support.js";
 
 const piSettings = { compaction: { keepRecentTokens: 4000 } };
 

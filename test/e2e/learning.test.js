@@ -56,7 +56,7 @@ for (const [name, failing] of [
 	test(`a 429 about tokens a minute ${name}, leaves summaries in the background`, async (t) => {
 		const summary = async (_, n) => (failing.includes(n) ? TOKENS_A_MINUTE : sleep(150));
 		const { pi } = await start(t, { summary, agent: slowAgent });
-		await pi.prompt(work(36));
+		await pi.prompt(work(52));
 		assert.deepEqual(pi.warnings, []);
 		assert.doesNotMatch(await status(pi), /Learned|blocking/);
 		assert.ok((await compactions(pi)).length >= 2);

@@ -4,13 +4,14 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { until } from "../../dev/driver.ts";
 import { EmbeddedPi } from "../../dev/embedded.ts";
 import { ScriptedModel } from "../../dev/model/server.ts";
 import { blankSummary } from "../../dev/model/text.ts";
 import { RpcPi } from "../../dev/rpc.ts";
 import { PI_CLI, ROOT, Sandbox } from "../../dev/sandbox.ts";
 
-export { until } from "../../dev/driver.ts";
+export { until };
 
 export const IS_OLDEST_PI = process.env.PI_RELEASE === "1.0.3";
 export const HAS_TMUX = spawnSync("tmux", ["-V"]).status === 0;
@@ -41,6 +42,8 @@ export function gate(reply = { text: blankSummary() }) {
 	return Object.assign(() => promise, { open: (other = reply) => resolve(other) });
 }
 
+const isSummaryLate = ({ bar = "" } = {}) => /preparing/.test(bar) && !/to compaction/.test(bar);
+
 /**
  * A scripted model and a scratch Pi folder, with a 30k trigger on a 200k window.
  * `agent(request, usual)` and `summary(request, count)` replace the replies where they return something.
@@ -48,9 +51,12 @@ export function gate(reply = { text: blankSummary() }) {
  */
 export async function stage(t, options = {}) {
 	const usualAgent = scriptedAgent();
+	const running = [];
 	let summaries = 0;
 	const model = await ScriptedModel.start(async (request) => {
 		if (request.kind === "agent") {
+			// On a busy machine the agent would outrun the usual summariser, and end its run before the compaction.
+			if (!options.summary && isSummaryLate(running.at(-1))) await until(() => !isSummaryLate(running.at(-1)));
 			const usual = () => usualAgent(request);
 			return (await options.agent?.(request, usual)) ?? usual();
 		}
@@ -73,7 +79,6 @@ export async function stage(t, options = {}) {
 	];
 	const args = around(["-e", ROOT]);
 	const plainArgs = around([]);
-	const running = [];
 	const Driver = options.ownProcess || process.env.PI_CLI ? RpcPi : EmbeddedPi;
 	const open = (extra = [], base = args) => {
 		running.push(new Driver(sandbox, [...base, ...extra]));

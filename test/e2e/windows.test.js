@@ -142,7 +142,7 @@ test("a full window outranks the debounce and the gap after a failure", async (t
 		summary: (_, n) => (n <= 4 ? { error: { status: 400, message: "no" } } : undefined),
 	});
 	await pi.prompt(work(14, 5000));
-	assert.ok(pi.bars.some((bar) => /retrying$/.test(bar)));
+	await until(() => pi.bars.some((bar) => /retrying$/.test(bar)));
 	await pi.prompt(work(6, 36_000));
 	assert.deepEqual([await lastAnswer(pi), refused(model).length], ["done", 4]);
 	assert.doesNotMatch(model.agentRequests.at(-1).text, /This is a digest/);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { runsOf } from "../../bench/script.ts";
@@ -15,6 +15,10 @@ test("the benchmark replays a session file without changing it, and names the fa
 	await pi.prompt(work(14, 24_000));
 	await pi.prompt(work(3));
 	const { sessionFile } = await pi.send("get_state");
+	// Ten seconds between entries, or the session would end before the replay's summary is written.
+	let entries = 0;
+	const later = () => `"timestamp":"${new Date(++entries * 10_000).toISOString()}"`;
+	writeFileSync(sessionFile, readFileSync(sessionFile, "utf8").replace(/"timestamp":"[^"]+"/g, later));
 	const [stored, chart] = [readFileSync(sessionFile, "utf8"), join(sandbox.home, "chart.svg")];
 
 	const { stdout, status } = bench("--threshold", "50%", "--window", "160k", "--chart", chart, sessionFile);

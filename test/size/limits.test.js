@@ -58,6 +58,11 @@ test("the ceiling stays under a price tier wherever the trigger leaves room for 
 	assert.equal(limits({}, tiered).trigger, 156_800);
 });
 
+test("a default trigger that a loop has raised keeps its ceiling under a tier that it has not passed", () => {
+	const ceilingAt = (trigger) => limits({}, { ...tiered, raise: { trigger, why: "loop" } }).ceiling;
+	assert.deepEqual([ceilingAt(170_000), ceilingAt(320_000)], [196_000, 640_000]);
+});
+
 test("auto lies between 60k and 40%, leaves the working room, and needs prices", () => {
 	const auto = (pace, rest) => limits({ threshold: "auto" }, { pace: { fixedTokens: 3000, ...pace }, ...rest });
 	assert.equal(auto({ tokensPerTurn: 100_000 }).trigger, 80_000);

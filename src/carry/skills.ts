@@ -33,7 +33,9 @@ function loadedBy(call: HistoryCall, isSkill: (path: string) => boolean): Skill[
 	if (isRead(call)) return at(pathsOf(call), Number(args.offset) > 1 ? "" : output);
 	if (PRINTS_A_FILE.test(command)) return at(command.split(/[\s"';]+/), /[;&|\n]/.test(command) ? "" : output);
 	const name = /^(?:\w+_)?skill$/i.test(call.name) ? (args.skill ?? args.name) : undefined;
-	return typeof name === "string" ? [{ id, title: `${name}: load it with the ${call.name} tool`, text: output }] : [];
+	return typeof name === "string" && name
+		? [{ id, title: `${name}: load it with the ${call.name} tool`, text: output }]
+		: [];
 }
 
 /** The one loaded last comes first. */

@@ -2,6 +2,7 @@
 
 import { wordsOfName } from "../log/calls.ts";
 import type { HistoryCall } from "../log/history.ts";
+import { textsOf } from "../messages.ts";
 import { quotedLine } from "../text.ts";
 import { isRecord } from "../values.ts";
 import { type Content, firstThatFit } from "./lines.ts";
@@ -13,37 +14,54 @@ const CREATES = /^task_?create$/i;
 const UPDATES = /^task_?update$/i;
 const TEXT_KEYS = ["step", "content", "text", "subject", "title", "task", "name", "description"];
 const DONE = /^\[(?:done|completed?|cancell?ed)\]/i;
+const STATE_OR_NUMBER = /^(?:open|pending|in.progress|done|completed?|cancell?ed|\d{1,3})$/i;
 const MAX_ITEM_CHARS = 300;
 
 export function isTodoTool(name: string): boolean {
 	return TODO_WORDS.test(wordsOfName(name));
 }
 
+/** Gives a value back if it may be quoted, and else a mark. */
+type Quoter = (value: string) => string;
+
 /** An item has a text and a state. Steps without a state are a proposal, which the user may have turned down. */
-function lineOf(item: unknown): string | undefined {
+function lineOf(item: unknown, quote: Quoter): string | undefined {
 	if (!isRecord(item)) return undefined;
 	const text = TEXT_KEYS.map((key) => item[key]).find((value) => typeof value === "string");
 	const isDone = item.done ?? item.completed;
 	const state = typeof isDone === "boolean" ? (isDone ? "done" : "open") : item.status;
-	return text && typeof state === "string"
-		? `[${state}] ${item.id === undefined ? "" : `${item.id}: `}${text}`
-		: undefined;
+	if (text === undefined || typeof state !== "string") return undefined;
+	const id = item.id === undefined ? "" : `${quote(String(item.id))}: `;
+	return `[${quote(state)}] ${id}${quote(text)}`;
+}
+
+/** A script may have put text on the list that the model never saw, and the tool repeats that in every later result. */
+function quoterFor({ replaced, calls }: SplitHistory): Quoter {
+	const isTodoCall = ({ name }: HistoryCall): boolean => isTodoTool(name) || CREATES.test(name) || UPDATES.test(name);
+	if (!calls.some((call) => call.isNested && isTodoCall(call))) return (value) => value;
+	const shown = replaced.flatMap(({ message }) => textsOf(message));
+	return (value) => {
+		const isShown = value !== "" && shown.some((text) => text.includes(value));
+		return isShown || STATE_OR_NUMBER.test(value) ? value : "(not shown)";
+	};
 }
 
 /** A tool that changes one item keeps its list in the result's details. */
-function listIn({ args, details }: HistoryCall, mayUseDetails: boolean): string[] | undefined {
+function listIn({ args, details }: HistoryCall, mayUseDetails: boolean, quote: Quoter): string[] | undefined {
 	for (const [key, value] of [mayUseDetails && details, args].flatMap((holder) =>
 		isRecord(holder) ? Object.entries(holder) : [],
 	)) {
 		// An empty list has no shape, so its name has to tell.
 		if (!Array.isArray(value) || (value.length === 0 && !TODO_WORDS.test(wordsOfName(key)))) continue;
-		const lines = value.map(lineOf);
+		const lines = value.map((item) => lineOf(item, quote));
 		if (lines.every((line) => line !== undefined)) return lines;
 	}
 	return undefined;
 }
 
-export function todoListIn({ replaced, calls }: SplitHistory): string[] {
+export function todoListIn(history: SplitHistory): string[] {
+	const { replaced, calls } = history;
+	const quote = quoterFor(history);
 	let list: string[] = [];
 	const tasks: Record<string, unknown>[] = [];
 	// A call that asked the user something may have been answered with no.
@@ -54,8 +72,8 @@ export function todoListIn({ replaced, calls }: SplitHistory): string[] {
 		const { name, args } = call;
 		if (CREATES.test(name)) tasks.push({ status: "open", ...args, id: tasks.length + 1 });
 		if (UPDATES.test(name)) Object.assign(tasks[Number(args.taskId) - 1] ?? {}, args);
-		if (CREATES.test(name) || UPDATES.test(name)) list = tasks.flatMap((task) => lineOf(task) ?? []);
-		else if (isTodoTool(name)) list = listIn(call, !redacted.has(name)) ?? list;
+		if (CREATES.test(name) || UPDATES.test(name)) list = tasks.flatMap((task) => lineOf(task, quote) ?? []);
+		else if (isTodoTool(name)) list = listIn(call, !redacted.has(name), quote) ?? list;
 	}
 	return list.map((line) => quotedLine(line, MAX_ITEM_CHARS));
 }

@@ -1,7 +1,8 @@
 // Tool calls, made by the agent or by one of its scripts, and what their arguments say. All that looks at calls starts here.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { ToolResultMessage } from "@earendil-works/pi-ai";
+import { contentText, type ToolResultMessage } from "@earendil-works/pi-ai";
 import { toolCallsOf } from "../messages.ts";
+import { mapStrings } from "../providers/sent-text.ts";
 import { endsOf } from "../text.ts";
 import { isRecord } from "../values.ts";
 import type { NestedCall } from "./records.ts";
@@ -9,7 +10,7 @@ import type { NestedCall } from "./records.ts";
 export interface Call {
 	name: string;
 	args: Record<string, unknown>;
-	/** A script made it, so its arguments may hold values that no request has shown. */
+	/** A script made it. No request shows such a call, so `args` holds only what may be quoted. */
 	isNested?: boolean;
 }
 
@@ -19,6 +20,7 @@ export interface AnsweredCall extends Call, Pick<NestedCall, "details" | "dialog
 	result?: ToolResultMessage;
 }
 
+const PI_FILE_TOOLS = ["read", "write", "edit"];
 const SEARCH_ARGUMENTS = ["pattern", "query", "url"];
 const SHORT_ARGUMENT = /^.{1,40}$/;
 const PATH_KEYS = [
@@ -45,19 +47,36 @@ export function callOf({ name, arguments: args }: { name: string; arguments?: un
 	return { name: String(name), args: isRecord(args) ? args : {} };
 }
 
+/**
+ * A script can pass a token from one tool to the next without the model ever seeing it. So its call keeps only the lines
+ * that stand in the script or in its output, and the path that it gave to one of Pi's file tools.
+ */
+function quotableCall(nested: NestedCall, shown: string): Call {
+	const { name, args } = callOf(nested);
+	const shownLines = (text: string): string =>
+		text
+			.split("\n")
+			.filter((line) => shown.includes(line))
+			.join("\n");
+	const path = PI_FILE_TOOLS.includes(name) && { path: args.path };
+	return { name, args: { ...mapStrings(args, shownLines), ...path }, isNested: true };
+}
+
 /** The calls that this result stands for: those that its script made, and then its own, which `reply` holds. */
 export function callsBehind(result: ToolResultMessage, reply: AgentMessage | undefined): AnsweredCall[] {
 	const nested = (result.nestedCalls?.calls ?? []) as NestedCall[];
-	const own = reply && toolCallsOf(reply).find(({ id }) => id === result.toolCallId);
+	const own = callOf(
+		(reply && toolCallsOf(reply).find(({ id }) => id === result.toolCallId)) ?? { name: result.toolName },
+	);
+	const shown = nested.length > 0 ? `${plainText(own.args)}\n${contentText(result.content)}` : "";
 	return [
 		...nested.map((call) => ({
-			...callOf(call),
-			isNested: true,
+			...quotableCall(call, shown),
 			isOk: call.status === "ok",
 			details: call.details,
 			dialog: call.dialog,
 		})),
-		{ ...callOf(own ?? { name: result.toolName }), isOk: !result.isError, details: result.details, result },
+		{ ...own, isOk: !result.isError, details: result.details, result },
 	];
 }
 
@@ -67,7 +86,9 @@ export function wordsOfName(name: string): string {
 
 export function pathsOf({ args }: Pick<Call, "args">): string[] {
 	if (REMOTE_KEYS.some((key) => key in args)) return [];
-	return PATH_KEYS.flatMap((key) => args[key] ?? []).filter((path) => typeof path === "string");
+	return PATH_KEYS.flatMap((key) => args[key] ?? []).filter(
+		(path): path is string => typeof path === "string" && path !== "",
+	);
 }
 
 /** Some editors have one tool for everything, and a command for viewing. */
@@ -107,7 +128,7 @@ export function callInWords(call: Call): string {
 	const searched = SEARCH_ARGUMENTS.map((key) => call.args[key]).filter((value) => typeof value === "string");
 	// The later lines of a command may be a patch, or the text of a file.
 	const subjects = paths.length === 0 && command ? command.trim().split("\n", 1) : [...searched, ...paths];
-	return [call.name, ...(subjects.length > 0 ? subjects : shortArguments(call))].join(" ");
+	return [call.name, ...(subjects.length > 0 ? subjects : shortArguments(call))].filter(Boolean).join(" ");
 }
 
 /** A script is known by the calls that it made. */

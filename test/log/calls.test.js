@@ -5,7 +5,7 @@ import { callInWords, callsBehind } from "../../src/log/calls.ts";
 test("a writer's arguments, and those of a script's call, stay unnamed", () => {
 	const args = { text: "KEY=1" };
 	const nestedCalls = { calls: [{ name: "post", arguments: args, status: "ok" }] };
-	const [nested] = callsBehind({ toolName: "codemode", nestedCalls }, undefined);
+	const [nested] = callsBehind({ toolName: "codemode", content: [], nestedCalls }, undefined);
 	assert.deepEqual([callInWords({ name: "write_note", args }), callInWords(nested)], ["write_note", "post"]);
 });
 

@@ -14,8 +14,15 @@ export function isVirtual(model: Model<Api> | undefined): boolean {
 /** A virtual model has no window or prices of its own; as in Pi, those of the model that last replied apply. */
 export function physicalModel(ctx: ExtensionContext, lastReply: AssistantMessage | undefined): Model<Api> | undefined {
 	const selected: Model<Api> | undefined = ctx.model;
-	if (!isVirtual(selected) || !lastReply) return selected;
-	return ctx.modelRegistry.find(lastReply.provider, lastReply.model) ?? selected;
+	const routed = isVirtual(selected) && lastReply && ctx.modelRegistry.find(lastReply.provider, lastReply.model);
+	const model = routed || selected;
+	return model && withWindow(model);
+}
+
+/** Pi runs a model that an extension registered without a window. It gets 0, which stands for unknown, as on a virtual one. */
+export function withWindow(model: Model<Api>): Model<Api> {
+	const isKnown = Number.isFinite(model.contextWindow) && model.contextWindow > 0;
+	return isKnown ? model : { ...model, contextWindow: 0 };
 }
 
 /** The selected model and, under a virtual one, the model behind it. */
@@ -37,7 +44,7 @@ export function listPrices(ctx: ExtensionContext): (provider: string, id: string
 		const name = `${provider}/${id}`;
 		if (!known.has(name)) {
 			const model = ctx.modelRegistry.find(provider, id);
-			known.set(name, model && withListPrices(ctx, model));
+			known.set(name, model && withListPrices(ctx, withWindow(model)));
 		}
 		return known.get(name);
 	};

@@ -5,7 +5,7 @@ import type { FactName, Facts } from "../log/facts.ts";
 import type { Route } from "../log/records.ts";
 import { charsOf, nameOf } from "../messages.ts";
 import type { Host } from "../pi/host.ts";
-import { THINKING_LEVELS } from "../pi/models.ts";
+import { THINKING_LEVELS, withWindow } from "../pi/models.ts";
 import { failureOf, isTransient, SummaryError } from "../providers/errors.ts";
 import { ruleNamedIn } from "../providers/rules.ts";
 import { readChoice } from "../settings/typed.ts";
@@ -138,11 +138,11 @@ function findWriter(registry: ModelRegistry, setting: string): Writer | undefine
 	const id = rest.join("/");
 	// An id may itself hold a colon, as in "qwen3:8b".
 	const whole = registry.find(provider, id);
-	if (whole) return { model: whole, thinkingLevel: undefined };
+	if (whole) return { model: withWindow(whole), thinkingLevel: undefined };
 	const colon = id.lastIndexOf(":");
 	const thinkingLevel = readChoice(id.slice(colon + 1), THINKING_LEVELS);
 	const model = colon > 0 && thinkingLevel ? registry.find(provider, id.slice(0, colon)) : undefined;
-	return model && { model, thinkingLevel };
+	return model && { model: withWindow(model), thinkingLevel };
 }
 
 /** Gives `undefined` to leave the work to the session's model. */

@@ -179,7 +179,7 @@ test("under a virtual model the window is that of the model that replied", async
 	})`;
 	const { pi, model } = await start(t, { before: [router], settings: { mode: "blocking" } });
 	await pi.send("set_model", { provider: "router", modelId: "auto" });
-	assert.match(pi.bar, /^~[\d.]+k$/);
+	assert.match(pi.bar, /^~[\d.]+k window unknown$/);
 	await pi.prompt(work(16));
 	assert.match(pi.bar, /\/200k/);
 	assert.deepEqual(

@@ -193,3 +193,27 @@ test("an extension that cancels Pi's last resort does not end the run", async (t
 	await pi.prompt(work(20));
 	assert.equal(await lastAnswer(pi), "done");
 });
+
+const windowless = (contextWindow) => `(pi) => pi.on("session_start", (_event, { model }) => {
+	const { baseUrl, api, cost, input } = model;
+	pi.registerProvider("bare", { baseUrl, api, apiKey: "none", models: [{ id: "m", name: "m", cost, input, maxTokens: 8000, contextWindow: ${contextWindow} }] });
+})`;
+
+for (const contextWindow of ["undefined", "NaN"]) {
+	test(`with a contextWindow of ${contextWindow} the bar says that it is unknown, and the run goes on`, async (t) => {
+		const piSettings = { compaction: { keepRecentTokens: 4000 } };
+		const { pi } = await start(t, { piSettings, before: [windowless(contextWindow)] });
+		await pi.send("set_model", { provider: "bare", modelId: "m" });
+		await pi.prompt(work(8));
+		// With no window at all, Pi has compacted by itself.
+		if ((await compactions(pi)).length === 0) await pi.send("compact");
+		await pi.prompt(work(2));
+		assert.equal(await lastAnswer(pi), "done");
+		assert.match(pi.bar, /^~?[\d.]+k window unknown$/);
+		const status = await pi.command("/auto-compact status");
+		assert.match(status, /window is unknown/);
+		assert.doesNotMatch(status + (await pi.command("/auto-compact advise")), /NaN/);
+		const carried = (await pi.entries()).filter(({ customType }) => customType === "pi-early-compact:carry");
+		assert.equal(carried.length, (await compactions(pi)).length);
+	});
+}

@@ -10,8 +10,8 @@ export interface Displays {
 
 export default function displays(pi: ExtensionAPI): void {
 	let follower: BranchFollower | undefined;
-	// Unlike the request hook, this one does not run for summaries.
-	pi.on("before_provider_headers", (_event, ctx) => {
+	// Unlike the request hooks, this one does not run for summaries.
+	pi.on("context_with_system", (_event, ctx) => {
 		follower ??= new BranchFollower(ctx.sessionManager);
 		const { tokens, estimated } = follower.sync().sizeNow(pi, ctx, 0);
 		const shown: Displays = { ours: tokens, isEstimate: estimated, footer: ctx.getContextUsage()?.tokens ?? null };

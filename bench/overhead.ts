@@ -1,4 +1,4 @@
-// npm run bench:overhead -- [turns] [start] [edits] [frames] [recall] [advise] [soak]: what the extension itself costs.
+// npm run bench:overhead -- [turns] [start] [edits] [recall] [advise] [soak]: what the extension itself costs.
 
 import { linkSync, readFileSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -14,7 +14,6 @@ import workTool from "../dev/work-tool.ts";
 import { BranchView } from "../src/log/branch-view.ts";
 import { recall } from "../src/recall/recall.ts";
 import { plural } from "../src/text.ts";
-import { frames } from "./frames.ts";
 import { editedSession, longSession } from "./long-session.ts";
 import { median, table } from "./stats.ts";
 import { Stopwatch } from "./stopwatch.ts";
@@ -204,7 +203,7 @@ async function soak(): Promise<string[][]> {
 	return [header, await soakFor(1000), await soakFor(5000)];
 }
 
-const PARTS = { turns, start, edits, frames: () => frames(sandbox), recall: searches, advise, soak };
+const PARTS = { turns, start, edits, recall: searches, advise, soak };
 const wanted = process.argv.slice(2);
 try {
 	for (const [name, measure] of Object.entries(PARTS)) {

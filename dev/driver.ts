@@ -55,10 +55,8 @@ export abstract class PiDriver extends EventEmitter<Record<string, [RpcLine]>> {
 		return this.lines.flatMap((line) => (line.method === "notify" ? String(line.message) : []));
 	}
 
-	/** Without the one that most tests earn by a trigger below what Pi itself keeps. `notices` has that too. */
 	get warnings(): string[] {
-		const all = this.lines.flatMap((line) => (line.notifyType === "warning" ? String(line.message) : []));
-		return all.filter((text) => !text.includes("not told of this compaction"));
+		return this.lines.flatMap((line) => (line.notifyType === "warning" ? String(line.message) : []));
 	}
 
 	/** Sends a prompt and waits until the run has settled. */

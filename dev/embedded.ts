@@ -61,6 +61,7 @@ const COMMANDS: Record<string, Command> = {
 		const { isStreaming, isCompacting, sessionFile, model, thinkingLevel } = session;
 		return { isStreaming, isCompacting, sessionFile, model, thinkingLevel };
 	},
+	get_messages: ({ session }) => ({ messages: session.messages }),
 	get_entries: ({ session }) => ({ entries: session.sessionManager.getEntries() }),
 	get_session_stats: ({ session }) => session.getSessionStats(),
 	get_fork_messages: ({ session }) => ({ messages: session.getUserMessagesForForking() }),

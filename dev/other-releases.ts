@@ -5,11 +5,11 @@ import { join } from "node:path";
 import { OLDEST_PI } from "../src/pi/host.ts";
 import { piCli, ROOT } from "./sandbox.ts";
 
-const TOO_OLD_PI = "0.85.1";
+const TOO_OLD_PI = "1.0.3";
 
 /**
  * Each release has a lockfile, or any package published since could change the result, or break the install.
- * Pi 1.0.3 accepts newer releases of its own libraries, so `overrides` names those that we want as old as it is.
+ * Pi accepts newer releases of its own libraries, so `overrides` names those that we want as old as it is.
  */
 function install(version: string): string {
 	const prefix = join(ROOT, ".cache", `pi-${version}`);
@@ -23,10 +23,9 @@ function install(version: string): string {
 const env = {
 	RUNS: "4",
 	...process.env,
-	PI_RELEASE: OLDEST_PI,
 	PI_CLI: install(OLDEST_PI),
 	TOO_OLD_PI_CLI: install(TOO_OLD_PI),
 };
-const files = ["test/e2e/*.test.js", "test/slow/!(bench|probe|interleavings|more-differential).test.js"];
+const files = ["test/e2e/*.test.js", "test/slow/!(bench|probe|interleavings|more-differential|changed-pi).test.js"];
 const args = ["--test", "--test-concurrency=3", "--test-timeout=300000", ...files];
 process.exit(spawnSync(process.execPath, args, { cwd: ROOT, env, stdio: "inherit" }).status ?? 1);

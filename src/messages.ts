@@ -34,7 +34,6 @@ export function imagesOf(message: AgentMessage): ImageContent[] {
 
 /** How many characters the message adds to a request. */
 export function charsOf(message: AgentMessage): number {
-	// Pi 1.0.3 counts `!!` output, which is never sent.
 	return isExcludedFromContext(message) || isFailedReply(message) ? 0 : estimateTokens(message) * PI_CHARS_PER_TOKEN;
 }
 

@@ -20,5 +20,5 @@ test("the launcher never installs through a node_modules that is a link", (t) =>
 });
 
 test("Pi's versions compare as numbers", () => {
-	assert.deepEqual(["0.99.1", "1.0.2", "1.0.3", "1.0.10", "1.10.0"].map(isSupported), [false, false, true, true, true]);
+	assert.deepEqual(["1.0.3", "1.9.0", "1.9.1", "1.9.10", "1.10.0"].map(isSupported), [false, false, true, true, true]);
 });

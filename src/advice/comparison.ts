@@ -3,7 +3,7 @@ import type { Api, Model } from "@earendil-works/pi-ai";
 import type { Configuration } from "../compaction/snapshot.ts";
 import { MIN_AUTO_TRIGGER_TOKENS } from "../costs/model.ts";
 import { billWith, type Policy, plainPi } from "../costs/what-if.ts";
-import { type Bill, paceOf, type Workload } from "../costs/workload.ts";
+import { type Bill, sessionStatsOf, type Workload } from "../costs/workload.ts";
 import { nameOf } from "../messages.ts";
 import { pricesAt } from "../providers/hosts.ts";
 import { DEFAULT_THRESHOLD, DEFAULTS, NO_MODEL, type Settings, written } from "../settings/schema.ts";
@@ -90,7 +90,7 @@ function policyOf({ kind, values }: Option, { model, configuration }: ModelBills
 		piLimit: plain.trigger,
 		userPiKeep: piSettings.userKeepRecentTokens,
 		fixedTokens: work.fixedTokens,
-		pace: paceOf(work),
+		sessionStats: sessionStatsOf(work),
 	});
 	if (settings.mode === "pi" || settings.mode === "idle") return { ...plain, trigger, ceiling: trigger };
 	const waits = settings.mode === "blocking" || settings.summaryModel === NO_MODEL;

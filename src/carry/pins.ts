@@ -105,7 +105,6 @@ export class Pinboard {
 			pi.sendMessage(message, { triggerTurn: false });
 			// Pi reports a failure here itself, and throws nothing.
 			if (ctx.isIdle() && ctx.sessionManager.getLeafId() === leafId) throw new Error("Pi did not store the pin");
-			file.repair(leafId);
 		});
 	}
 }

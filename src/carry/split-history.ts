@@ -1,6 +1,6 @@
 // What every carried section is built from.
 
-import type { ContextEditEntryDraft, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { BranchView } from "../log/branch-view.ts";
 import { callsIn, History, type HistoryCall, type HistoryMessage } from "../log/history.ts";
 import { recordOf } from "../log/records.ts";
@@ -9,8 +9,6 @@ import { sectionsOf } from "../log/tags.ts";
 export interface SectionSources {
 	view: BranchView;
 	firstKeptEntryId: string | undefined;
-	/** Edits that other extensions have drafted, which the branch may not hold yet. */
-	draftEdits?: readonly ContextEditEntryDraft[];
 	cwd: string;
 	systemPrompt: string;
 }
@@ -53,19 +51,19 @@ export function sourcesAt(
 	return { view, firstKeptEntryId, cwd: ctx.cwd, systemPrompt: ctx.getSystemPrompt() };
 }
 
-export function splitHistory({ view, firstKeptEntryId, draftEdits, cwd, systemPrompt }: SectionSources): SplitHistory {
-	const history = new History(view, { draftEdits });
+export function splitHistory({ view, firstKeptEntryId, cwd, systemPrompt }: SectionSources): SplitHistory {
+	const history = new History(view);
 	const [cut, { inherited, from }] = [view.indexOfCut(firstKeptEntryId), inheritanceIn(view)];
 	const [entries, replaced] = [view.entries.slice(from, cut), history.messages(from, cut)];
 	const hasUnseen = entries.some((entry) => entry.type === "message" && !history.isWatched(entry));
-	const foreign = view.summaries.standing.filter(({ entry, own }) => hasUnseen && !own && history.isWatched(entry));
+	const foreign = view.summaries.active.filter(({ entry, own }) => hasUnseen && !own && history.isWatched(entry));
 	return {
 		entries,
 		replaced,
 		calls: callsIn(replaced),
 		kept: history.allMessages(cut),
 		unseenSummaries: foreign.map(({ entry }) => history.summaryOf(entry)),
-		inherited: view.marks.withoutSecrets(inherited),
+		inherited: view.metadata.withoutSecrets(inherited),
 		cwd,
 		systemPrompt,
 	};

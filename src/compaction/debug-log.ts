@@ -15,17 +15,18 @@ const OWN_WORDS = new Set([
 	"outcome",
 	"route",
 	"level",
-	"to",
+	"moment",
+	"reason",
 	"name",
 	"lesson",
 	"mode",
-	"need",
+	"urgency",
 	"writer",
 	"word",
 	"job",
 ]);
 /** These hold whole messages, whose own fields may have any of the names above. */
-const LEFT_OUT = new Set(["drafts", "entry", "compaction", "details", "revised", "usage", "recordedUsage"]);
+const LEFT_OUT = new Set(["entry", "compaction", "details", "usage", "recordedUsage"]);
 
 function withoutText(key: string, value: unknown): unknown {
 	if (LEFT_OUT.has(key) || Array.isArray(value)) return undefined;
@@ -37,14 +38,14 @@ export function logStep({ notices }: Host, event: Event, effects: readonly Effec
 	const file = process.env[DEBUG_VARIABLE];
 	if (!file) return;
 	const status = statusAfter();
-	const { size, limits, startAt, need, mode, state } = status;
+	const { size, limits, startAt, urgency, mode, state } = status;
 	const { tokens, window } = size;
 	const decision = {
 		tokens,
 		window,
 		trigger: limits.trigger,
 		startAt,
-		need,
+		urgency,
 		mode,
 		job: state.job.kind,
 		word: stateWord(status),

@@ -1,30 +1,22 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { TurnEndEvent } from "@earendil-works/pi-coding-agent";
 import { notesCharsAt } from "../costs/model.ts";
 import type { Context, ContextItem } from "../log/context.ts";
-import { editsIn, History, type HistoryMessage } from "../log/history.ts";
+import { History, type HistoryMessage } from "../log/history.ts";
 import { isDigest } from "../log/summaries.ts";
 import { modelOfReply, nameOf } from "../messages.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
 import type { CachedRequest } from "../summary/cached-route.ts";
-import { charsWithin } from "../summary/notes.ts";
+import { charsWithin, focusOf } from "../summary/notes.ts";
 import type { SummaryRequest } from "../summary/summariser.ts";
 import type { Transcript } from "../summary/transcript-route.ts";
 import { isRedactionOf, isRedo, splitAt, tokensReplacedBy } from "./cut.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { Writing } from "./state.ts";
 
-/** The part of a turn's end that other extensions may already have drafted entries into. */
-export type Boundary = Pick<TurnEndEvent, "entries" | "context">;
-
 /** The request, if the context is still what it showed plus messages at the end. */
-function ifCurrent(
-	request: LiveRequest | undefined,
-	{ entries }: Context,
-	boundary: Boundary | undefined,
-): LiveRequest | undefined {
+function ifCurrent(request: LiveRequest | undefined, { entries }: Context): LiveRequest | undefined {
 	const sentAt = entries.findIndex((entry) => entry.id === request?.leafId);
-	const since = [...entries.slice(sentAt + 1), ...(boundary?.entries ?? [])];
+	const since = entries.slice(sentAt + 1);
 	const repliedAt = entries.findIndex((entry) => entry.type === "message" && entry.message === request?.reply);
 	// A later request has hidden something that this one held.
 	const sent = new Set(entries.slice(0, repliedAt).map(({ id }) => id));
@@ -40,18 +32,13 @@ function underAuthor({ message, isFromExtension }: HistoryMessage): AgentMessage
 }
 
 /** What the summary replaces, as requests showed it. A digest in force gives way to what it was made from. */
-function transcriptFor(
-	job: Writing,
-	{ view, meter }: Snapshot,
-	boundary: Boundary | undefined,
-	goesBehindDigest: boolean,
-): Transcript {
-	const { standing, corrections } = view.summaries;
+function transcriptFor(job: Writing, { view, meter }: Snapshot, goesBehindDigest: boolean): Transcript {
+	const { active, corrections } = view.summaries;
 	// Behind a damaged line, the oldest digest is all that is left of what it replaced.
 	const notes = goesBehindDigest
-		? (standing.findLast((each) => !isDigest(each)) ?? (view.entries[0]?.parentId ? standing[0] : undefined))
-		: standing.at(-1);
-	const history = new History(view, { draftEdits: editsIn(boundary?.entries ?? []) });
+		? (active.findLast((each) => !isDigest(each)) ?? (view.entries[0]?.parentId ? active[0] : undefined))
+		: active.at(-1);
+	const history = new History(view);
 	const [from, to] = [
 		notes ? view.indexOfCut(notes.entry.firstKeptEntryId) : 0,
 		view.entries.findLastIndex(({ id }) => id === job.lastEntryId) + 1,
@@ -86,33 +73,27 @@ function cachedRequestOf(live: LiveRequest, { view, meter, cache }: Snapshot): C
 	};
 }
 
-/** The standing instructions, then those of an `/auto-compact now`. */
-export function focusOf({ settings }: Snapshot, requested: string | undefined): string {
-	return [settings.compactionInstructions, requested].filter(Boolean).join("\n");
-}
-
 /** Gathers what the summariser needs, so that nothing it reads can change under it. */
 export function summaryRequestFor(
 	job: Writing,
 	instructions: string | undefined,
 	snapshot: Snapshot,
 	answered: LiveRequest | undefined,
-	boundary: Boundary | undefined,
 ): SummaryRequest {
 	const { view, meter, settings, model, size } = snapshot;
 	if (!model) throw new Error("no model is selected");
 	const { kept } = splitAt(job, view.context);
-	const live = ifCurrent(answered, view.context, boundary);
+	const live = ifCurrent(answered, view.context);
 	// A request holds only what came before its reply. A summary of it must not replace more than that.
 	const holdsAllReplaced = kept.some((item) => item.message === live?.reply);
 	const isSameModel = live && modelOfReply(live.reply) === nameOf(model);
 	const goesBehindDigest = isDigest(view.context.compaction) && (job.writer === "digest" || isRedo(job, view.context));
 	const mayRepeat = live && holdsAllReplaced && isSameModel && view.readsCache && !goesBehindDigest;
 	return {
-		transcript: transcriptFor(job, snapshot, boundary, goesBehindDigest),
+		transcript: transcriptFor(job, snapshot, goesBehindDigest),
 		model: { ...model, contextWindow: size.window },
 		summaryModel: settings.summaryModel,
-		focus: focusOf(snapshot, instructions),
+		focus: focusOf(settings, instructions),
 		notesChars: notesCharsAt(job.trigger),
 		maxChars: charsWithin(Infinity, tokensReplacedBy(job, meter), meter.tokensPerChar),
 		cachedRequest: mayRepeat ? cachedRequestOf(live, snapshot) : undefined,

@@ -13,7 +13,7 @@ export interface Prices {
 }
 
 /** How a session works. Typical figures stand in for what is not known yet. */
-export interface Pace {
+export interface SessionStats {
 	fixedTokens: number;
 	tokensPerTurn?: number;
 	/** All that the user has written. */
@@ -25,7 +25,7 @@ export interface Pace {
 export interface CheapestPoint {
 	trigger: number;
 	/** The usual context just after a compaction. */
-	floor: number;
+	sizeAfterCompaction: number;
 	/** What the agent then fetches again. */
 	rereadTokens: number;
 	tokensPerTurn: number;
@@ -64,8 +64,8 @@ export function summaryTokensAt(trigger: number, userTokens = 0): number {
 }
 
 /** From this size on a summary before a break pays: a cold return then writes only the floor and what is fetched again. */
-export function afterBreakAt(trigger: number, floor: number, rereadTokens: number): number {
-	const tokens = Math.max(floor + rereadTokens + WORKING_ROOM_TOKENS / 2, trigger * MIN_BREAK_SHARE);
+export function afterBreakAt(trigger: number, sizeAfterCompaction: number, rereadTokens: number): number {
+	const tokens = Math.max(sizeAfterCompaction + rereadTokens + WORKING_ROOM_TOKENS / 2, trigger * MIN_BREAK_SHARE);
 	return Math.ceil(tokens / 1000) * 1000;
 }
 
@@ -75,25 +75,28 @@ export function afterBreakAt(trigger: number, floor: number, rereadTokens: numbe
  */
 export function cheapestPoint(
 	prices: Prices,
-	pace: Pace,
+	sessionStats: SessionStats,
 	keepAt: (trigger: number) => number,
 ): CheapestPoint | undefined {
 	if (!(prices.input > 0)) return undefined;
-	const { tokensPerTurn = TYPICAL_TOKENS_PER_TURN, rereadTokens = TYPICAL_REREADING.tokens } = pace;
-	const isCached = prices.cacheRead > 0 && pace.readsCache !== false;
+	const { tokensPerTurn = TYPICAL_TOKENS_PER_TURN, rereadTokens = TYPICAL_REREADING.tokens } = sessionStats;
+	const isCached = prices.cacheRead > 0 && sessionStats.readsCache !== false;
 	const read = isCached ? prices.cacheRead : prices.input;
 	const rewrite = isCached ? Math.max(prices.cacheWrite, prices.input) - read : 0;
 
 	const pointAt = (trigger: number): CheapestPoint => {
-		const rewritten = summaryTokensAt(trigger, pace.userTokens) + keepAt(trigger);
-		const floor = pace.fixedTokens + rewritten;
+		const rewritten = summaryTokensAt(trigger, sessionStats.userTokens) + keepAt(trigger);
+		const sizeAfterCompaction = sessionStats.fixedTokens + rewritten;
 		const cost =
-			notesTokensAt(trigger) * prices.output + floor * read + rewritten * rewrite + rereadTokens * (rewrite + read);
-		const cheapest = floor + rereadTokens + Math.sqrt((2 * tokensPerTurn * cost) / read);
-		const workable = Math.max(cheapest, floor + WORKING_ROOM_TOKENS, MIN_AUTO_TRIGGER_TOKENS);
+			notesTokensAt(trigger) * prices.output +
+			sizeAfterCompaction * read +
+			rewritten * rewrite +
+			rereadTokens * (rewrite + read);
+		const cheapest = sizeAfterCompaction + rereadTokens + Math.sqrt((2 * tokensPerTurn * cost) / read);
+		const workable = Math.max(cheapest, sizeAfterCompaction + WORKING_ROOM_TOKENS, MIN_AUTO_TRIGGER_TOKENS);
 		return {
 			trigger: Math.ceil(workable / 1000) * 1000,
-			floor,
+			sizeAfterCompaction,
 			rereadTokens,
 			tokensPerTurn,
 			compactionCost: cost / 1e6,

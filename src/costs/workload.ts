@@ -6,7 +6,7 @@ import { Summaries } from "../log/summaries.ts";
 import { CHARS_PER_TOKEN, charsOf, emptyUsage, isFailedReply, promptTokens } from "../messages.ts";
 import { cacheLifeMs } from "../providers/hosts.ts";
 import { clamp, sum } from "../values.ts";
-import type { Pace } from "./model.ts";
+import type { SessionStats } from "./model.ts";
 import { Rereading, TYPICAL_REREADING } from "./rereading.ts";
 
 export interface Bill {
@@ -174,7 +174,7 @@ export function workloadOf(entries: readonly SessionEntry[], modelOf: ModelLooku
 }
 
 /** The figures that `auto` goes by, over the whole session. */
-export function paceOf({ turns, fixedTokens, reread }: Workload): Pace {
+export function sessionStatsOf({ turns, fixedTokens, reread }: Workload): SessionStats {
 	return {
 		fixedTokens,
 		tokensPerTurn: Math.max(0, sum(turns, ({ growth }) => growth) - fixedTokens) / turns.length,

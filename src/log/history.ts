@@ -11,7 +11,7 @@ import { isExcludedFromContext, isFailedReply } from "../messages.ts";
 import { mapStrings } from "../providers/sent-text.ts";
 import type { BranchView } from "./branch-view.ts";
 import { type AnsweredCall, callsBehind } from "./calls.ts";
-import type { Marks } from "./marks.ts";
+import type { MessageMetadata } from "./message-metadata.ts";
 import type { Shown } from "./records.ts";
 import { asShown, hidesText, watchedIds, withTextsChanged } from "./shown.ts";
 
@@ -47,16 +47,14 @@ function edited(message: AgentMessage, replacement: ContextEditEntryDraft["repla
 	} as AgentMessage;
 }
 
-function withoutSecrets(message: AgentMessage, marks: Marks): AgentMessage {
-	const change = (text: string): string => marks.withoutSecrets(text);
+function withoutSecrets(message: AgentMessage, metadata: MessageMetadata): AgentMessage {
+	const change = (text: string): string => metadata.withoutSecrets(text);
 	const changed = withTextsChanged(message, change);
 	if (changed.role !== "toolResult") return changed;
 	return { ...changed, ...mapStrings({ nestedCalls: changed.nestedCalls, details: changed.details }, change) };
 }
 
 interface HistoryOptions {
-	/** Edits that other extensions have drafted, which the branch may not hold yet. */
-	draftEdits?: readonly ContextEditEntryDraft[];
 	/** Messages are as they were before a pruner came. */
 	ignoresPruning?: boolean;
 }
@@ -66,13 +64,11 @@ export class History {
 	private readonly view: BranchView;
 	private readonly watched: Set<string>;
 	private readonly shown: ReadonlyMap<string, Shown>;
-	private readonly drafted: Map<string, ContextEditEntryDraft["replacement"]>;
 
-	constructor(view: BranchView, { draftEdits = [], ignoresPruning }: HistoryOptions = {}) {
+	constructor(view: BranchView, { ignoresPruning }: HistoryOptions = {}) {
 		this.view = view;
 		this.watched = watchedIds(view.entries);
-		this.shown = ignoresPruning ? view.marks.shownUnpruned : view.marks.shown;
-		this.drafted = new Map(draftEdits.map(({ targetId, replacement }) => [targetId, replacement]));
+		this.shown = ignoresPruning ? view.metadata.shownUnpruned : view.metadata.shown;
 	}
 
 	isWatched({ id }: SessionEntry): boolean {
@@ -92,31 +88,31 @@ export class History {
 
 	summaryOf({ id, summary }: CompactionEntry): string {
 		const fields = this.shown.get(id)?.fields;
-		return fields === null ? "" : this.view.marks.withoutSecrets(fields?.summary ?? summary);
+		return fields === null ? "" : this.view.metadata.withoutSecrets(fields?.summary ?? summary);
 	}
 
 	private messageOf(entry: SessionEntry): HistoryMessage | undefined {
 		const { id } = entry;
-		const { marks } = this.view;
+		const { metadata } = this.view;
 		const [original] = entry.type === "compaction" ? [] : sessionEntryToContextMessages(entry);
 		if (!original || original.role === "system" || isExcludedFromContext(original)) return undefined;
-		const replacement = (this.drafted.has(id) ? this.drafted : marks.edits).get(id);
+		const replacement = metadata.edits.get(id);
 		const stored = replacement === undefined ? original : edited(original, replacement);
-		const shown = this.drafted.has(id) ? undefined : this.shown.get(id);
+		const shown = this.shown.get(id);
 		const version = stored && asShown(stored, shown);
 		if (!version) return undefined;
 		// No request holds a reply that failed, but that it failed is worth knowing.
 		const sent = isFailedReply(version) ? ({ ...version, content: [] } as AgentMessage) : version;
-		const calls = marks.nestedCalls.get(id);
+		const calls = metadata.nestedCalls.get(id);
 		const message = calls ? ({ ...sent, nestedCalls: { calls } } as AgentMessage) : sent;
 		const isWithheld = shown !== undefined && hidesText(shown);
 		return {
 			id,
-			message: marks.secrets.size > 0 ? withoutSecrets(message, marks) : message,
-			isFromExtension: marks.fromExtension.has(id),
+			message: metadata.secrets.size > 0 ? withoutSecrets(message, metadata) : message,
+			isFromExtension: metadata.fromExtension.has(id),
 			isWithheld,
 			isPruned: isWithheld && (shown.isPruned === true || !shown.fields),
-			dialogTitle: marks.dialogs.get(id),
+			dialogTitle: metadata.dialogs.get(id),
 		};
 	}
 }

@@ -17,7 +17,7 @@ export function isDigest(compaction: Compaction | undefined): boolean {
 
 export class Summaries {
 	/** Oldest first. The last is in force, and there is none once all have been undone. */
-	readonly standing: StandingSummary[] = [];
+	readonly active: StandingSummary[] = [];
 	/** The lines that the user's corrections have added. */
 	readonly corrections = new Set<string>();
 	/** Written, and neither used nor dropped. */
@@ -63,22 +63,22 @@ export class Summaries {
 	}
 
 	private addCompaction({ entry, own }: Compaction): void {
-		const { standing } = this;
+		const { active } = this;
 		switch (own?.revision) {
 			case undefined: {
 				const readyVersions = own && own.summaryId === this.ready?.id ? this.readyVersions : [];
-				standing.push({ entry, own, versions: [...readyVersions, entry.summary] });
+				active.push({ entry, own, versions: [...readyVersions, entry.summary] });
 				break;
 			}
 			case "edit": {
-				const versions = this.revise(standing.pop()?.versions ?? [], entry.summary);
-				standing.push({ entry, own, versions });
+				const versions = this.revise(active.pop()?.versions ?? [], entry.summary);
+				active.push({ entry, own, versions });
 				break;
 			}
 			case "undo": {
 				// It restates the summary before the last.
-				const [before] = standing.splice(-2).slice(0, -1);
-				if (before) standing.push({ entry, own, versions: before.versions });
+				const [before] = active.splice(-2).slice(0, -1);
+				if (before) active.push({ entry, own, versions: before.versions });
 			}
 		}
 		this.lastId = own?.summaryId;

@@ -1,12 +1,13 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { isFailedReply } from "../messages.ts";
 import { withStatus } from "../providers/errors.ts";
-import { mapStrings } from "../providers/sent-text.ts";
 
 /** A request of the agent's that got a good reply, and that the provider has therefore cached. */
 export interface LiveRequest {
-	/** Absent for providers that do not show their payload. */
+	/** As Pi built it, before any extension's handler. Absent for providers that do not show their payload. */
 	payload?: unknown;
+	/** The same as the handlers left it. */
+	sentPayload?: unknown;
 	/** The leaf of the session when it was sent. */
 	leafId: string | null;
 	sentAt: number;
@@ -15,7 +16,7 @@ export interface LiveRequest {
 	reply: AssistantMessage;
 }
 
-/** Watches the agent's requests go out, after earlier extensions have changed them. */
+/** Watches the agent's requests go out. */
 export class LiveRequests {
 	answered: LiveRequest | undefined;
 	/** How many have been answered since this process opened the session. */
@@ -33,23 +34,14 @@ export class LiveRequests {
 		this.isAccepted = false;
 	}
 
-	/** Whether the payload or headers now passing Pi's hooks are those of the agent's request. */
+	/** Whether the payload now passing Pi's hooks is that of the agent's request. Pi's cache warmer passes them later. */
 	get isSending(): boolean {
 		return this.outgoing !== undefined && !this.isAccepted;
 	}
 
-	/** Of the request that is being answered. */
-	get payload(): unknown {
-		return this.outgoing?.payload;
-	}
-
-	/**
-	 * Pi builds the payload again if the provider rejects a feature of it, so the last one counts, up to the reply's
-	 * start. Pi's cache warmer passes the same hook later. It is copied, as later handlers may change it in place.
-	 */
-	notePayload(payload: unknown): void {
-		if (this.outgoing && this.isSending)
-			Object.assign(this.outgoing, { payload: mapStrings(payload), sentAt: Date.now() });
+	/** Pi builds the payload again if the provider rejects a feature of it, so the last one counts. */
+	notePayload(payload: unknown, sentPayload: unknown): void {
+		if (this.outgoing) Object.assign(this.outgoing, { payload, sentPayload, sentAt: Date.now() });
 	}
 
 	noteAccepted(): void {

@@ -2,7 +2,6 @@
 // The payload is the live request's own, so it is copied along the changed path and never written to.
 
 import { isRecord } from "../values.ts";
-import { SentText, stringsIn } from "./sent-text.ts";
 
 type Node = Record<string, unknown>;
 type Edit = (list: unknown[], text: string) => unknown[];
@@ -112,12 +111,4 @@ export function withInstruction(api: string, payload: unknown, shape: Instructio
 export function withOwnSignal(payload: unknown, own: unknown): unknown {
 	if (!isRecord(payload) || !isRecord(payload.config) || !isRecord(own) || !isRecord(own.config)) return payload;
 	return { ...payload, config: { ...payload.config, abortSignal: own.config.abortSignal } };
-}
-
-/** The text of the whole request, or `undefined` where the payload may be only a part of it. */
-export function textOfPayload(api: string, payload: unknown, firstText: string): SentText | undefined {
-	if (!isRecord(payload) || payload.previous_response_id) return undefined;
-	const sent = new SentText(stringsIn(payload));
-	// An extension's own API may send only what is new, or in a form that we cannot read.
-	return api in FORMATS || sent.has(firstText) ? sent : undefined;
 }

@@ -95,14 +95,6 @@ function collectChanges(before: unknown, after: unknown, gone: string[], added: 
 	}
 }
 
-/** The text that `after` adds, provided that it holds all of `before`'s. */
-export function textAdded(before: unknown, after: unknown): SentText | undefined {
-	const [gone, added]: [string[], string[]] = [[], []];
-	collectChanges(before, after, gone, added);
-	const text = new SentText(added);
-	return gone.every((each) => text.has(each)) ? text : undefined;
-}
-
 export function hasSameText(one: unknown, other: unknown): boolean {
 	const changed: string[] = [];
 	collectChanges(one, other, changed, changed);

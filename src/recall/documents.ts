@@ -59,7 +59,7 @@ function describe({ message, isFromExtension }: HistoryMessage): Pick<Document, 
 
 /** Oldest first. */
 export function compactedDocuments(view: BranchView): Document[] {
-	const compactions = view.summaries.standing.map(({ entry }) => entry);
+	const compactions = view.summaries.active.map(({ entry }) => entry);
 	const inForce = compactions.at(-1);
 	if (!inForce) return [];
 	const history = new History(view, { ignoresPruning: true });

@@ -1,7 +1,6 @@
 // Some servers, such as Ollama, cut a prompt that is too long without an error, and report the size of what is left.
 // The symptom is a request that only added to the last one, and was not counted as larger.
 import type { Api, Model } from "@earendil-works/pi-ai";
-import type { Facts } from "../log/facts.ts";
 import type { RecordData } from "../log/records.ts";
 import { nameOf, promptTokens } from "../messages.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
@@ -14,28 +13,14 @@ import type { Meter } from "../size/meter.ts";
 const MIN_GROWTH_CHARS = 400;
 
 export class Truncation {
-	/** An extension after ours takes text out, so the payloads that we see say nothing about what the server got. */
-	private isPrunedAfterUs = false;
-
-	/** Once the symptom has been seen, the second sighting must rule out a later handler. */
-	needsFinalPayload(model: Model<Api>, facts: Facts): boolean {
-		return !this.isPrunedAfterUs && facts.sightings(model, "cutsPrompts") > 0 && !facts.holds(model, "cutsPrompts");
-	}
-
-	noteFinalPayload(ours: unknown, final: unknown): void {
-		this.isPrunedAfterUs ||= hasLostText(ours, final);
-	}
-
 	lessonFrom(
 		earlier: LiveRequest,
 		later: LiveRequest,
 		model: Model<Api>,
 		meter: Meter,
 	): RecordData<"lesson"> | undefined {
-		const { facts, context } = meter.view;
+		const { context } = meter.view;
 		const lesson = { model: nameOf(model), lesson: "cutsPrompts" };
-		if (this.isPrunedAfterUs)
-			return facts.sightings(model, "cutsPrompts") === 1 ? { ...lesson, isDisproved: true } : undefined;
 		// On the other hosted APIs a request can ask the provider to clear old messages, which looks the same.
 		if (model.api !== "openai-completions" && !isSelfHosted(model)) return undefined;
 		const [before, after] = [promptTokens(earlier.reply.usage), promptTokens(later.reply.usage)];
@@ -47,9 +32,15 @@ export class Truncation {
 		);
 		const mayDropReasoning =
 			hasThought && context.items.slice(at + 1).some(({ message }) => message.role !== "toolResult");
-		if (at < 0 || mayDropReasoning || !earlier.payload || !later.payload || hasLostText(earlier.payload, later.payload))
+		if (
+			at < 0 ||
+			mayDropReasoning ||
+			!earlier.sentPayload ||
+			!later.sentPayload ||
+			hasLostText(earlier.sentPayload, later.sentPayload)
+		)
 			return undefined;
-		const growth = JSON.stringify(later.payload).length - JSON.stringify(earlier.payload).length;
+		const growth = JSON.stringify(later.sentPayload).length - JSON.stringify(earlier.sentPayload).length;
 		return growth >= MIN_GROWTH_CHARS ? { ...lesson, tokens: before } : undefined;
 	}
 }

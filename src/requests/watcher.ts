@@ -5,10 +5,9 @@ import type { BranchView } from "../log/branch-view.ts";
 import type { ContextItem } from "../log/context.ts";
 import { PIN_MESSAGE, type Shown } from "../log/records.ts";
 import { asShown, fieldsOf, quotableTexts, watchedIds, withTextsChanged } from "../log/shown.ts";
-import { imagesOf, isExcludedFromContext, isFailedReply, messageKey, textsOf, toolCallsOf } from "../messages.ts";
+import { imagesOf, isExcludedFromContext, isFailedReply, messageKey, toolCallsOf } from "../messages.ts";
 import type { SessionFile } from "../pi/session-file.ts";
-import { textOfPayload } from "../providers/payload.ts";
-import { hasSameText, SentText, stringsIn, textAdded, WITHHELD } from "../providers/sent-text.ts";
+import { hasSameText, SentText, stringsIn, WITHHELD } from "../providers/sent-text.ts";
 import { sum } from "../values.ts";
 
 /** A redactor takes out less than this, or less than half. A pruner takes more. */
@@ -93,12 +92,6 @@ export class RequestWatcher {
 	private readonly file: SessionFile;
 	/** The entries that an earlier request has shown. */
 	private earlier: Set<string> | undefined;
-	/** Each message of the newest request, and what our `context_with_system` handler got of it. */
-	private versions = new Map<ContextItem, AgentMessage | undefined>();
-	/** The entries that a request of this process has shown, in the form in which it was sent. */
-	private readonly sent = new Set<string>();
-	/** The last payload that could be read, and what it showed. */
-	private last: { payload: unknown; versions: RequestWatcher["versions"] } | undefined;
 	private markedAt: string | undefined;
 
 	constructor(view: BranchView, file: SessionFile) {
@@ -106,18 +99,7 @@ export class RequestWatcher {
 		this.file = file;
 	}
 
-	/** Whether a request of this process has shown these. One that cannot be sent counts as our handler got it. */
-	hasSent(items: readonly ContextItem[], isFull: boolean): boolean {
-		return items.every((item) => this.sent.has(item.id) || (isFull && this.versions.has(item)) || !isEverSent(item));
-	}
-
-	/** Whether any request that we watched has. */
-	hasWatched(items: readonly ContextItem[]): boolean {
-		this.earlier ??= watchedIds(this.view.entries);
-		return items.every((item) => this.earlier?.has(item.id) || this.versions.has(item) || !isEverSent(item));
-	}
-
-	/** The request as the `context` handlers have left it. Later handlers may hide more, so nothing is revealed yet. */
+	/** The request as the handlers have left it. */
 	compareMessages(messages: readonly AgentMessage[]): void {
 		const { items, entries } = this.view.context;
 		this.earlier ??= watchedIds(this.view.entries);
@@ -131,44 +113,18 @@ export class RequestWatcher {
 			if (!isSame) versionOf ??= versionsAmong(messages);
 			versions.set(item, isSame ? item.message : versionOf?.(item.message));
 		}
-		this.record(versions, false);
+		this.record(versions);
 		const firstEntryId = entries[0]?.id ?? "";
 		const newest = items.findLast(({ message: { role } }) => role !== "assistant" && role !== "toolResult");
 		const place = `${firstEntryId} ${newest?.id}`;
 		if (place !== this.markedAt) this.file.append("watched", { firstEntryId });
 		this.markedAt = place;
-		this.versions = versions;
+		for (const { id } of versions.keys()) this.earlier.add(id);
 	}
 
-	/** The same request once it has been sent. Its payload shows what `context_with_system` handlers after ours did. */
-	comparePayload(api: string, payload: unknown): void {
-		const { context, marks } = this.view;
-		const { last } = this;
-		const versions = new Map(
-			context.items.flatMap((item) => (this.versions.has(item) ? [[item, this.versions.get(item)]] : [])),
-		);
-		// A payload that only adds to the last one still shows all that was whole in that.
-		const added = last && textAdded(last.payload, payload);
-		const isStillWhole = (item: ContextItem, version: AgentMessage): boolean =>
-			added !== undefined &&
-			version === item.message &&
-			!marks.shown.has(item.id) &&
-			(last?.versions.get(item) === version || isWholeIn(added, version));
-		const unsure = [...versions].filter(([item, version]) => version && !isStillWhole(item, version));
-		const [firstText = ""] = context.items.slice(0, 1).flatMap(({ message }) => textsOf(message));
-		const sent = unsure.length > 0 ? textOfPayload(api, payload, firstText) : undefined;
-		for (const [item, version] of unsure) if (sent && version) versions.set(item, versionIn(sent, version));
-		this.last = sent || unsure.length === 0 ? { payload, versions } : undefined;
-		this.record(versions, true);
-		for (const { id } of versions.keys()) {
-			this.earlier?.add(id);
-			this.sent.add(id);
-		}
-	}
-
-	private record(versions: ReadonlyMap<ContextItem, AgentMessage | undefined>, mayReveal: boolean): void {
+	private record(versions: ReadonlyMap<ContextItem, AgentMessage | undefined>): void {
 		for (const [{ id, message }, version] of versions) {
-			const known = this.view.marks.shown.get(id);
+			const known = this.view.metadata.shown.get(id);
 			if (version === message && !known) continue;
 			const hasText = version !== undefined && showsText(version, message);
 			const hasImages = imagesOf(message).every(
@@ -177,7 +133,7 @@ export class RequestWatcher {
 			const shown: Shown = { targetId: id, fields: hasText ? {} : version ? fieldsOf(version) : null, hasImages };
 			if (known?.isPruned ? !hasText : !known && hasText && hasImages) continue;
 			const change = hiddenAmount(message, shown) - hiddenAmount(message, known);
-			if (change === 0 || (change < 0 && !mayReveal)) continue;
+			if (change === 0) continue;
 			const isLate = this.earlier?.has(id) === true;
 			if (!hasText && isLate && isPruned(message, version)) shown.isPruned = true;
 			else if (!hasText && version) shown.words = secretWords(message, version, versions, isLate);

@@ -23,7 +23,7 @@ export function cacheState(
 	if (!model || !use.model) return { retention: "short", lifeMs: Infinity, expiresAt: Infinity, isCold: false };
 	const isSameModel = use.model === nameOf(model);
 	const retention =
-		use.isLong && isSameModel ? "long" : retentionOf(model, isSameModel ? live.answered?.payload : undefined);
+		use.isLong && isSameModel ? "long" : retentionOf(model, isSameModel ? live.answered?.sentPayload : undefined);
 	const lifeMs = cacheLifeMs(model, retention);
 	const expiresAt = use.isUsed ? Math.max(use.readAt, live.sendingSince ?? 0) + lifeMs : Infinity;
 	const isOtherModel = use.isUsed && !isSameModel && live.sendingSince === undefined;

@@ -5,7 +5,7 @@ import { withoutSections } from "../log/tags.ts";
 import { toolCallsOf } from "../messages.ts";
 import { SummaryError } from "../providers/errors.ts";
 import { oneLine } from "../text.ts";
-import { askedChars, instructionFor, type NotesOrder } from "./notes.ts";
+import { askedChars, instructionFor, type SummaryOptions } from "./notes.ts";
 
 /** How templates open and close reasoning, for servers that leave it in the text. */
 const REASONING_MARKS: readonly [open: string, close: string][] = [
@@ -133,7 +133,7 @@ export function checkedSummary(answer: string, askedChars: number, instruction =
 }
 
 /** `sourceChars`: how much there was to summarise. */
-export function notesIn(reply: AssistantMessage, order: NotesOrder, sourceChars = Infinity): string {
+export function notesIn(reply: AssistantMessage, order: SummaryOptions, sourceChars = Infinity): string {
 	return checkedSummary(answerIn(reply), Math.min(askedChars(order), sourceChars), instructionFor(order));
 }
 

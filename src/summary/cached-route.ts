@@ -8,7 +8,7 @@ import { type InstructionPlacement, withInstruction, withOwnSignal } from "../pr
 import { headersFor, keepsReasoning } from "../providers/rules.ts";
 import type { CacheState } from "../size/cache.ts";
 import type { SummaryClient } from "./client.ts";
-import { instructionFor, type NotesOrder } from "./notes.ts";
+import { instructionFor, type SummaryOptions } from "./notes.ts";
 
 /** A live request that holds everything to be summarised, from a provider that reports cache reads. */
 export interface CachedRequest extends LiveRequest {
@@ -65,7 +65,7 @@ export function planCachedRoute(
 	model: Model<Api>,
 	facts: Facts,
 	transcriptTokens: number,
-	{ chars }: NotesOrder,
+	{ chars }: SummaryOptions,
 ): CachedRoutePlan | undefined {
 	const tokens = promptTokens(live.reply.usage);
 	const isFresh =
@@ -94,7 +94,7 @@ export function askFromCache(
 	{ live, placement }: CachedRoutePlan,
 	model: Model<Api>,
 	sessionId: string,
-	order: NotesOrder,
+	order: SummaryOptions,
 ): Promise<AssistantMessage> {
 	const text = `${OPENING}\n\n${instructionFor(order)}`;
 	const { thinkingLevel } = live.reply;

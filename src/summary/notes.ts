@@ -1,12 +1,13 @@
 // What a model is asked to write. docs/reference/benchmarks.md has the exam that this wording was measured by.
 import { MIN_NOTES_CHARS } from "../costs/model.ts";
 import { CHARS_PER_TOKEN } from "../messages.ts";
+import type { Settings } from "../settings/schema.ts";
 
 /** The notes take at most this share of the model's output limit, and of the history that they replace. */
 const MAX_SHARE = 0.5;
 const BRIEF_SHARE = 1 / 3;
 
-export interface NotesOrder {
+export interface SummaryOptions {
 	chars: number;
 	/** The last answer ran on to the output limit. */
 	isBrief: boolean;
@@ -27,6 +28,11 @@ const FORMAT = `Write in the language that the user writes in, but leave the hea
 ## Next Steps
 ## Critical Context`;
 
+/** The standing instructions, then those of an `/auto-compact now`. */
+export function focusOf({ compactionInstructions }: Settings, requested: string | undefined): string {
+	return [compactionInstructions, requested].filter(Boolean).join("\n");
+}
+
 /** `chars`, lowered to stay well inside `tokens`. A session in a dense script has more tokens to the character. */
 export function charsWithin(chars: number, tokens: number, tokensPerChar: number): number {
 	const perChar = Math.max(tokensPerChar, 1 / CHARS_PER_TOKEN);
@@ -34,7 +40,7 @@ export function charsWithin(chars: number, tokens: number, tokensPerChar: number
 }
 
 /** The brief try keeps the floor too: below it, nine headings leave no room for facts. */
-export function askedChars({ chars, isBrief }: NotesOrder): number {
+export function askedChars({ chars, isBrief }: SummaryOptions): number {
 	const wanted = isBrief ? Math.max(chars * BRIEF_SHARE, Math.min(chars, MIN_NOTES_CHARS)) : chars;
 	return Math.max(100, Math.round(wanted / 100) * 100);
 }
@@ -62,7 +68,7 @@ function briefSummary(size: string): string[] {
 	];
 }
 
-export function instructionFor(order: NotesOrder): string {
+export function instructionFor(order: SummaryOptions): string {
 	const size = `${askedChars(order).toLocaleString("en-US")} characters`;
 	const task = [...(order.isBrief ? briefSummary(size) : fullNotes(size)), "Leave out keys and passwords."].join(" ");
 	return [task, FORMAT, order.focus && `Also: ${order.focus}`].filter(Boolean).join("\n\n");

@@ -13,7 +13,7 @@ import { formatTokens, oneLine } from "../text.ts";
 import { CutShortError, notesIn, rejectCopy } from "./answer.ts";
 import { askFromCache, type CachedRequest, hasMissedCache, planCachedRoute } from "./cached-route.ts";
 import type { SummaryClient } from "./client.ts";
-import { charsWithin, type NotesOrder } from "./notes.ts";
+import { charsWithin, type SummaryOptions } from "./notes.ts";
 import {
 	fits,
 	historyFor,
@@ -84,7 +84,7 @@ function refuseHugeMessage({ transcript: { messages, tokensPerChar }, model }: S
 function orderFor(
 	{ notesChars, maxChars, transcript, focus, cutShort }: SummaryAttempt,
 	writer: Model<Api>,
-): NotesOrder {
+): SummaryOptions {
 	const chars = Math.min(notesChars, maxChars);
 	return {
 		chars: charsWithin(chars, writer.maxTokens, transcript.tokensPerChar),

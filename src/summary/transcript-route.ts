@@ -9,7 +9,7 @@ import { escapeClosingTags } from "../quoting.ts";
 import { slice, unbreakableAround } from "../text.ts";
 import { notesIn } from "./answer.ts";
 import type { SummaryClient } from "./client.ts";
-import { instructionFor, type NotesOrder } from "./notes.ts";
+import { instructionFor, type SummaryOptions } from "./notes.ts";
 import { MIN_RESULT_CHARS, transcriptText, transcriptWithin } from "./transcript.ts";
 
 export interface Writer {
@@ -53,7 +53,7 @@ export function fits(tokens: number, model: Model<Api>): boolean {
 }
 
 /** How much history one request may hold beside the summary so far, and still leave room for the new one. */
-function partChars(window: number, summary: string, order: NotesOrder, tokensPerChar: number): number {
+function partChars(window: number, summary: string, order: SummaryOptions, tokensPerChar: number): number {
 	if (window <= 0) return Infinity;
 	const reserved = PROMPT_TOKENS + summary.length * tokensPerChar + Math.max(order.chars * tokensPerChar, window / 16);
 	const left = requestLimitsFor(window, window).comfortableRequestTokens - reserved;
@@ -61,7 +61,12 @@ function partChars(window: number, summary: string, order: NotesOrder, tokensPer
 }
 
 /** Longer results may cost as much as the session's model would charge for the notes, but never one more request. */
-export function historyFor(transcript: Transcript, order: NotesOrder, writer: Model<Api>, session: Model<Api>): string {
+export function historyFor(
+	transcript: Transcript,
+	order: SummaryOptions,
+	writer: Model<Api>,
+	session: Model<Api>,
+): string {
 	const { messages, previousSummary = "", tokensPerChar } = transcript;
 	const factor =
 		writer.cost.input > 0
@@ -83,7 +88,7 @@ function firstPart(text: string, maxChars: number): string {
 	);
 }
 
-function requestFor(part: string, summary: string, order: NotesOrder): Context {
+function requestFor(part: string, summary: string, order: SummaryOptions): Context {
 	const earlier = summary && `<previous-summary>\n${escapeClosingTags(summary, TAGS)}\n</previous-summary>\n\n`;
 	const text = `${earlier}<conversation>\n${escapeClosingTags(part, TAGS)}\n</conversation>\n\n${OPENING}\n\n${instructionFor(order)}`;
 	return {
@@ -98,7 +103,7 @@ export async function summariseTranscript(
 	history: string,
 	{ previousSummary = "", tokensPerChar }: Transcript,
 	writer: Writer,
-	order: NotesOrder,
+	order: SummaryOptions,
 	progress: Progress,
 ): Promise<string> {
 	const basis = order.focus + previousSummary;

@@ -62,8 +62,8 @@ function pageOf({ title, text, sections, removed }: ShownSummary): Page {
 
 /** What the last compaction took out, beyond what the one before it had. */
 function removedBy(view: BranchView): ContextItem[] {
-	const { standing } = view.summaries;
-	const [from = 0, to] = [standing.at(-2), standing.at(-1)].map((each) =>
+	const { active } = view.summaries;
+	const [from = 0, to] = [active.at(-2), active.at(-1)].map((each) =>
 		each ? view.indexOfCut(each.entry.firstKeptEntryId) : 0,
 	);
 	return new History(view).allMessages(from, to).map(({ id, message }) => ({ id, message, chars: charsOf(message) }));
@@ -76,7 +76,7 @@ export function summaryPage({ state: { job }, view, meter }: Status): Page | und
 		const removed = sizedItems(messages, meter);
 		return { title, text: withoutSections(summary), sections, removed };
 	};
-	const inForce = view.summaries.standing.at(-1)?.entry;
+	const inForce = view.summaries.active.at(-1)?.entry;
 	const pages = [
 		job.kind === "ready" &&
 			shown("The next summary, ready but not used yet", job.text, splitAt(job, view.context).replaced),

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import * as fc from "fast-check";
 import { buildSections } from "../../src/carry/carry.ts";
 import { textOf, tokensByBytes } from "../../src/carry/lines.ts";
-import { Authorship } from "../../src/carry/marks.ts";
+import { Authorship } from "../../src/carry/metadata-recorder.ts";
 import { readSections, writeSections } from "../../src/carry/sections.ts";
 import { userMessagesWithin } from "../../src/carry/user-messages.ts";
 import { BranchView } from "../../src/log/branch-view.ts";

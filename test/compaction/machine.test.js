@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { cutKeeping } from "../../src/compaction/cut.ts";
 import { stateWord } from "../../src/compaction/explain.ts";
 import { step } from "../../src/compaction/machine.ts";
+import { MAX_STEPS, Runner } from "../../src/compaction/runner.ts";
 import { INITIAL_STATE } from "../../src/compaction/state.ts";
 import { statusOf } from "../../src/compaction/status.ts";
 import { readPiSettings } from "../../src/pi/settings.ts";
@@ -21,6 +22,7 @@ function snapshotOf({
 	isCold = false,
 	expiresAt = Infinity,
 	unused = 0,
+	hasOtherSummariser = false,
 	...rest
 }) {
 	const branch = new Branch();
@@ -29,6 +31,7 @@ function snapshotOf({
 		branch.tool("read", { turn }, "x".repeat(3000), { usage: usage(500 + turn * 1000, 5) });
 	const meter = new BranchFollower(branch.session).sync();
 	meter.view.summaries.unused = unused;
+	meter.view.hasOtherSummariser = hasOtherSummariser;
 	return {
 		...parseSettings({ autoCompactPct: settings }, []),
 		view: meter.view,
@@ -39,8 +42,7 @@ function snapshotOf({
 		isIdle,
 		ui,
 		repliesInProcess: k,
-		isContinuedElsewhere: () => false,
-		maySummarise: () => true,
+		now: 0,
 		cache: { retention: "short", lifeMs: 300_000, expiresAt, isCold },
 		...rest,
 	};
@@ -50,10 +52,10 @@ const summary = { id: "s", text: "Summary.", files: {}, route: "cached", model: 
 
 function stateOf(name, { view, meter }) {
 	const origin = { cause: "size", tokens: 71_000, trigger: 80_000, startedAt: 0 };
-	const writing = { kind: "writing", writer: "model", ...origin, ...cutKeeping(meter, 5000, []) };
+	const writing = { kind: "writing", writer: "model", ...origin, ...cutKeeping(meter, 5000) };
 	const ready = { ...writing, ...summary, kind: "ready" };
 	if (name.startsWith("ready")) view.summaries.ready = ready;
-	const withPi = (gets) => ({ ...origin, gets, whoWaits: "agent" });
+	const compacting = { ...origin, moment: "betweenTurns" };
 	return {
 		none: {},
 		asked: { asked: { instructions: "" } },
@@ -61,30 +63,28 @@ function stateOf(name, { view, meter }) {
 		writing: { job: writing },
 		"writing for a break": { job: { ...writing, cause: "break", tokens: 50_000 } },
 		ready: { job: ready },
-		"ready, keeping most": { job: { ...ready, ...cutKeeping(meter, 70_000, []) } },
+		"ready, keeping most": { job: { ...ready, ...cutKeeping(meter, 70_000) } },
 		"ready, asked for": { job: { ...ready, cause: "user" } },
 		"ready, not on the branch": { job: { ...ready, id: "other" } },
 		"ready for a break": { job: { ...ready, cause: "break", tokens: 50_000 } },
-		"ready, with Pi": { job: ready, withPi: withPi("summary") },
-		"Pi writes": { withPi: withPi("nothing") },
+		"ready, with Pi": { job: ready, compacting },
+		"writing, with Pi": { job: writing, compacting },
+		"none, with Pi": { compacting },
 	}[name];
 }
 
-function nameOf({ job, withPi, asked }) {
-	if (withPi) return withPi.gets === "nothing" ? "Pi writes" : `${job.kind}, with Pi`;
+function nameOf({ job, compacting, asked }) {
+	if (compacting) return `${job.kind}, with Pi`;
 	return asked ? "asked" : job.kind;
 }
 
-const request = { type: "request" };
-const turnEnd = { type: "turnEnd", isGood: true, goesOn: true, drafts: [] };
-const finalTurnEnd = { ...turnEnd, goesOn: false };
-const settled = { type: "settled", isGood: true, isAborted: false };
-const piCompacting = { type: "piCompacting", isAutomatic: true, requestTokens: 0 };
-const message = (k, goesOn = true) => ({ type: "message", tokens: k * 1000, isGood: true, goesOn });
+const [prompt, request, betweenTurns] = ["prompt", "request", "betweenTurns"].map((type) => ({ type }));
+const settled = { type: "settled", isGood: true };
+const summaryWanted = { type: "summaryWanted", isAutomatic: true, requestTokens: 0 };
 const failed = (kind) => ({ type: "failed", failure: { kind, cause: "why" } });
 const held = (untilTurn, kind, failedWriters = []) => ({
 	state: {
-		hold: { untilTurn, failures: 4, reason: kind === "cancelled" ? kind : { kind, cause: "why" }, failedWriters },
+		backoff: { untilTurn, failures: 4, reason: kind === "cancelled" ? kind : { kind, cause: "why" }, failedWriters },
 	},
 });
 const wasteful = { unused: 2 };
@@ -92,7 +92,9 @@ const [blocking, idleMode] = [{ settings: { mode: "blocking" } }, { settings: { 
 const piMode = { settings: { mode: "pi" } };
 const piOff = { piSettings: readPiSettings({ compaction: { enabled: false } }, model) };
 const cancelled = (untilTurn) => held(untilTurn, "cancelled");
-const piFailed = (failure) => ({ type: "piFailed", failure });
+const ended = (outcome) => ({ type: "compactionEnded", compacting: { cause: "size" }, outcome });
+const other = { hasOtherSummariser: true };
+const noSeam = { seamProblem: "Pi lacks it." };
 const replied = (failure, overlapsSummary) => ({
 	type: "replied",
 	failure: failure && { kind: failure, cause: "why" },
@@ -117,19 +119,15 @@ const TRANSITIONS = [
 	["none", 40, { type: "settling" }, "none", "retry", { state: { retry: { due: "overflow", spent: [] } } }],
 	["none", 72, settled, "writing", "writeSummary"],
 	["none", 72, settled, "none", "", { ui: "none" }],
-	["none", 72, { ...settled, isAborted: true }, "none", ""],
 	["none", 72, { ...settled, isGood: false }, "none", ""],
 	["none", 82, settled, "none", "", wasteful],
-	["none", 82, turnEnd, "writing", "writeSummary"],
-	["none", 82, turnEnd, "writing", "writeSummary wait", blocking],
-	["none", 82, turnEnd, "writing", "writeSummary wait", wasteful],
-	["none", 82, turnEnd, "none", "", held(83, "rejection")],
-	["none", 82, turnEnd, "writing", "writeSummary", held(82, "rejection")],
-	["none", 82, turnEnd, "none", "", { settings: { debounceTurns: 83 } }],
-	["none", 82, turnEnd, "none", "", idleMode],
-	["none", 82, { ...turnEnd, drafts: [{ type: "compaction" }] }, "none", ""],
-	["none", 165, request, "writing", "writeSummary"],
-	["none", 165, request, "writing", "writeSummary wait", { ui: "none", ...piOff }],
+	["none", 82, betweenTurns, "writing", "writeSummary"],
+	["none", 82, betweenTurns, "writing", "writeSummary wait", blocking],
+	["none", 82, betweenTurns, "writing", "writeSummary wait", wasteful],
+	["none", 82, betweenTurns, "none", "", held(83, "rejection")],
+	["none", 82, betweenTurns, "writing", "writeSummary", held(82, "rejection")],
+	["none", 82, betweenTurns, "none", "", { settings: { debounceTurns: 83 } }],
+	["none", 82, betweenTurns, "none", "", idleMode],
 	["none", 193, request, "writing", "writeSummary wait", held(200, "timeout")],
 	["none", 193, request, "writing", "writeSummary wait", held(200, "badAnswer", ["model"])],
 	["none", 193, request, "none", "", held(200, "rejection", ["model"])],
@@ -138,91 +136,81 @@ const TRANSITIONS = [
 	["none", 193, request, "writing", "writeSummary wait", idleMode],
 	["none", 198, request, "none", "", { settings: { enabled: false } }],
 	["none", 82, { type: "changed" }, "none", "", idle],
-	["none", 82, { type: "idle" }, "Pi writes", "askPi", { ...idleMode, ...idle }],
+	["none", 82, { type: "idle" }, "none, with Pi", "compact", { ...idleMode, ...idle }],
 	["none", 82, { type: "idle" }, "none", "", { ...idleMode, ...overRpc }],
-	["none", 82, { type: "prompt" }, "Pi writes", "askPi", { ...idleMode, ...overRpc }],
+	["none", 82, { type: "prompt" }, "none, with Pi", "compact", { ...idleMode, ...overRpc }],
 	["none", 40, { type: "now", instructions: "" }, "writing", "writeSummary"],
 	["none", 40, { type: "now", instructions: "" }, "asked", "", idleMode],
 	["none", 5, { type: "now", instructions: "" }, "none", ""],
-	["none", 190, piCompacting, "none", ""],
-	["none", 190, { ...piCompacting, requestTokens: 210_000 }, "writing", "writeSummary wait"],
-	["none", 190, { ...piCompacting, requestTokens: 210_000, isAutomatic: false }, "none", ""],
-	["none", 72, piCompacting, "writing", "writeSummary wait", { settings: { summaryModel: "none" } }],
-	["none", 72, { ...piCompacting, isAutomatic: false }, "none", "", { settings: { summaryModel: "none" } }],
-	["none", 72, message(73), "none", ""],
-	["none", 79, message(81), "none", "listen"],
-	["none", 79, message(81, false), "none", ""],
-	["asked", 40, { type: "idle" }, "Pi writes", "askPi", { ...idleMode, ...overRpc }],
+	["none", 190, summaryWanted, "none", ""],
+	["none", 190, { ...summaryWanted, requestTokens: 210_000 }, "writing", "writeSummary wait"],
+	["none", 190, { ...summaryWanted, requestTokens: 210_000, isAutomatic: false }, "none", ""],
+	["none", 72, summaryWanted, "writing", "writeSummary wait", { settings: { summaryModel: "none" } }],
+	["none", 72, { ...summaryWanted, isAutomatic: false }, "none", "", { settings: { summaryModel: "none" } }],
+	["asked", 40, { type: "idle" }, "none, with Pi", "compact", { ...idleMode, ...overRpc }],
 	["asked", 40, { type: "settingsChosen", names: ["enabled"] }, "none", "", { settings: { enabled: false } }],
 
-	["writing", 90, turnEnd, "writing", ""],
-	["writing", 158, turnEnd, "writing", ""],
-	["writing", 161, turnEnd, "writing", "wait"],
-	["writing", 161, finalTurnEnd, "writing", ""],
-	["writing", 161, turnEnd, "writing", "", held(0, "timeout")],
+	["writing", 90, betweenTurns, "writing", ""],
+	["writing", 158, betweenTurns, "writing", ""],
+	["writing", 161, betweenTurns, "writing", "wait"],
+	["writing", 161, betweenTurns, "writing", "", held(0, "timeout")],
 	["writing", 75, { type: "written", ready: { kind: "ready" } }, "ready", ""],
 	["writing", 75, failed("rejection"), "none", "discard"],
 	["writing", 161, { type: "failed", failure: "cancelled" }, "none", "discard"],
-	["writing", 75, replied("rateLimit", true), "none", "append discard listen"],
-	["writing", 75, replied("outage", true), "none", "discard listen"],
+	["writing", 75, replied("rateLimit", true), "none", "append discard watchSettling"],
+	["writing", 75, replied("outage", true), "none", "discard watchSettling"],
 	["writing", 75, replied("rateLimit", false), "writing", ""],
 	["writing", 75, replied("rejection", true), "writing", ""],
-	["writing", 75, piFailed({ kind: "rejection", cause: "Nothing to compact" }), "writing", ""],
-	["writing", 79, message(81), "writing", "listen"],
-	["writing", 185, piCompacting, "writing", "wait"],
-	["writing", 185, piCompacting, "none", "discard", held(0, "timeout")],
+	["writing", 185, summaryWanted, "writing", "wait"],
+	["writing", 185, summaryWanted, "none", "discard", held(0, "timeout")],
 
-	["none", 82, turnEnd, "Pi writes", "askPi", piMode],
-	["none", 82, finalTurnEnd, "none", "", piMode],
-	["none", 82, turnEnd, "none", "", { ...piMode, ...piOff }],
+	["none", 82, betweenTurns, "none, with Pi", "compact", piMode],
 	["none", 82, request, "none", "", piMode],
-	["asked", 40, turnEnd, "Pi writes", "askPi", piMode],
-	["asked with instructions", 40, turnEnd, "asked", "", piMode],
-	["Pi writes", 82, { type: "settingsChosen", names: ["enabled"] }, "Pi writes", "", { settings: { enabled: false } }],
-	["Pi writes", 190, piCompacting, "Pi writes", "", piMode],
-	["Pi writes", 82, piFailed({ kind: "outage", cause: "why" }), "none", "discard", piMode],
-	["Pi writes", 82, request, "none", "discard", piMode],
-	["Pi writes", 82, settled, "none", "discard", piMode],
-	["ready, with Pi", 82, piCompacting, "ready, with Pi", "supplyToPi"],
-	["ready, with Pi", 82, { ...piCompacting, isAutomatic: false }, "ready, with Pi", "supplyToPi"],
-	["ready, with Pi", 82, piFailed("cancelled"), "ready", ""],
-	["ready, with Pi", 82, request, "ready", "append"],
-	["ready, with Pi", 82, settled, "ready", ""],
+	["asked with instructions", 40, betweenTurns, "none, with Pi", "compact", piMode],
+	["none", 82, betweenTurns, "none, with Pi", "compact", { ...piMode, ...piOff }],
+	["none, with Pi", 82, summaryWanted, "none, with Pi", "", piMode],
+	["none", 82, ended({ kind: "outage", cause: "why" }), "none", "discard", piMode],
+	["asked", 82, ended("nothingToCompact"), "none", "", piMode],
+	["ready, with Pi", 82, summaryWanted, "ready, with Pi", "answerPi"],
+	["ready, with Pi", 82, { ...summaryWanted, isAutomatic: false }, "ready, with Pi", "answerPi"],
+	["ready", 82, ended("cancelled"), "ready", ""],
+	["ready", 82, betweenTurns, "ready", "", { isPiCompacting: true }],
+	["ready", 193, request, "ready, with Pi", "compact", cancelled(200)],
+
+	["none", 72, request, "none", "", other],
+	["none", 72, betweenTurns, "none", "", other],
+	["none", 82, betweenTurns, "none, with Pi", "compact", other],
+	["none", 193, request, "none, with Pi", "compact", other],
+	["none, with Pi", 82, summaryWanted, "writing, with Pi", "writeSummary answerPi", other],
+	["none, with Pi", 82, summaryWanted, "writing, with Pi", "writeSummary wait", { ...other, ...blocking }],
+	["none", 82, ended("nothingToCompact"), "none", "", other],
+
+	["none", 82, prompt, "none", ""],
+	["none", 82, prompt, "writing, with Pi", "writeSummary compact", blocking],
+	["none", 82, request, "none", "", { repliesInProcess: 0 }],
+	["none", 165, request, "writing", "writeSummary"],
+	["none", 193, request, "none", "", noSeam],
+	["none", 190, { type: "now", instructions: "" }, "none", "", noSeam],
 
 	["none", 72, request, "none", "", { ui: "none", repliesInProcess: 2 }],
-	["none", 82, turnEnd, "writing", "writeSummary wait", { ui: "none", repliesInProcess: 2 }],
+	["none", 82, betweenTurns, "writing", "writeSummary wait", { ui: "none", repliesInProcess: 2 }],
 	["ready, not on the branch", 75, { type: "idle" }, "ready", "append"],
 	["ready, not on the branch", 75, { type: "changed" }, "ready", ""],
-	["ready", 75, turnEnd, "ready", ""],
-	["ready", 40, turnEnd, "ready", ""],
-	["ready", 75, message(76), "ready", ""],
-	["ready", 79, message(81, false), "ready", "listen"],
-	["ready", 82, turnEnd, "ready, with Pi", "askPi"],
-	["ready", 82, turnEnd, "ready, with Pi", "askPi", { state: { hasPiMissed: true } }],
-	["ready", 82, turnEnd, "ready", "supplyToPi setRecall", { ...wasteful, state: { hasPiMissed: true } }],
-	["ready", 82, turnEnd, "ready", "supplyToPi setRecall", piOff],
-	["ready", 82, turnEnd, "ready", "", cancelled(83)],
-	["ready", 82, turnEnd, "ready, with Pi", "askPi", cancelled(82)],
-	["ready", 193, request, "ready", "append", cancelled(200)],
-	["ready", 82, finalTurnEnd, "ready", ""],
-	["ready", 82, finalTurnEnd, "ready", "", piOff],
-	["ready, asked for", 12, finalTurnEnd, "ready", "supplyToPi setRecall"],
-	["ready", 82, { ...turnEnd, isGood: false }, "ready", ""],
-	["ready", 82, { ...turnEnd, drafts: [{ type: "context_edit", targetId: "old" }] }, "none", "discard"],
+	["ready", 75, betweenTurns, "ready", ""],
+	["ready", 40, betweenTurns, "ready", ""],
+	["ready", 82, betweenTurns, "ready, with Pi", "compact"],
+	["ready", 82, betweenTurns, "ready", "", cancelled(83)],
+	["ready", 82, betweenTurns, "ready, with Pi", "compact", cancelled(82)],
 	["ready", 82, request, "ready", ""],
-	["ready", 82, request, "ready", "append", piOff],
-	["ready", 82, { type: "runStart" }, "ready", ""],
 	["ready", 82, { type: "idle" }, "ready", "", overRpc],
 	["ready", 82, { type: "idle" }, "ready", "", idle],
-	["ready, asked for", 82, { type: "idle" }, "ready, with Pi", "askPi", idle],
-	["ready, asked for", 82, { type: "idle" }, "ready", "", { ...idle, state: { busyWith: "shell" } }],
-	["ready", 82, { type: "prompt" }, "ready, with Pi", "askPi", overRpc],
+	["ready, asked for", 82, { type: "idle" }, "ready, with Pi", "compact", idle],
+	["ready", 82, { type: "prompt" }, "ready, with Pi", "compact", overRpc],
 	["ready", 82, { type: "changed" }, "none", "discard", { settings: { threshold: 0.75 } }],
-	["ready", 82, piCompacting, "ready", "supplyToPi"],
-	["ready, keeping most", 82, piCompacting, "none", "discard"],
-	["ready", 82, { ...piCompacting, isAutomatic: false }, "none", "discard"],
-	["ready, asked for", 40, turnEnd, "ready, with Pi", "askPi", { settings: { enabled: false } }],
-	["ready, asked for", 12, { type: "idle" }, "ready", "append", overRpc],
+	["ready", 82, summaryWanted, "ready", "answerPi"],
+	["ready, keeping most", 82, summaryWanted, "none", "discard"],
+	["ready", 82, { ...summaryWanted, isAutomatic: false }, "none", "discard"],
+	["ready, asked for", 40, betweenTurns, "ready, with Pi", "compact", { settings: { enabled: false } }],
 	["none", 50, alarm, "writing", "writeSummary", { ...breaks, expiresAt: 10_000 }],
 	["none", 50, alarm, "none", "setAlarm", { ...breaks, expiresAt: 200_000 }],
 	["none", 30, alarm, "none", "", { ...breaks, expiresAt: 10_000 }],
@@ -236,35 +224,62 @@ const TRANSITIONS = [
 	["writing for a break", 50, request, "none", "discard", blocking],
 	["ready for a break", 55, request, "ready", ""],
 	["ready for a break", 65, request, "none", "discard"],
-	["ready for a break", 55, { type: "prompt" }, "ready, with Pi", "askPi", { ...idle, isCold: true }],
-	["ready", 75, { type: "prompt" }, "ready, with Pi", "askPi", { ...idle, isCold: true, settings: { threshold: 0.75 } }],
+	["ready for a break", 55, { type: "prompt" }, "ready, with Pi", "compact", { ...idle, isCold: true }],
+	["ready", 75, { type: "prompt" }, "ready, with Pi", "compact", { ...idle, isCold: true, settings: { threshold: 0.75 } }],
 	["ready", 75, { type: "settingsChosen", names: ["threshold"] }, "none", "discard", { isCold: true, settings: { threshold: 0.75 } }],
 ];
 
 const isAction = ({ type, isOn, name }, event) =>
-	type !== "notify" && isOn !== false && name !== "started" && (type !== "setAlarm" || event.type === "alarm");
+	!["notify", "setRecall"].includes(type) &&
+	isOn !== false &&
+	name !== "started" &&
+	(type !== "setAlarm" || event.type === "alarm");
+
+function deepFreeze(value) {
+	for (const inner of Object.values(value)) if (inner?.constructor === Object) deepFreeze(inner);
+	return Object.freeze(value);
+}
+
+/** Steps until the machine is done, or until the runner would have to wait for something. */
+function play(first, event, snapshot) {
+	const actions = [];
+	for (let state = first, steps = 0; ; steps++) {
+		assert.ok(steps < 10);
+		const result = step(deepFreeze(state), event, snapshot);
+		assert.deepEqual(step(state, event, snapshot), result);
+		state = result.state;
+		actions.push(...result.effects.filter((effect) => isAction(effect, event)).map(({ type }) => type));
+		if (actions.includes("discard")) snapshot.view.summaries.ready = undefined;
+		if (result.isDone || /wait|compact|answerPi|append/.test(actions.join())) return [nameOf(state), actions.join(" ")];
+	}
+}
 
 for (const [before, k, event, after, effects, { state: changes, ...rest } = {}] of TRANSITIONS) {
 	const { type, ...fields } = event;
 	test(`${before} at ${k}k, ${type} ${JSON.stringify({ ...fields, ...changes, ...rest })} → ${after} ${effects}`, () => {
 		const snapshot = snapshotOf({ k, ...rest });
-		const state = Object.freeze({
-			...INITIAL_STATE,
-			seen: { view: snapshot.view },
-			...stateOf(before, snapshot),
-			...changes,
-		});
-		Object.freeze(state.job);
-		const result = step(state, event, snapshot, 0);
-		const actions = result.effects.filter((effect) => isAction(effect, event)).map((effect) => effect.type);
-		assert.deepEqual([nameOf(result.state), actions.join(" ")], [after, effects]);
+		const state = { ...INITIAL_STATE, seen: { view: snapshot.view }, ...stateOf(before, snapshot), ...changes };
+		assert.deepEqual(play(state, event, snapshot), [after, effects]);
 	});
 }
 
+test("a chain of steps that does not end is stopped", async () => {
+	// The record never reaches this branch, so the machine keeps asking for it.
+	const snapshot = snapshotOf({ k: 75 });
+	const { job } = stateOf("ready, not on the branch", snapshot);
+	snapshot.view.summaries.ready = undefined;
+	let writes = 0;
+	const file = { isContinuedElsewhere: () => false, append: () => writes++ };
+	const runner = new Runner({ file, lifetime: {} }, { takeSnapshot: () => snapshot });
+	runner.state = { job, seen: { view: snapshot.view } };
+	await assert.rejects(runner.dispatch(request), /did not come to an end/);
+	assert.equal(writes, MAX_STEPS);
+});
+
 test("the bar says paused only past the trigger, and only at the longest gap", () => {
-	const { hold } = held(200, "rejection").state;
+	const { backoff } = held(200, "rejection").state;
 	const word = (k, failures) =>
-		stateWord(statusOf({ ...INITIAL_STATE, hold: { ...hold, failures } }, snapshotOf({ k })));
+		stateWord(statusOf({ ...INITIAL_STATE, backoff: { ...backoff, failures } }, snapshotOf({ k })));
 	assert.deepEqual([word(40, 4), word(82, 3), word(82, 4)], [undefined, "retrying", "paused"]);
 });
 
@@ -283,7 +298,9 @@ test("auto blocks only for a free model on a local address", () => {
 
 test("a reply that is cut short at a full window gets one more try, and no second", () => {
 	const cutShort = { type: "replied", isCutShort: true, sentAt: 0, uncachedCost: 0 };
-	const after = (retry) => step({ ...INITIAL_STATE, retry }, cutShort, snapshotOf({ k: 199 }), 0).state.retry.due;
+	const snapshot = snapshotOf({ k: 199 });
+	const seen = { view: snapshot.view };
+	const after = (retry) => step({ ...INITIAL_STATE, seen, retry }, cutShort, snapshot).state.retry.due;
 	assert.deepEqual([after(undefined), after({ spent: ["overflow"] })], ["overflow", undefined]);
 });
 
@@ -295,7 +312,6 @@ test("a request that did not fit is not sent again once no room can be made", ()
 			{ ...state, ...held(999, "badAnswer", failedWriters).state },
 			{ type: "settling" },
 			snapshot,
-			0,
 		);
 		return effects.some(({ type }) => type === "retry");
 	};

@@ -2,18 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { blankSummary, filler } from "../../dev/model/text.ts";
-import {
-	compactions,
-	gate,
-	hasSummary,
-	IS_OLDEST_PI,
-	stage,
-	start,
-	staysUnderTrigger,
-	until,
-	work,
-	workUntil,
-} from "./support.js";
+import { compactions, gate, hasSummary, stage, start, staysUnderTrigger, until, work, workUntil } from "./support.js";
 
 /** Lets the agent reply only once every summary under way has been taken in, as if summaries were instant. */
 function inStep(context) {
@@ -73,8 +62,6 @@ for (const mode of ["background", "blocking"]) {
 		await until(() => /ready$/.test(pi.bar));
 		const before = model.agentRequests.length;
 		const first = pi.prompt("say one");
-		// Pi 1.0.3 loses one of two prompts that arrive together, with or without extensions.
-		if (IS_OLDEST_PI) await first;
 		await Promise.all([first, pi.send("prompt", { message: "say two", streamingBehavior: "followUp" })]);
 		await until(() => model.agentRequests.length === before + 2);
 		const next = model.agentRequests.slice(before);

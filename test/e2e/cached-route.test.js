@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
-import { compactions, costOf, count, IS_OLDEST_PI, stage, start, until, work } from "./support.js";
+import { compactions, costOf, count, stage, start, until, work } from "./support.js";
 
 const settings = { mode: "blocking" };
 const kinds = (model) => model.summaryRequests.map((request) => request.kind);
@@ -54,9 +54,7 @@ async function workBesideSummary(t, options) {
 	return context.model;
 }
 
-test("Anthropic: the live thread is not used up, and the effort marker stays last", {
-	skip: IS_OLDEST_PI,
-}, async (t) => {
+test("Anthropic: the live thread is not used up, and the effort marker stays last", async (t) => {
 	const compat = { supportsMessageThreads: true, supportsMidConvoEffort: true, supportsMidConvoSystemMessages: true };
 	const model = await workBesideSummary(t, {
 		protocol: "anthropic-messages",

@@ -148,14 +148,13 @@ test("off withdraws a now that idle mode has put off", async (t) => {
 	assert.deepEqual(await compactions(pi), []);
 });
 
-test("now, on a history too short for Pi's pipeline, says that it waits for the next prompt", async (t) => {
+test("now compacts at once, also on a history that Pi itself would find too short", async (t) => {
 	const { pi, model } = await start(t);
 	await pi.prompt(work(6));
 	await pi.command("/auto-compact now");
-	await until(() => pi.notices.some((notice) => notice.includes("takes effect with the next prompt")));
+	await until(async () => (await compactions(pi)).length === 1);
 	await pi.prompt("say hi");
 	assert.ok(hasSummary(model.agentRequests.at(-1)));
-	assert.equal((await compactions(pi)).length, 1);
 });
 
 test("status is one plain notification that stays out of the session", async (t) => {

@@ -11,7 +11,6 @@ import {
 	compactions,
 	count,
 	hasSummary,
-	IS_OLDEST_PI,
 	lastAnswer,
 	refused,
 	shownTokens,
@@ -180,9 +179,7 @@ for (const [isWarmed, kind] of [
 	[false, "transcript"],
 	[true, "cached"],
 ]) {
-	test(`past the life that the model declares, ${isWarmed ? "with" : "without"} a refresh, the route is the ${kind} one`, {
-		skip: isWarmed && IS_OLDEST_PI,
-	}, async (t) => {
+	test(`past the life that the model declares, ${isWarmed ? "with" : "without"} a refresh, the route is the ${kind} one`, async (t) => {
 		const refresher = `(pi) => pi.registerCommand("refresh", { handler: async (_, { sessionManager }) => {
 			const { provider, model, usage } = sessionManager.getEntries().findLast((entry) => entry.message?.usage).message;
 			pi.appendUsage({ kind: "cache_warm", provider, model, usage });
@@ -196,9 +193,7 @@ for (const [isWarmed, kind] of [
 	});
 }
 
-test("summary requests name the client as Pi's own do, and ask for the user's language", {
-	skip: IS_OLDEST_PI,
-}, async (t) => {
+test("summary requests name the client as Pi's own do, and ask for the user's language", async (t) => {
 	const summary = (request) => (request.kind === "cached" ? { text: "" } : undefined);
 	const { pi, model } = await start(t, { settings, summary, provider: "openrouter", models: [{ id: "main" }] });
 	await pi.prompt(work(16));
@@ -271,9 +266,7 @@ test("a transcript thinks at no more than medium, and the cached request at the 
 	);
 });
 
-test("GPT-6: the instruction goes before a last configuration_update item, which stays as it is", {
-	skip: IS_OLDEST_PI,
-}, async (t) => {
+test("GPT-6: the instruction goes before a last configuration_update item, which stays as it is", async (t) => {
 	// This model's name makes the instruction continue the last tool result.
 	const gpt = { id: "gpt-5.5", compat: { supportsMidConvoEffort: true } };
 	const thinks = `(pi) => pi.on("message_end", ({ message }) => { if (message.role === "assistant") message.content.unshift({ type: "thinking", thinking: "" }); })`;

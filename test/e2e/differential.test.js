@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isContextOverflow } from "@earendil-works/pi-ai";
-import { buildSessionProjection, estimateTokens } from "@earendil-works/pi-coding-agent";
 import * as fc from "fast-check";
 import {
 	alternatingRoles,
@@ -63,6 +62,7 @@ const NEIGHBOURS = {
 	rules: [ruleKeeper()],
 	notes: [noteSaver(20)],
 	summariser: [summariser()],
+	"a summariser now and then": [summariser({ declines: 1, times: 1 })],
 	"one cancel": [canceller(1)],
 };
 
@@ -108,25 +108,14 @@ const USAGE = {
 	"unsent reasoning": (step) => (step % 2 ? { output: 3500 } : undefined),
 };
 
-const mayPiWrite = ({ settings, neighbour }) => ["idle", "pi"].includes(settings.mode) || neighbour === "summariser";
+const mayPiWrite = ({ settings, neighbour }) =>
+	["idle", "pi"].includes(settings.mode) || neighbour.includes("summariser");
 
-/** Whether Pi's own compaction could have stored the entry at this index, going by Pi's default settings. */
-function couldPiStore(entries, at, drawn) {
-	const { messages } = buildSessionProjection(entries.slice(0, at));
-	const [, ...later] = messages.filter(({ role }) => role !== "system" && role !== "compactionSummary");
-	const isLongEnough = later.reduce((sum, message) => sum + estimateTokens(message), 0) >= 20_000;
-	const hasRival = entries.slice(0, at).some(({ summary }) => summary?.startsWith("Their summary"));
-	return drawn.hasPiCompaction && isLongEnough && !hasRival;
-}
-
-function assertEachHeardOnce({ entries, heard, log }, drawn) {
+function assertEachHeardOnce({ entries, heard, log }) {
 	for (const [at, { type, id }] of entries.entries()) {
 		if (type !== "compaction") continue;
 		const times = heard.filter((each) => each === id).length;
-		assert.ok(
-			times === 1 || (times === 0 && !couldPiStore(entries, at, drawn)),
-			`entry ${at} was heard ${times} times\n${log}`,
-		);
+		assert.equal(times, 1, `entry ${at} was heard ${times} times\n${log}`);
 	}
 }
 
@@ -193,7 +182,7 @@ async function play(drawn, hasExtension) {
 		nothing() {},
 		pin: ours("pin Use tabs."),
 		unpin: ours("unpin 1"),
-		now: mayPiWrite(drawn) ? () => {} : ours("now"),
+		now: ours("now"),
 		restart: () => pi.close().then(() => launch("--continue")),
 	};
 	const answers = [];
@@ -324,7 +313,7 @@ test("whenever plain Pi finishes, we finish with the same answer and few summary
 	const seen = { tasks: 0, compactions: 0, failures: 0, heard: 0 };
 	const property = fc.asyncProperty(scenario, async (drawn) => {
 		const [plain, ours] = [await play(drawn, false), await play(drawn, true)];
-		assertEachHeardOnce(ours, drawn);
+		assertEachHeardOnce(ours);
 		assert.ok(!ours.hasRunOutOfRoom, ours.log);
 		assert.deepEqual(ours.answers.slice(0, plain.answers.length), plain.answers, ours.log);
 		const repeats = ({ done }) => done.length - new Set(done).size;

@@ -4,12 +4,11 @@ import { test } from "node:test";
 import { windows } from "../../dev/model/dialects.ts";
 import { blankSummary, filler } from "../../dev/model/text.ts";
 import { heardBy, listener } from "./neighbours.js";
-import { compactions, count, lastAnswer, refused, stage, start, until, work } from "./support.js";
+import { call, compactions, count, lastAnswer, refused, stage, start, until, work } from "./support.js";
 
 const error = (status, message) => ({ error: { status, message } });
 const NEXT_STEP = { text: "Sure! I will now read the next file." };
 const routes = async (pi) => (await compactions(pi)).map(({ details }) => details?.earlyCompact?.route ?? "pi");
-const call = (name, args) => `do ${JSON.stringify([{ name, args }])}`;
 const onWindow = (contextWindow, options) => ({
 	models: [{ id: "main", contextWindow, maxTokens: 4000 }],
 	model: { dialects: [windows({ main: contextWindow })] },

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
-import { compactions, gate, IS_OLDEST_PI, start, until, work, workUntil } from "./support.js";
+import { compactions, gate, start, until, work, workUntil } from "./support.js";
 
 const firstOf = async (pi, role) => (await pi.entries()).find((entry) => entry.message?.role === role).id;
 
@@ -57,7 +57,7 @@ for (const [name, [act, options]] of Object.entries(LOSSES)) {
 		await pi.prompt(work(6));
 		assert.ok(model.agentRequests.every((request) => !request.text.includes("summary 666")));
 		// After a fork or a new session the cost stands in the session that was left.
-		if (IS_OLDEST_PI || /fork|new session/.test(name)) return;
+		if (/fork|new session/.test(name)) return;
 		const { usage } = (await pi.entries()).find((entry) => entry.kind === "pi-early-compact:kept");
 		assert.equal(usage.output, model.summaryRequests[0].usage.output);
 	});

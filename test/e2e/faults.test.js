@@ -159,16 +159,20 @@ test("idle mode: an error that speaks of aborting is reported, and Esc is not", 
 	assert.match(await pi.command("/auto-compact status"), /You cancelled/);
 });
 
-test("an error of Pi's in storing our summary is reported, and the summary is used all the same", async (t) => {
-	const breaker = `(pi) => pi.on("session_before_compact", () => ({ compaction: { get summary() { throw new Error("disk full"); } } }))`;
+test("an error of Pi's in storing our summary is reported, and the summary is kept for the next attempt", async (t) => {
+	const breaker = `(pi) => {
+		const stop = pi.on("session_before_compact", () => (stop(), { compaction: { get summary() { throw new Error("disk full"); } } }));
+	}`;
 	const { pi, model } = await start(t, { piSettings: idle.piSettings, after: [breaker] });
 	await pi.prompt(work(10));
 	await pi.command("/auto-compact now");
 	await until(() => pi.warnings.length);
 	assert.match(pi.warnings[0], /could not store the summary: disk full/);
 	await pi.prompt("say hi");
+	assert.deepEqual(await compactions(pi), []);
+	await pi.prompt(work(2, 100));
 	assert.ok(model.agentRequests.at(-1).tokens < 10_000);
-	assert.equal((await compactions(pi)).length, 1);
+	assert.deepEqual([(await compactions(pi)).length, model.summaryRequests.length], [1, 1]);
 });
 
 test("a gateway's timeout is not sat through again for each of Pi's retries", async (t) => {

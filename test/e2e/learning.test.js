@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { cutsPrompts, userDropsReasoning } from "../../dev/model/dialects.ts";
 import { blankSummary, filler } from "../../dev/model/text.ts";
 import { payloadPruner } from "./neighbours.js";
-import { assertNear, compactions, IS_OLDEST_PI, lastAnswer, shownTokens, start, work } from "./support.js";
+import { assertNear, compactions, lastAnswer, shownTokens, start, work } from "./support.js";
 
 const error = (status, message) => ({ error: { status, message } });
 const kinds = (model) => model.summaryRequests.map(({ kind }) => kind[0]).join("");
@@ -77,7 +77,7 @@ test("Codex's 429 for five turns pauses nothing, blames no header and teaches no
 	assert.ok((await pi.entries()).some(({ data }) => data?.isDisproved));
 });
 
-test("the real status decides where the wording has none", { skip: IS_OLDEST_PI }, async (t) => {
+test("the real status decides where the wording has none", async (t) => {
 	const { pi } = await start(t, {
 		...blocking,
 		protocol: "openai-codex-responses",

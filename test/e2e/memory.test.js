@@ -1,11 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
-import { compactions, count, gate, hasSummary, stage, start, until, work } from "./support.js";
+import { call, compactions, count, gate, hasSummary, stage, start, until, work } from "./support.js";
 
 const settings = { mode: "blocking" };
 const piSettings = { compaction: { keepRecentTokens: 3000 } };
-const call = (name, args) => `do ${JSON.stringify([{ name, args }])}`;
 const plant = (fact) => call("work", { chars: 30_000, middle: btoa(fact) });
 const summaryIn = (request) => request.turns.find((turn) => turn.text.includes("<summary>")).text;
 const sectionIn = (request, name) => new RegExp(`<${name}>(.*?)</${name}>`, "s").exec(summaryIn(request))?.[1] ?? "";

@@ -28,10 +28,10 @@ export const historyHolder = `(pi) => {
 }`;
 
 /** `STEP` marks are passed on, for the differential test's agent. */
-export const summariser = ({ ms = 0, details, times = 1e9 } = {}) => `(pi) => {
-	let left = ${times};
+export const summariser = ({ ms = 0, details, times = 1e9, declines = 0 } = {}) => `(pi) => {
+	let calls = 0;
 	pi.on("session_before_compact", async ({ preparation }, ctx) => {
-		if (left-- <= 0) return undefined;
+		if (++calls <= ${declines} || calls > ${declines + times}) return undefined;
 		ctx.ui.notify("they write");
 		${pause(ms)}
 		const { firstKeptEntryId, tokensBefore } = preparation;

@@ -1,12 +1,15 @@
 // Other extensions beside ours, in both load orders.
 import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
 import { canceller, heardBy, historyHolder, listener, noteSaver, ruleKeeper, summariser } from "./neighbours.js";
 import {
+	call,
 	compactions,
 	count,
+	gate,
 	hasSummary,
 	lastAnswer,
 	runCli,
@@ -15,12 +18,11 @@ import {
 	staysUnderTrigger,
 	until,
 	work,
+	writersOf,
 } from "./support.js";
 
 const EXAMPLES = join(ROOT, "node_modules/@earendil-works/pi-coding-agent/examples/extensions");
 const piSettings = { compaction: { keepRecentTokens: 4000 } };
-const writersOf = async (pi) =>
-	(await compactions(pi)).map(({ details, fromHook }) => (details?.earlyCompact ? "us" : fromHook ? "them" : "pi"));
 const timesWritten = (pi) => pi.notices.filter((notice) => notice === "they write").length;
 const eventsOf = (pi) =>
 	pi.notices.flatMap((notice) => (notice.startsWith("event ") ? JSON.parse(notice.slice(6)) : []));
@@ -53,16 +55,48 @@ for (const place of ["before", "after"]) {
 		assert.match(await pi.command("/auto-compact status"), /waited [1-9]/);
 	});
 
-	test(`loaded ${place} us, a summariser takes over, and one summary is paid for twice`, async (t) => {
-		const { pi, model, open } = await start(t, { piSettings, [place]: [summariser()] });
-		await pi.prompt(work(32));
-		assert.deepEqual(await writersOf(pi), ["them", "them"]);
-		assert.deepEqual([model.summaryRequests.length, timesWritten(pi), await lastAnswer(pi)], [1, 2, "done"]);
-		assert.equal(pi.warnings.filter((text) => /agent now waits.*summaryModel/.test(text)).length, 1);
-		assert.match(await pi.command("/auto-compact status"), /Another extension writes the summary \(pi mode\)/);
-		const next = open();
-		await next.prompt(work(18));
-		assert.deepEqual([await writersOf(next), model.summaryRequests.length], [["them"], 1]);
+	for (const mode of ["auto", "background", "blocking"]) {
+		test(`${mode}: the summary of an extension ${place} us stands, and we pay for only one that it replaces`, async (t) => {
+			const { pi, model, open } = await start(t, { piSettings, settings: { mode }, [place]: [summariser()] });
+			await pi.prompt(work(32));
+			assert.deepEqual(await writersOf(pi), ["them", "them"]);
+			assert.deepEqual([model.summaryRequests.length, timesWritten(pi), await lastAnswer(pi)], [1, 2, "done"]);
+			assert.deepEqual([pi.warnings.length, eventsOf(pi).map(({ route }) => route)], [1, ["pi", "pi"]]);
+			assert.match(pi.warnings[0], /agent waits.*summaryModel/);
+			assert.equal(JSON.parse(await pi.command("/auto-compact status json")).mode, "pi");
+			await pi.close();
+			const resumed = open(["--continue"]);
+			await resumed.prompt(work(14));
+			assert.deepEqual([await writersOf(resumed), model.summaryRequests.length], [["them", "them", "them"], 1]);
+		});
+	}
+
+	test(`a summariser ${place} us that declines once is not overruled afterwards`, async (t) => {
+		const { pi } = await start(t, { piSettings, [place]: [summariser({ declines: 1 })] });
+		await pi.prompt(work(46));
+		assert.deepEqual(await writersOf(pi), ["us", "them", "them"]);
+	});
+
+	test(`when a summariser ${place} us stops giving summaries, we write in the background`, async (t) => {
+		const second = gate();
+		const summary = (_, n) => (n === 2 ? second() : undefined);
+		const { pi, model } = await start(t, { piSettings, summary, [place]: [summariser({ times: 1 })] });
+		await pi.prompt(work(15));
+		await until(() => /ready/.test(pi.bar) || timesWritten(pi));
+		await pi.prompt(work(18));
+		assert.deepEqual([await lastAnswer(pi), await writersOf(pi), model.summaryRequests.length], ["done", ["them"], 2]);
+		second.open();
+		await until(() => /ready/.test(pi.bar));
+		await pi.prompt("say hi");
+		assert.deepEqual([await writersOf(pi), pi.warnings.length], [["them", "us"], 1]);
+	});
+
+	test(`a summariser ${place} us also stands where Pi compacts at its own limit`, async (t) => {
+		const compaction = { keepRecentTokens: 4000, reserveTokens: 174_000 };
+		const settings = { summaryModel: "none", debounceTurns: 99 };
+		const { pi } = await start(t, { piSettings: { compaction }, settings, [place]: [summariser()] });
+		await pi.prompt(work(16));
+		assert.deepEqual(await writersOf(pi), ["them"]);
 	});
 
 	test(`loaded ${place} us, a cancel is obeyed and told once, and the summary is kept for later`, async (t) => {
@@ -72,7 +106,7 @@ for (const place of ["before", "after"]) {
 		assert.deepEqual([await compactions(pi), model.agentRequests.some(hasSummary)], [[], false]);
 		assert.ok(pi.lines.filter(({ type }) => type === "compaction_start").length <= 2);
 		await pi.prompt(work(16, 400));
-		assert.match((await compactions(pi))[0].summary, place === "after" ? /Scripted summary 1/ : /Scripted summary 2/);
+		assert.match((await compactions(pi))[0].summary, /Scripted summary 1/);
 		assert.equal(pi.warnings.length, 1);
 		assert.match(pi.warnings[0], /cancelled/);
 	});
@@ -85,29 +119,31 @@ test("after a cancel, a run that an extension starts does not slip the summary p
 	assert.deepEqual([model.summaryRequests.length, model.agentRequests.some(hasSummary)], [1, false]);
 });
 
-test("a handler that only listens costs one compaction by Pi, until the installed extensions change", async (t) => {
-	const { pi, open, sandbox } = await start(t, { piSettings, before: [noteSaver()] });
+test("a handler that only listens costs no compaction by Pi, and no file of ours is written", async (t) => {
+	const { pi, sandbox } = await start(t, { piSettings, before: [noteSaver()] });
 	await pi.prompt(work(32));
-	const next = open();
-	await next.prompt(work(18));
-	sandbox.write("agent/extensions/new.js", "export default () => {}");
-	const changed = open();
-	await changed.prompt(work(18));
-	assert.deepEqual(await Promise.all([pi, next, changed].map(writersOf)), [["pi", "us"], ["us"], ["pi"]]);
+	assert.deepEqual(await writersOf(pi), ["us", "us"]);
+	assert.ok(readdirSync(sandbox.agentDir).every((name) => !name.includes("early-compact")));
 });
 
-test("once Pi writes a summary itself, the next is ours again", async (t) => {
-	const { pi } = await start(t, { piSettings, after: [summariser({ times: 1 })] });
+test("in blocking mode we write within the compaction that a summariser has declined", async (t) => {
+	const after = [summariser({ times: 1 }), listener];
+	const { pi, model } = await start(t, { piSettings, settings: { mode: "blocking" }, after });
 	await pi.prompt(work(46));
-	assert.deepEqual(await writersOf(pi), ["them", "pi", "us"]);
-	assert.ok(pi.notices.some((notice) => notice.includes("writes them again")));
+	assert.deepEqual([await writersOf(pi), heardBy(pi).length], [["them", "us", "us"], 6]);
+	assert.ok(staysUnderTrigger(model));
 });
 
-test("with a mode chosen, a summariser is named once and our summaries become drafts", async (t) => {
-	const { pi } = await start(t, { piSettings, after: [summariser()], settings: { mode: "blocking" } });
-	await pi.prompt(work(42));
-	assert.deepEqual([await writersOf(pi), timesWritten(pi), pi.warnings.length], [["them", "us", "us"], 1, 1]);
-	assert.match(await pi.command("/auto-compact status"), /not told of[\s\S]*another\s+extension would/);
+test("a summariser's preparation has Pi's file lists and the history that Pi keeps", async (t) => {
+	const witness = `(pi) => pi.on("session_before_compact", ({ preparation: { fileOps, settings, firstKeptEntryId } }, ctx) =>
+		void ctx.ui.notify("got " + JSON.stringify([[...fileOps.written], settings.keepRecentTokens, firstKeptEntryId])))`;
+	const { pi } = await start(t, { settings: { mode: "blocking" }, before: [witness] });
+	await pi.prompt(call("write", { path: "made.ts", content: "" }));
+	await pi.prompt(work(16));
+	const [written, kept, firstKeptEntryId] = JSON.parse(pi.notices.find((notice) => notice.startsWith("got ")).slice(4));
+	const [ids, [ours]] = [(await pi.entries()).map(({ id }) => id), await compactions(pi)];
+	assert.deepEqual([written, kept], [["made.ts"], 20_000]);
+	assert.ok(ids.indexOf(firstKeptEntryId) < ids.indexOf(ours.firstKeptEntryId));
 });
 
 for (const mode of ["auto", "background"]) {
@@ -137,22 +173,34 @@ test("idle mode beside a summariser: /compact, edit, now and a run to Pi's limit
 	await pi.prompt(work(4));
 	pi.answerDialog = () => "The port is 7001.";
 	await pi.command("/auto-compact edit");
-	assert.match(await pi.command("/auto-compact now"), /after the next reply/);
+	await pi.prompt("say hi");
+	await pi.command("/auto-compact now");
 	await pi.prompt(work(24));
 	assert.equal(await lastAnswer(pi), "done");
 	assert.ok(model.agentRequests.some(({ text }) => text.includes("7001")) && timesWritten(pi) >= 2);
 });
 
-test("a correction that another extension's summary overrules is not lost in silence", async (t) => {
-	const second = `(pi) => { let calls = 0; pi.on("session_before_compact", ({ preparation }) =>
-		++calls === 2 ? { compaction: { ...preparation, summary: "Theirs." } } : undefined); }`;
-	const { pi } = await start(t, { piSettings, after: [second], settings: { mode: "blocking" } });
+test("extensions hear of an edit and an undo, and a summariser cannot replace either", async (t) => {
+	const { pi, model } = await start(t, { piSettings, after: [summariser(), listener], settings: { mode: "blocking" } });
 	await pi.prompt(work(18));
 	pi.answerDialog = () => "The port is 7001.";
 	await pi.command("/auto-compact edit");
-	assert.match(pi.warnings.join(), /replaced your correction.*undo/);
+	await pi.prompt("say hi");
 	await pi.command("/auto-compact undo");
-	assert.match(await pi.command("/auto-compact summary"), /7001/);
+	const ids = (await compactions(pi)).map(({ id }) => id);
+	assert.deepEqual([timesWritten(pi), ids.length, heardBy(pi).length], [1, 3, 4]);
+	assert.match(model.requests.at(-1).text, /7001/);
+	for (const type of ["compaction_start", "compaction_end"])
+		assert.equal(pi.lines.filter((line) => line.type === type).length, 3);
+});
+
+test("a correction of a ready summary that another extension replaces is not lost in silence", async (t) => {
+	const { pi } = await start(t, { piSettings, after: [summariser()] });
+	await pi.prompt(work(13));
+	await until(() => /ready/.test(pi.bar));
+	pi.answerDialog = () => "The port is 7001.";
+	await pi.command("/auto-compact edit");
+	assert.match(pi.warnings.join(), /summary you asked for was dropped/);
 });
 
 test("-p prints the same answer when the last reply crosses the trigger beside an extension that adds a message", async (t) => {
@@ -170,16 +218,27 @@ test("-p prints the same answer when the last reply crosses the trigger beside a
 	assert.deepEqual([count(model.requests.at(-1).text, "RULES"), model.summaryRequests.length], [1, 1]);
 });
 
-test("a prompt is not refused because an extension starts a run when it hears of the compaction before it", async (t) => {
-	const { pi, model } = await start(t, {
-		piSettings,
-		settings: { mode: "idle" },
-		after: [ruleKeeper({ triggerTurn: true })],
+for (const [when, before] of [
+	["at the prompt", () => {}],
+	["while idle", (pi) => pi.command("/auto-compact now")],
+]) {
+	test(`a prompt is not lost to an extension that sends its own when it hears of a compaction ${when}`, async (t) => {
+		const { pi, model } = await start(t, {
+			piSettings,
+			settings: { mode: "idle" },
+			after: [noteSaver(200), ruleKeeper({ triggerTurn: true })],
+		});
+		await pi.prompt(work(16));
+		await before(pi);
+		await pi.prompt("say hi");
+		const later = model.agentRequests.slice(17);
+		assert.ok(later.every(hasSummary));
+		assert.deepEqual(
+			["say hi", "RULES"].map((part) => count(later.at(-1).text, part)),
+			[1, 1],
+		);
 	});
-	await pi.prompt(work(16));
-	await pi.send("prompt", { message: "say hi" });
-	await until(() => model.agentRequests.at(-1).turns.at(-1).text === "say hi");
-});
+}
 
 test("Pi's examples that listen to compactions hear of ours", async (t) => {
 	const args = ["custom-compaction.ts", "trigger-compact.ts"].flatMap((name) => ["-e", join(EXAMPLES, name)]);
@@ -220,41 +279,20 @@ test("another /auto-compact is named once, and the plain name still reaches ours
 	assert.match(pi.warnings[0], /calls this one \/auto-compact:2.*stop loading .*before0\.mjs/);
 });
 
-test("on a 64k window with defaults, the trigger waits for Pi, so every compaction is heard", async (t) => {
+test("on a 64k window the default trigger is 40%, and every compaction is heard", async (t) => {
 	const { pi } = await start(t, {
 		models: [{ id: "main", contextWindow: 64_000 }],
 		settings: { maxTokens: 0 },
 		after: [listener],
 	});
-	await pi.prompt(work(50));
+	await pi.prompt(work(40));
 	const ids = (await compactions(pi)).map(({ id }) => id);
-	assert.ok(ids.length >= 3 && !pi.notices.join().includes("not told"));
+	assert.ok(ids.length >= 3);
 	assert.deepEqual(
 		heardBy(pi),
 		ids.flatMap((id) => ["before", id]),
 	);
-	assert.match(await pi.command("/auto-compact status"), /Trigger .*history that Pi compacts/);
-});
-
-test("with a lower trigger, one warning names the setting that lets them hear", async (t) => {
-	const options = { settings: { maxTokens: 16_000 }, after: [listener] };
-	const { pi } = await start(t, options);
-	await pi.prompt(work(24));
-	const warnings = pi.notices.filter((notice) => notice.includes("not told"));
-	assert.deepEqual([warnings.length, heardBy(pi)], [1, []]);
-	const mended = await start(t, { ...options, piSettings: JSON.parse(`{${/"compaction".*\}/.exec(warnings[0])}}`) });
-	await mended.pi.prompt(work(24));
-	assert.equal(heardBy(mended.pi).length, 2 * (await compactions(mended.pi)).length);
-});
-
-test("later handlers see the real window, and a model with just the original's keys", async (t) => {
-	const witness = `(pi) => pi.on("turn_end", (_event, ctx) => void ctx.ui.notify("model " + JSON.stringify([ctx.model, Object.keys(ctx.model), ctx.getContextUsage().contextWindow])))`;
-	const { pi } = await start(t, { piSettings, after: [witness, listener] });
-	await pi.prompt(work(20));
-	assert.deepEqual(
-		[new Set(pi.notices.filter((notice) => notice.startsWith("model "))).size, heardBy(pi).length],
-		[1, 2],
-	);
+	assert.equal(JSON.parse(await pi.command("/auto-compact status json")).trigger, 25_600);
 });
 
 test("beside a later handler that replaces the drafts, compactions go through Pi all the same", async (t) => {
@@ -277,7 +315,7 @@ test("pi -c -p past the trigger obeys a cancel, and without one the second call 
 	assert.deepEqual([model.summaryRequests.length, hasSummary(model.agentRequests.at(-1))], [1, true]);
 });
 
-test("where only extensions start runs, Pi is asked as a run ends", async (t) => {
+test("where only extensions start runs, Pi is asked as a run begins", async (t) => {
 	const { pi, model } = await start(t, { piSettings, after: [listener] });
 	await pi.prompt(work(13));
 	for (let runs = 0; runs < 4; runs++) await pi.prompt(`/wake say ${"x".repeat(6000)}`);

@@ -2,12 +2,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
-import { compactions, count, gate, hasSummary, start, until, work } from "./support.js";
+import { call, compactions, count, gate, hasSummary, start, until, work } from "./support.js";
 
 const settings = { mode: "blocking" };
 const askedIn = (request) =>
 	/nothing else, in (about|at most) ([\d,]+) characters/.exec(request.turns.at(-1).text).slice(1).join(" ");
-const call = (name, args) => `do ${JSON.stringify([{ name, args }])}`;
 
 for (const [name, trigger, model, asked] of [
 	["a low trigger", "30k", {}, "about 4,500"],

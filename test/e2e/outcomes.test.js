@@ -153,7 +153,7 @@ test("the debug log has each event, decision and effect, and no text from the co
 	const log = readFileSync(file, "utf8");
 	assert.match(
 		log,
-		/event \{"type":"turnEnd".*\n.*decision \{"tokens":3\d+.*\n(.*effect.*\n)*.*effect \{"type":"writeSummary"/,
+		/event \{"type":"betweenTurns".*\n.*decision \{"tokens":3\d+.*\n(.*effect.*\n)*.*effect \{"type":"writeSummary"/,
 	);
 	assert.match(log, /"failure":"badAnswer"/);
 	assert.doesNotMatch(log, /SECRET|6400|schema/);

@@ -3,11 +3,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { filler } from "../../dev/model/text.ts";
 import { holdsSecret, noteSaver, pruner, REDACTING_HOOKS, redactor, SECRET, SECRET_IMAGE } from "./neighbours.js";
-import { compactions, hasSummary, stage, start, until, work } from "./support.js";
+import { call, compactions, hasSummary, stage, start, until, work } from "./support.js";
 
 const settings = { mode: "blocking" };
 const piSettings = { compaction: { keepRecentTokens: 4000 } };
-const call = (name, args) => `do ${JSON.stringify([{ name, args }])}`;
 const plant = (text, chars = 4000) => call("work", { chars, middle: btoa(text) });
 const lastResult = (model) => model.requests.at(-1).turns.at(-1).text;
 
@@ -70,7 +69,7 @@ for (const place of ["before", "after"]) {
 		const requests = model.requests.slice(before);
 		assert.deepEqual(
 			requests.map(({ text }) => text.includes("[redacted]")),
-			[place === "after", true],
+			[true, true],
 		);
 		assert.ok(!requests.some(holdsSecret));
 	});
@@ -146,15 +145,15 @@ for (const hook of ["context", "before_provider_request"]) {
 	});
 }
 
-test("now before any request waits for one, where Pi's own summary would send what was redacted", async (t) => {
+test("now before any request sends nothing that a handler would hide", async (t) => {
 	const { pi, model, open } = await start(t, { piSettings, before: [redactor()] });
 	await pi.prompt(`${work(10)} ${SECRET}`);
 	await pi.close();
 	const resumed = open(["--continue"]);
-	assert.match(await resumed.command("/auto-compact now"), /after the next reply/);
-	await resumed.prompt("say hi");
+	await resumed.command("/auto-compact now");
 	await until(async () => (await compactions(resumed)).length);
-	assert.ok(!model.requests.some(holdsSecret));
+	await resumed.prompt("say hi");
+	assert.ok(model.summaryRequests[0].text.includes("[redacted]") && !model.requests.some(holdsSecret));
 });
 
 test("an image that Pi leaves out for a model without vision is no redaction", async (t) => {

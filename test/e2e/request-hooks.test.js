@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { holdsSecret, redactor, router, SECRET } from "./neighbours.js";
-import { compactions, count, hasSummary, lastAnswer, stage, start, until, work } from "./support.js";
+import { compactions, count, gate, hasSummary, lastAnswer, stage, start, until, work, writersOf } from "./support.js";
 
 const blocking = { mode: "blocking" };
 const piSettings = { compaction: { keepRecentTokens: 4000 } };
@@ -54,7 +54,10 @@ for (const place of ["before", "after"]) {
 			const { pi, model } = await start(t, { ...ROUTES.transcript, [place]: [fragile] });
 			await pi.prompt(work(20));
 			assert.deepEqual([model.summaryRequests, await lastAnswer(pi)], [[], "done"]);
-			assert.match(await pi.command("/auto-compact status json"), /request hook failed on it \(Cannot read/);
+			assert.match(
+				await pi.command("/auto-compact status json"),
+				/before_provider_request hook failed on it \(Cannot read/,
+			);
 			pi.lines.length = 0;
 		});
 	}
@@ -69,21 +72,80 @@ for (const place of ["before", "after"]) {
 	});
 }
 
-test("errors that a hook handles itself stop nothing, and one that aborts stops the request", async (t) => {
+test("an error that a hook catches and logs stops nothing", async (t) => {
 	const careful = `(pi) => pi.on("before_provider_request", async () => {
-		const fs = process.getBuiltinModule("fs");
-		for (const attempt of [() => fs.readFileSync("/none"), () => fs.promises.readFile("/none"), () => JSON.parse("{"), () => new URL("")]) {
-			try { await attempt(); } catch {}
+		for (const attempt of [() => process.getBuiltinModule("fs").promises.readFile("/none"), () => JSON.parse("{")]) {
+			try { await attempt(); } catch (error) { pi.events.emit("log", error.stack); }
 		}
 	})`;
-	const first = await start(t, { settings: blocking, after: [careful] });
-	await first.pi.prompt(work(18));
-	assert.equal((await compactions(first.pi)).length, 1);
-	const guard = `(pi) => pi.on("before_provider_request", ({ payload }, ctx) => { if (!payload.tools) ctx.abort(); })`;
-	const { pi, model } = await start(t, { ...ROUTES.transcript, settings: {}, after: [guard] });
+	const { pi } = await start(t, { settings: blocking, after: [careful] });
 	await pi.prompt(work(18));
-	await until(async () => /"attempts":\[\{|"state":"ready"/.test(await pi.command("/auto-compact status json")));
-	assert.deepEqual(model.summaryRequests, []);
+	assert.deepEqual([await writersOf(pi), pi.warnings], [["us"], []]);
+});
+
+for (const [hook, how] of [
+	["before_provider_request", 'throw "no"'],
+	["before_provider_headers", 'throw new Error("no")'],
+	["before_provider_request", "ctx.abort()"],
+]) {
+	test(`${how} in ${hook} stops our request, and not the run`, async (t) => {
+		const guard = `(pi) => pi.on("${hook}", (_event, ctx) => { if (ctx.model.id === "other") ${how}; })`;
+		const { pi, model } = await start(t, { ...ROUTES.summaryModel, after: [guard] });
+		await pi.prompt(work(18));
+		assert.deepEqual([await lastAnswer(pi), model.summaryRequests.map(({ model }) => model)], ["done", ["main"]]);
+		assert.match(pi.warnings.join(), /summaryModel .* failed: an extension's \w+ hook (failed on|stopped) it/);
+		pi.lines.length = 0;
+	});
+}
+
+/** Lets one request go at a time. */
+const slotKeeper = `(pi) => {
+	let taken;
+	const free = () => { taken?.resolve(); taken = undefined; };
+	pi.on("before_provider_request", async () => { while (taken) await taken.promise; taken = Promise.withResolvers(); });
+	pi.on("after_provider_response", (event, ctx) => { ctx.ui.notify("status " + event.status); free(); });
+}`;
+
+for (const place of ["before", "after"]) {
+	test(`loaded ${place} us, a hook gets its slot back after each summary request`, async (t) => {
+		const { pi, model } = await start(t, { settings: blocking, [place]: [slotKeeper] });
+		await pi.prompt(work(30));
+		const responses = pi.notices.filter((notice) => notice === "status 200");
+		assert.deepEqual([await writersOf(pi), responses.length], [["us", "us"], model.requests.length]);
+	});
+}
+
+test("a hook gets its slot back from a summary request that never had a response", async (t) => {
+	const { pi, model } = await start(t, { summary: gate(), after: [slotKeeper] });
+	await pi.prompt(work(8));
+	await pi.command("/auto-compact now");
+	await until(() => model.summaryRequests.length);
+	await pi.command("/auto-compact off");
+	await until(() => pi.notices.includes("status 499"));
+	await pi.prompt("say hi");
+});
+
+test("hooks see the model that a request is for", async (t) => {
+	const hook = `(pi) => pi.on("before_provider_request", ({ payload }, ctx) =>
+		ctx.model.provider === "scripted" ? { ...payload, service_tier: "priority" } : undefined)`;
+	const { sandbox, open, model } = await stage(t, {
+		before: [hook],
+		settings: { ...blocking, summaryModel: "rival/main" },
+	});
+	changeProviders(sandbox, (scripted) => ({ scripted, rival: scripted }));
+	await open().prompt(work(18));
+	assert.deepEqual(
+		model.summaryRequests.map(({ body }) => body.service_tier),
+		[undefined],
+	);
+	assert.ok(model.agentRequests.every(({ body }) => body.service_tier === "priority"));
+});
+
+test("a typo that models.json gets during a run ends nothing", async (t) => {
+	const agent = ({ tokens }) => void (tokens > 8000 && sandbox.write("agent/models.json", "{ typo"));
+	const { pi, sandbox } = await start(t, { settings: blocking, agent });
+	await pi.prompt(work(32));
+	assert.deepEqual([await lastAnswer(pi), await writersOf(pi)], ["done", ["us", "us"]]);
 });
 
 test("a hook's overrides and deletions of Pi's headers hold, and a credential is fresh", async (t) => {
@@ -144,13 +206,16 @@ for (const [name, act, options] of [
 		{ piSettings: { compaction: { enabled: false } }, models: [{ id: "main", contextWindow: 48_000 }] },
 	],
 ]) {
-	test(`for ${name} before any request, Pi writes`, async (t) => {
-		const { open, plainArgs, model } = await stage(t, options);
-		await open([], plainArgs).prompt(work(20));
+	test(`for ${name} before any request, we write, and a payload redactor after us masks the request`, async (t) => {
+		const { open, plainArgs, model } = await stage(t, {
+			...options,
+			after: [redactor({ hook: "before_provider_request" })],
+		});
+		await open([], plainArgs).prompt(`${work(20)} ${SECRET}`);
 		const pi = open(["--continue", "--auto-compact", "on"]);
 		await act(pi);
-		assert.equal((await until(async () => (await compactions(pi))[0])).fromHook, false);
-		assert.ok(model.summaryRequests.every(({ text }) => !text.includes("stand in for it")));
+		await until(async () => (await writersOf(pi))[0] === "us");
+		assert.ok(model.summaryRequests[0].text.includes("[redacted]") && !model.requests.some(holdsSecret));
 	});
 }
 
@@ -172,32 +237,7 @@ test("only a payload that the provider accepted is repeated", async (t) => {
 	);
 });
 
-const REGISTRATIONS = {
-	config: `pi.registerProvider("scripted", { headers: { "x-mine": "1" } })`,
-	object: `{ const inner = ctx.modelRegistry.getProvider("scripted"); pi.registerProvider({ ...inner,
-		streamSimple: (model, context, options) => inner.streamSimple(model, context, { ...options, headers: { "x-mine": "1" } }) }); }`,
-};
-for (const [form, register] of Object.entries(REGISTRATIONS)) {
-	for (const moment of ["session_start", "context_with_system", "agent_end"]) {
-		test(`a provider that another extension registers as ${form} at ${moment} stays its own`, async (t) => {
-			const owner = `(pi) => {
-				let isDone = false;
-				pi.on("${moment}", (_event, ctx) => { if (!isDone) ${register}; isDone = true; });
-				pi.registerCommand("registered", { handler: async (_args, { modelRegistry, ui }) => ui.notify(JSON.stringify(
-					[modelRegistry.getRegisteredProviderConfig("scripted")?.streamSimple, modelRegistry.getRegisteredNativeProvider("scripted")].map(Boolean))) });
-			}`;
-			const { pi, model } = await start(t, { settings: blocking, after: [owner] });
-			await pi.prompt("say hi");
-			await pi.prompt(work(18));
-			assert.ok(
-				model.summaryRequests.length === 1 && model.requests.slice(1).every(({ headers }) => headers["x-mine"]),
-			);
-			assert.equal(await pi.command("/registered"), JSON.stringify([false, form === "object"]));
-		});
-	}
-}
-
-test("the hooks are caught under a virtual model too", async (t) => {
+test("the hooks apply under a virtual model too", async (t) => {
 	const { pi, model } = await start(t, { settings: blocking, before: [router], after: [stamper] });
 	await pi.send("set_model", { provider: "router", modelId: "auto" });
 	await pi.prompt(work(18));

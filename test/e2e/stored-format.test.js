@@ -5,6 +5,11 @@ import { test } from "node:test";
 import { holdsSecret } from "./neighbours.js";
 import { count, stage, work } from "./support.js";
 
+function sessionFrom(fixture, sandbox) {
+	const stored = readFileSync(join(import.meta.dirname, `../fixtures/${fixture}.jsonl`), "utf8");
+	return ["--session", sandbox.write("session.jsonl", stored.replace('"/project"', JSON.stringify(sandbox.cwd)))];
+}
+
 /** Real sessions of each format version, which between them hold every kind of data. Never edit one; add the next. */
 for (const version of [1, 2]) {
 	test(`a session in format ${version} opens whole, and compacts on`, async (t) => {
@@ -38,11 +43,7 @@ for (const version of [1, 2]) {
 
 test("a session in format 2 with a dialog, a lesson, an undo, an edit and a summary that is ready opens whole", async (t) => {
 	const { open, model, sandbox } = await stage(t, { settings: { mode: "blocking", maxTokens: 8000 } });
-	const stored = readFileSync(join(import.meta.dirname, "../fixtures/format-2-revised.jsonl"), "utf8");
-	const pi = open([
-		"--session",
-		sandbox.write("session.jsonl", stored.replace('"/project"', JSON.stringify(sandbox.cwd))),
-	]);
+	const pi = open(sessionFrom("format-2-revised", sandbox));
 	assert.match(
 		await pi.command("/auto-compact summary"),
 		/not used yet[\s\S]*The current summary[\s\S]*The port is 7001/,
@@ -58,11 +59,7 @@ test("a session in format 2 with a dialog, a lesson, an undo, an edit and a summ
 
 test("a session in format 3 with failures, lessons, a dropped message, a stopped request and a digest opens whole", async (t) => {
 	const { open, model, sandbox } = await stage(t, { settings: { mode: "blocking", maxTokens: 12_000 } });
-	const stored = readFileSync(join(import.meta.dirname, "../fixtures/format-3.jsonl"), "utf8");
-	const pi = open([
-		"--session",
-		sandbox.write("session.jsonl", stored.replace('"/project"', JSON.stringify(sandbox.cwd))),
-	]);
+	const pi = open(sessionFrom("format-3", sandbox));
 	const { outcomes, learned } = JSON.parse(await pi.command("/auto-compact status json"));
 	assert.deepEqual(outcomes, { failed: 1, compacted: 2, digest: 1 });
 	assert.match(learned.join(), /scripted\/main cannot write a summary from its prompt cache/);
@@ -75,11 +72,7 @@ test("a session in format 3 with failures, lessons, a dropped message, a stopped
 
 test("a session in format 4 with an offer, a redaction, a script's dialog and anchors opens whole", async (t) => {
 	const { open, model, sandbox } = await stage(t, { settings: { mode: "blocking", maxTokens: 12_000 } });
-	const stored = readFileSync(join(import.meta.dirname, "../fixtures/format-4.jsonl"), "utf8");
-	const pi = open([
-		"--session",
-		sandbox.write("session.jsonl", stored.replace('"/project"', JSON.stringify(sandbox.cwd))),
-	]);
+	const pi = open(sessionFrom("format-4", sandbox));
 	const { attempts } = JSON.parse(await pi.command("/auto-compact status json"));
 	assert.deepEqual([attempts.at(-1).outcome, attempts.at(-1).trigger], ["compacted", 12_000]);
 	await pi.prompt(work(8));
@@ -90,4 +83,23 @@ test("a session in format 4 with an offer, a redaction, a script's dialog and an
 		[1, 1, 1],
 	);
 	assert.deepEqual(pi.warnings, []);
+});
+
+test("a session in format 4 with a draft, and an undo, a summary and an edit that Pi never stored opens whole", async (t) => {
+	const { open, model, sandbox, plainArgs } = await stage(t);
+	const session = sessionFrom("format-4-pending", sandbox);
+	const pi = open(session);
+	const { outcomes } = JSON.parse(await pi.command("/auto-compact status json"));
+	assert.deepEqual(outcomes, { compacted: 2, undone: 1, edited: 1 });
+	await pi.close();
+	// Opening it has stored the last of them, so that plain Pi sees it too.
+	const plain = open(session, plainArgs);
+	await plain.prompt("say hi");
+	assert.match(model.requests[0].text, /The port is 7001[\s\S]*use tabs/);
+	await plain.close();
+	const again = open(session);
+	assert.match(await again.command("/auto-compact undo"), /correction is taken back/);
+	assert.match(await again.command("/auto-compact undo"), /^Undone/);
+	await again.prompt("say hi");
+	assert.deepEqual([model.requests[1].turns.flatMap(({ callIds }) => callIds).length, again.warnings], [10, []]);
 });

@@ -13,7 +13,6 @@ import { PI_CLI, ROOT, Sandbox } from "../../dev/sandbox.ts";
 
 export { until };
 
-export const IS_OLDEST_PI = process.env.PI_RELEASE === "1.0.3";
 export const HAS_TMUX = spawnSync("tmux", ["-V"]).status === 0;
 export const WORK_TOOL = join(ROOT, "dev/work-tool.ts");
 const CONTROLS = join(import.meta.dirname, "controls.js");
@@ -166,6 +165,12 @@ export async function workUntil(pi, word) {
 		await pi.prompt(work(1, prompts < 2 ? 25_600 : 4800));
 	}
 }
+
+/** A prompt that makes the scripted agent call this tool. */
+export const call = (name, args) => `do ${JSON.stringify([{ name, args }])}`;
+
+export const writersOf = async (pi) =>
+	(await compactions(pi)).map(({ details, fromHook }) => (details?.earlyCompact ? "us" : fromHook ? "them" : "pi"));
 
 export const lastAnswer = async (pi) => (await pi.send("get_last_assistant_text")).text;
 export const refused = (model) =>

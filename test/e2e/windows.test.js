@@ -79,17 +79,16 @@ for (const [name, steps] of Object.entries(OVERCOUNTED)) {
 	});
 }
 
-// No summary can come before a process's first request, which shows what other extensions let through.
 const overcounted = (request, usual) =>
 	request.turns.at(-1).text === "say much" ? { ...usual(), thinking: "Hm.", usage: { output: 3900 } } : undefined;
 /** What is typed before and after the restart, our switch, how the replies end, and whether a summary comes. */
 const RESUMED_FULL = {
-	"is tried again after a compaction": ["say hi", `say ${filler(16_000)}`, "on", ["length", "stop"], true],
-	"is tried again as it is, if it was counted too high": ["say much", "say hi", "on", ["length", "stop"], false],
+	"comes after a compaction": ["say hi", `say ${filler(16_000)}`, "on", ["stop"], true],
+	"comes after one, also if it was counted too high": ["say much", "say hi", "on", ["stop"], true],
 	"is left to Pi while we are off": ["say much", "say hi", "off", ["length"], false],
 };
 for (const [name, [last, first, position, endings, isCompacted]] of Object.entries(RESUMED_FULL)) {
-	test(`a resumed session's first request that leaves the reply no room ${name}`, async (t) => {
+	test(`a resumed session's first request that would leave the reply no room ${name}`, async (t) => {
 		const piSettings = { compaction: { enabled: false } };
 		const settings = { maxTokens: 0, debounceTurns: 40 };
 		const { open, plainArgs, model } = await stage(t, { ...on("small"), settings, piSettings, agent: overcounted });

@@ -44,7 +44,7 @@ test("trigger and ceiling stay within Pi's own limit", () => {
 });
 
 test("a price tier bounds a threshold that the user has not set, which a cap never raises", () => {
-	const fast = { ...tiered, pace: { fixedTokens: 3000, tokensPerTurn: 900_000 } };
+	const fast = { ...tiered, sessionStats: { fixedTokens: 3000, tokensPerTurn: 900_000 } };
 	for (const { trigger, ceiling } of [limits({}, tiered), limits({ threshold: "auto" }, fast)]) {
 		assert.ok(trigger > 150_000 && ceiling < 200_000);
 	}
@@ -64,7 +64,8 @@ test("a default trigger that a loop has raised keeps its ceiling under a tier th
 });
 
 test("auto lies between 60k and 40%, leaves the working room, and needs prices", () => {
-	const auto = (pace, rest) => limits({ threshold: "auto" }, { pace: { fixedTokens: 3000, ...pace }, ...rest });
+	const auto = (sessionStats, rest) =>
+		limits({ threshold: "auto" }, { sessionStats: { fixedTokens: 3000, ...sessionStats }, ...rest });
 	assert.equal(auto({ tokensPerTurn: 100_000 }).trigger, 80_000);
 	assert.equal(auto({ tokensPerTurn: 10 }).trigger, 60_000);
 	assert.equal(auto({ tokensPerTurn: 10 }, { window: 128_000, piLimit: undefined }).trigger, 51_200);
@@ -76,7 +77,7 @@ test("auto compacts later where more is read again, and where a write costs more
 	const auto = (rereadTokens, cost = prices) =>
 		limits(
 			{ threshold: "auto" },
-			{ window: 1e6, prices: cost, pace: { fixedTokens: 3000, tokensPerTurn: 4000, rereadTokens } },
+			{ window: 1e6, prices: cost, sessionStats: { fixedTokens: 3000, tokensPerTurn: 4000, rereadTokens } },
 		).trigger;
 	assert.equal(auto(undefined), auto(13_000));
 	assert.ok(auto(0) < auto(13_000) && auto(13_000) < auto(40_000));
@@ -97,8 +98,8 @@ test("afterBreak is off unless it is set or the threshold is auto", () => {
 		(block) => limits(block).afterBreak,
 	);
 	assert.deepEqual(sizes, [Infinity, 100_000, Infinity]);
-	const { afterBreak, trigger, floor } = limits({ threshold: "auto" });
-	assert.ok(afterBreak > floor && afterBreak < trigger);
+	const { afterBreak, trigger, sizeAfterCompaction } = limits({ threshold: "auto" });
+	assert.ok(afterBreak > sizeAfterCompaction && afterBreak < trigger);
 });
 
 test("the cheapest point is the minimum of a turn-by-turn bill", () => {
@@ -108,8 +109,8 @@ test("the cheapest point is the minimum of a turn-by-turn bill", () => {
 		const { trigger } = cheapestPoint(prices, { fixedTokens, tokensPerTurn }, () => keep);
 		const summaryTokens = summaryTokensAt(trigger);
 		const billPerTurn = (trigger) => {
-			const floor = fixedTokens + summaryTokens + keep;
-			let [bill, turns, size] = [rereadTokens * prices.cacheWrite, 0, floor + rereadTokens];
+			const sizeAfterCompaction = fixedTokens + summaryTokens + keep;
+			let [bill, turns, size] = [rereadTokens * prices.cacheWrite, 0, sizeAfterCompaction + rereadTokens];
 			for (; size < trigger; size += tokensPerTurn, turns++) bill += size * prices.cacheRead;
 			const rewrite = (summaryTokens + keep) * (prices.cacheWrite - prices.cacheRead);
 			return (bill + size * prices.cacheRead + summaryTokens * prices.output + rewrite) / turns;

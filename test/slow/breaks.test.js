@@ -3,18 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cacheLife } from "../../dev/model/dialects.ts";
 import { blankSummary } from "../../dev/model/text.ts";
-import {
-	assertNear,
-	compactions,
-	hasSummary,
-	IS_OLDEST_PI,
-	stage,
-	start,
-	switchTo,
-	until,
-	work,
-	workUntil,
-} from "../e2e/support.js";
+import { assertNear, compactions, hasSummary, stage, start, switchTo, until, work, workUntil } from "../e2e/support.js";
 
 /** A summary for a break starts in the last quarter of this, which a busy machine must not miss. */
 const LIFE_S = 4;
@@ -75,9 +64,7 @@ test("a long tool call is a break too", async (t) => {
 	assert.deepEqual([hasSummary(model.requests.at(-1)), model.summaryRequests.length], [true, 1]);
 });
 
-test("while Pi keeps the cache warm no summary is bought, and one is when it stops", {
-	skip: IS_OLDEST_PI,
-}, async (t) => {
+test("while Pi keeps the cache warm no summary is bought, and one is when it stops", async (t) => {
 	const twice = `(pi) => { let left = 2; pi.on("cache_warming_decision", () => ({ action: left-- > 0 ? "warm" : "stop" })); }`;
 	const { pi, model } = await start(t, {
 		...brief({ afterBreak: "30k" }, { promptCache: { short: 11 } }),

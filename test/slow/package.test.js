@@ -68,5 +68,5 @@ test("a Pi that is too old gets one notice, and works on", { skip }, async (t) =
 	const { sandbox } = await stage(t);
 	const { stdout, stderr, code } = await runCli(sandbox, ["-e", ROOT, "-p", "say hi"], process.env.TOO_OLD_PI_CLI);
 	assert.deepEqual([stdout, code], ["done\n", 0]);
-	assert.match(stderr, /^[^\n]*needs Pi 1\.0\.3 or newer, and this is 0\.85\.1[^\n]*\n$/);
+	assert.match(stderr, /^[^\n]*needs Pi 1\.9\.1 or newer, and this is 1\.0\.3[^\n]*\n$/);
 });

@@ -5,18 +5,7 @@ import { readFileSync, rmSync } from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { TerminalPi } from "../../dev/terminal.ts";
-import {
-	gate,
-	HAS_TMUX,
-	hasSummary,
-	IS_OLDEST_PI,
-	runCli,
-	stage,
-	start,
-	until,
-	work,
-	workUntil,
-} from "../e2e/support.js";
+import { gate, HAS_TMUX, hasSummary, runCli, stage, start, until, work, workUntil } from "../e2e/support.js";
 
 const piSettings = { compaction: { keepRecentTokens: 4000 } };
 
@@ -35,7 +24,7 @@ test("a summary's cost is recorded when it is written, and quitting appends noth
 	await until(() => /ready$/.test(pi.bar));
 	const { sessionFile, tokens } = await pi.send("get_session_stats");
 	const written = model.requests.reduce((sum, { usage }) => sum + usage.output, 0);
-	if (!IS_OLDEST_PI) assert.equal(tokens.output, written);
+	assert.equal(tokens.output, written);
 	const before = readFileSync(sessionFile, "utf8");
 	await pi.close();
 	assert.equal(readFileSync(sessionFile, "utf8"), before);
@@ -163,8 +152,7 @@ for (const [what, text] of [
 		await pi.prompt(`${work(10)} and mind the quokka`);
 		const full = sandbox.write("project/full", "");
 		await pi.command("/auto-compact now");
-		// Pi 1.0.3 keeps a compaction that it could not write, so there only Pi's own error names the cause.
-		await until(() => /no space left/.test(IS_OLDEST_PI ? JSON.stringify(pi.lines) : pi.warnings[0]));
+		await until(() => /no space left/.test(pi.warnings[0]));
 		await pi.send("get_state");
 		const { sessionFile } = await pi.send("get_state");
 		assert.ok(readFileSync(sessionFile, "utf8").endsWith("}\n"));

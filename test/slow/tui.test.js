@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
 import { TerminalPi } from "../../dev/terminal.ts";
-import { gate, HAS_TMUX, IS_OLDEST_PI, stage, work } from "../e2e/support.js";
+import { gate, HAS_TMUX, stage, work } from "../e2e/support.js";
 
 const skip = !HAS_TMUX && "needs tmux";
 const neighbour = `(pi) => pi.on("session_start", (_event, ctx) => ctx.ui.setStatus("git", "main +2"))`;
@@ -54,7 +54,7 @@ test("TUI: a summary that ends while Pi is idle leaves the screen alone until th
 	summary.open();
 	assert.equal(chatOn(await terminal.shows(/k\/200k ready/)), chatOn(before));
 	terminal.submit("say hi");
-	await terminal.shows(/Compacted from 3\d,\d+ tokens/);
+	await terminal.shows(/Compacted 3\dk → ~/);
 });
 
 test("TUI: in idle mode Pi compacts as soon as the run has ended", { skip }, async (t) => {
@@ -63,7 +63,7 @@ test("TUI: in idle mode Pi compacts as soon as the run has ended", { skip }, asy
 		piSettings: { compaction: { keepRecentTokens: 4000 } },
 	});
 	terminal.submit(work(16));
-	await terminal.shows(/Compacted from 3\d,\d+ tokens[\s\S]*~[\d.]+k\/200k/);
+	await terminal.shows(/Compacted 3\dk → ~[\s\S]*~[\d.]+k\/200k/);
 });
 
 test("TUI: a summary that ends during a ! command leaves its output on the screen", { skip }, async (t) => {
@@ -106,8 +106,7 @@ for (const [columns, theme] of [
 		await terminal.shows(/done/);
 		terminal.submit("/auto-compact summary");
 		await terminal.shows(/The current summary\nGoal\s+Bold aim/);
-		// Pi 1.0.3 keeps the page keys for the chat.
-		terminal.press(IS_OLDEST_PI ? "Space" : "PageDown");
+		terminal.press("PageDown");
 		await terminal.shows(/Removed: 1\d messages/);
 		await leave();
 

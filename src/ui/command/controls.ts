@@ -1,7 +1,7 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { Pinboard } from "../../carry/pins.ts";
+import type { Revision } from "../../compaction/revision.ts";
 import type { Configuration } from "../../compaction/snapshot.ts";
-import type { Event } from "../../compaction/state.ts";
 import type { Status } from "../../compaction/status.ts";
 import type { Host } from "../../pi/host.ts";
 import type { RawSettings } from "../../pi/settings.ts";
@@ -23,5 +23,5 @@ export interface Controls {
 	noteSaved(files: RawSettings): void;
 	compactNow(instructions: string): Promise<void>;
 	/** Takes an edit or an undo. */
-	revise(event: Event): Promise<void>;
+	revise(revision: Revision): Promise<void>;
 }

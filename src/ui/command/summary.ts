@@ -1,7 +1,7 @@
 // Reading, correcting and undoing a summary.
 
-import { editEvent, editInForceEvent, newestText, undoEvent } from "../../compaction/revision.ts";
-import type { Event } from "../../compaction/state.ts";
+import type { Revision } from "../../compaction/revision.ts";
+import { editOfCurrent, editOfNewest, newestText, undoOfCurrent } from "../../compaction/revision.ts";
 import type { Status } from "../../compaction/status.ts";
 import { linesAdded } from "../../log/summaries.ts";
 import { withoutSections } from "../../log/tags.ts";
@@ -21,13 +21,13 @@ export async function showSummary(controls: Controls): Promise<void> {
 	else host.notices.answer(NO_SUMMARY_YET);
 }
 
-/** The event that takes the user's last correction back, if no compaction has come since. */
-function lastCorrectionUndone(host: Host, status: Status): Event | undefined {
-	const { readyVersions, standing } = status.view.summaries;
+/** What takes the user's last correction back, if no compaction has come since. */
+function lastCorrectionUndone(host: Host, status: Status): Revision | undefined {
+	const { readyVersions, active } = status.view.summaries;
 	const ofReady = status.state.job.kind === "ready" ? readyVersions.at(-1) : undefined;
-	if (ofReady !== undefined) return editEvent(host, status, withoutSections(ofReady));
-	const inForce = standing.at(-1)?.versions.at(-2);
-	return inForce === undefined ? undefined : editInForceEvent(host, status, withoutSections(inForce));
+	if (ofReady !== undefined) return editOfNewest(host, status, withoutSections(ofReady));
+	const inForce = active.at(-1)?.versions.at(-2);
+	return inForce === undefined ? undefined : editOfCurrent(host, status, withoutSections(inForce));
 }
 
 /** The newer summary, with the lines that the user added to the older. */
@@ -59,7 +59,7 @@ export async function editSummary(controls: Controls): Promise<void> {
 			continue;
 		}
 		try {
-			await controls.revise(editEvent(host, controls.status(), text));
+			await controls.revise(editOfNewest(host, controls.status(), text));
 			return notices.answer("The corrected summary applies from the next request.");
 		} catch (error) {
 			const cause = errorText(error);
@@ -71,7 +71,7 @@ export async function editSummary(controls: Controls): Promise<void> {
 
 async function undoCompaction(controls: Controls): Promise<string> {
 	const before = controls.status();
-	await controls.revise(undoEvent(controls.host, before));
+	await controls.revise(undoOfCurrent(controls.host, before));
 	const { size, limits, isOff } = controls.status();
 	const move = limits.trigger === before.limits.trigger ? "stays at" : "moves to";
 	const trigger = isOff ? "" : ` The trigger ${move} ${formatTokens(limits.trigger)} for this session.`;

@@ -52,7 +52,7 @@ export function statusAsJson(controls: Controls): object {
 		enabled: !isOff,
 		trigger: limits.trigger,
 		triggerSetBy: report.triggerSetBy,
-		mode,
+		mode: status.writer === "other" ? "pi" : mode,
 		state: stateWord(status) ?? "waiting",
 		next: whatComesNext(status),
 		contents: parts.map(({ kind, label, tokens }) => ({ kind, label, tokens })),

@@ -121,8 +121,7 @@ export class SettingsPanel implements Component {
 		let isRefused = false;
 		// A short value is meant to be typed over.
 		let isUntouched = name !== "compactionInstructions";
-		// Pi 1.0.3 leaves the cursor before a value that is set.
-		input.handleInput(`\x1b[200~${shown}\x1b[201~`);
+		input.setValue(shown);
 		const leave = (text?: string): void => {
 			this.trial = NO_CHOICES;
 			done(text === shown ? undefined : text);

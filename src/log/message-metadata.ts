@@ -4,10 +4,9 @@ import type { ContextEditEntryDraft, SessionEntry } from "@earendil-works/pi-cod
 import { WITHHELD } from "../providers/sent-text.ts";
 import { literalPattern } from "../text.ts";
 import { type LogRecord, type NestedCall, recordOf, type Shown } from "./records.ts";
-import { hidesText } from "./shown.ts";
 
 /** Each collection goes by the id of the message's entry. */
-export class Marks {
+export class MessageMetadata {
 	readonly edits = new Map<string, ContextEditEntryDraft["replacement"]>();
 	readonly shown = new Map<string, Shown>();
 	/** The same, had no pruner come. */
@@ -21,11 +20,6 @@ export class Marks {
 	readonly secrets = new Set<string>();
 	/** These records come just before their message. */
 	private waiting: LogRecord[] = [];
-
-	/** Whether requests hide any text, and not just to save room. */
-	get hasRedactions(): boolean {
-		return [...this.shownUnpruned.values()].some(hidesText);
-	}
 
 	withoutSecrets(text: string): string {
 		if (this.secrets.size === 0) return text;

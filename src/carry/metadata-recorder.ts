@@ -1,5 +1,5 @@
 // What only a live session shows of a message: who wrote it, whether it answers a dialog, and what its script called.
-// Each is stored as a mark in front of the message, so that the sections can be rebuilt from the branch alone.
+// Each is stored as a record in front of the message, so that the sections can be rebuilt from the branch alone.
 
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText, type ToolResultMessage } from "@earendil-works/pi-ai";
@@ -136,7 +136,7 @@ class ScriptCalls {
 	}
 }
 
-export class MessageMarker {
+export class MetadataRecorder {
 	readonly authorship = new Authorship();
 	readonly dialogs = new Dialogs();
 	private readonly scripts = new ScriptCalls();
@@ -162,8 +162,8 @@ export class MessageMarker {
 		this.dialogs.callAllowed(toolCallId, input, tool?.sourceInfo.source !== "builtin");
 	}
 
-	/** Pi stores the message just after its mark. */
-	markMessage(message: AgentMessage): void {
+	/** Pi stores the message just after these records. */
+	recordFor(message: AgentMessage): void {
 		if (message.role === "user" && this.authorship.isFromExtension(contentText(message.content)))
 			this.host.file.append("extension-text", { messageTimestamp: message.timestamp });
 		if (message.role !== "toolResult") return;

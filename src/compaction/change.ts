@@ -1,0 +1,67 @@
+// What a decision of the machine consists of: the fields of the state that change, and the effects for the runner.
+
+import type { FactName } from "../log/facts.ts";
+import type { RecordData } from "../log/records.ts";
+import { nameOf } from "../messages.ts";
+import { type Effect, NO_JOB, type Origin, type State } from "./state.ts";
+import type { Status } from "./status.ts";
+
+export interface Change {
+	state?: Partial<State>;
+	effects?: readonly Effect[];
+}
+
+/** These changes as one. Where two set the same field, the later wins. */
+export function all(...changes: (Change | undefined | false)[]): Change {
+	const given = changes.filter((change) => typeof change === "object");
+	return {
+		state: Object.assign({}, ...given.map(({ state }) => state)),
+		effects: given.flatMap(({ effects = [] }) => effects),
+	};
+}
+
+export function set(state: Partial<State>): Change {
+	return { state };
+}
+
+export function perform(...effects: Effect[]): Change {
+	return { effects };
+}
+
+export function notify(level: "inform" | "answer" | "warn", text: string, onceAs?: string): Change {
+	return perform({ type: "notify", level, text, onceAs });
+}
+
+export function originOf({ size, limits, now }: Status, cause: Origin["cause"]): Origin {
+	return { cause, tokens: size.tokens, trigger: limits.trigger, startedAt: now };
+}
+
+/** Ends the job, if there is one, and records why. */
+export function discard(
+	{ state: { job } }: Status,
+	ending: Omit<RecordData<"dropped">, "trigger">,
+): Change | undefined {
+	if (job.kind === "none") return undefined;
+	return all(
+		set({ job: NO_JOB, hasOtherDeclined: false }),
+		perform({ type: "discard", ending: { ...ending, trigger: job.trigger } }),
+	);
+}
+
+/** The same for a summary that is no longer wanted. */
+export function drop(status: Status, cause: string): Change | undefined {
+	return discard(status, { outcome: "dropped", cause });
+}
+
+export function learn(
+	{ model, isContinuedElsewhere }: Status,
+	lesson: FactName,
+	more: Pick<RecordData<"lesson">, "isCertain" | "isDisproved">,
+): Change | undefined {
+	if (!model || isContinuedElsewhere) return undefined;
+	return perform({ type: "append", name: "lesson", data: { model: nameOf(model), lesson, ...more } });
+}
+
+export function disprove(status: Status, fact: FactName): Change | undefined {
+	return status.view.facts.sightings(status.model, fact) > 0 ? learn(status, fact, { isDisproved: true }) : undefined;
+}

@@ -1,9 +1,9 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { SessionManager } from "@earendil-works/pi-coding-agent";
+import { markCompared } from "../dev/compared.ts";
 import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import { blankSummary, filler } from "../dev/model/text.ts";
 import { PROVIDER } from "../dev/sandbox.ts";
-import { FORMAT_VERSION, NAME } from "../src/log/records.ts";
 
 const TURNS_PER_COMPACTION = 100;
 
@@ -19,10 +19,7 @@ export function longSession(
 	let input = 2000;
 	for (let turn = Math.floor(entries / 2.2); turn > 0; turn--) {
 		const timestamp = Date.now() - turn * 5000;
-		if (turn % 10 === 0) {
-			const firstEntryId = session.appendMessage({ role: "user", content: filler(120, turn), timestamp });
-			session.appendCustomEntry(`${NAME}:watched`, { version: FORMAT_VERSION, firstEntryId });
-		}
+		if (turn % 10 === 0) session.appendMessage({ role: "user", content: filler(120, turn), timestamp });
 		const reply: AssistantMessage = {
 			role: "assistant",
 			api: "openai-completions",
@@ -49,6 +46,7 @@ export function longSession(
 		session.appendCompaction(blankSummary(4000), id, input);
 		input = 4000;
 	}
+	markCompared(session);
 	return session;
 }
 

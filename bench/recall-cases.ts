@@ -1,7 +1,8 @@
 // A compacted session of real text with facts planted in it, and a query for each.
+
 import { type SessionEntry, SessionManager } from "@earendil-works/pi-coding-agent";
+import { markCompared } from "../dev/compared.ts";
 import { seededRandom } from "../dev/model/text.ts";
-import { FORMAT_VERSION, NAME } from "../src/log/records.ts";
 import { emptyUsage } from "../src/messages.ts";
 import { code, logs } from "./corpora.ts";
 
@@ -133,8 +134,7 @@ class Generator {
 function sessionOf(steps: readonly Step[]): SessionEntry[] {
 	const session = SessionManager.inMemory("/project");
 	const common = { api: "", provider: "", model: "", usage: emptyUsage(), timestamp: Date.now() };
-	const firstEntryId = session.appendMessage({ role: "user", content: "Go.", timestamp: common.timestamp });
-	session.appendCustomEntry(`${NAME}:watched`, { version: FORMAT_VERSION, firstEntryId });
+	session.appendMessage({ role: "user", content: "Go.", timestamp: common.timestamp });
 	for (const [at, { name, args, output }] of steps.entries()) {
 		const call = { type: "toolCall" as const, id: `call_${at}`, name, arguments: args };
 		session.appendMessage({ ...common, role: "assistant", stopReason: "toolUse", content: [call] });
@@ -150,6 +150,7 @@ function sessionOf(steps: readonly Step[]): SessionEntry[] {
 	}
 	const kept = session.appendMessage({ ...common, role: "assistant", stopReason: "stop", content: [] });
 	session.appendCompaction("Notes.", kept, 0);
+	markCompared(session);
 	return session.getBranch();
 }
 

@@ -86,7 +86,7 @@ function fromSession(text: string): Step[] {
 		branch.flatMap((entry) => (entry.type === "message" ? [[entry.id, Date.parse(entry.timestamp)]] : [])),
 	);
 	// The probe sends these to a model, so what was edited out or kept out of requests stays out.
-	// The user has named the file, so it need not be one whose requests we watched.
+	// The user has named the file, so it need not be one that we have compared with its requests.
 	const messages = new History(BranchView.of(branch))
 		.allMessages(0)
 		.filter(({ id, message }) => times.has(id) && !isFailedReply(message))

@@ -71,7 +71,13 @@ export class Sandbox {
 			})),
 		};
 		this.write("agent/models.json", { providers: { [name]: provider } });
-		this.write("agent/settings.json", { defaultProvider: name, defaultModel: models[0]?.id, ...settings });
+		// At its first start in the TUI, Pi 1.9.1 covers the screen with an introduction.
+		this.write("agent/settings.json", {
+			radiusIntroShown: true,
+			defaultProvider: name,
+			defaultModel: models[0]?.id,
+			...settings,
+		});
 	}
 
 	/** For a Pi that runs in this process: the scratch environment replaces the process's own. */

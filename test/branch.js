@@ -1,6 +1,7 @@
 // Builds session branches for the unit tests, with Pi's own session manager.
 
 import { SessionManager } from "@earendil-works/pi-coding-agent";
+import { markCompared } from "../dev/compared.ts";
 import { BranchView } from "../src/log/branch-view.ts";
 
 export const SEEDED = { seed: 20_261_225, numRuns: 200 };
@@ -15,7 +16,13 @@ export class Branch {
 	clock = 0;
 
 	get view() {
-		return BranchView.of(this.entries);
+		return BranchView.of(this.comparedEntries);
+	}
+
+	/** The entries, once all of them may be quoted. */
+	get comparedEntries() {
+		markCompared(this.session);
+		return this.entries;
 	}
 
 	get entries() {
@@ -24,17 +31,11 @@ export class Branch {
 
 	add(message) {
 		this.clock += 1000;
-		if (message.role === "assistant" && this.session.getLeafEntry()?.message?.role !== "toolResult") this.watch();
 		return this.session.appendMessage({ timestamp: this.clock, ...message });
 	}
 
 	user(content) {
 		return this.add({ role: "user", content });
-	}
-
-	/** As the extension marks a run whose requests it compares with the session. */
-	watch() {
-		this.session.appendCustomEntry("pi-early-compact:watched", { version: 4, firstEntryId: this.entries[0]?.id ?? "" });
 	}
 
 	reply(fields = {}) {

@@ -10,8 +10,6 @@ export interface Dialect {
 	/** The signature of the reply's thinking. */
 	sign?(request: ModelRequest): string;
 	cacheLifeMs?: number;
-	/** What is reported for a prompt of this size, if that is not its size. */
-	countAs?(tokens: number): number | undefined;
 }
 
 export const oneAtATime: Dialect = {
@@ -26,11 +24,6 @@ export function windows(sizes: Record<string, number>): Dialect {
 			return tokens > (sizes[model] ?? Infinity) ? { status: 400, message } : undefined;
 		},
 	};
-}
-
-/** Ollama: a prompt that is too long is cut, with no error. */
-export function cutsPrompts(window: number, cutTo: number): Dialect {
-	return { countAs: (tokens) => (tokens > window ? cutTo : undefined) };
 }
 
 /** Mistral's templates: a user message follows only the start or a reply without calls. */

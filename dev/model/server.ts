@@ -146,10 +146,7 @@ export class ScriptedModel {
 		const said = thinking + text + calls.map((call) => call.name + JSON.stringify(call.args)).join("");
 		const uncached = request.tokens - request.cachedTokens;
 		const cacheWrite = request.kind === "agent" && this.options.cache !== false ? uncached : 0;
-		const cutTo = this.dialect.countAs?.(request.tokens);
-		const counted = cutTo
-			? { input: cutTo, cacheRead: 0, cacheWrite: 0 }
-			: { input: uncached - cacheWrite, cacheRead: request.cachedTokens, cacheWrite };
+		const counted = { input: uncached - cacheWrite, cacheRead: request.cachedTokens, cacheWrite };
 		if (request.transport === "websocket" || request.body.thread) {
 			const turn = { role: "assistant", text: said, callIds: calls.map((call) => call.id), resultIds: [] };
 			const tools = request.body.tools ?? this.continuations.get(request.body.thread?.previous_message_id ?? "")?.tools;

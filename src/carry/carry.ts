@@ -5,7 +5,7 @@ import { sum } from "../values.ts";
 import { type FileTrail, fileTrail } from "./file-trail.ts";
 import { IMAGE_TOKENS, imagesToKeep } from "./images.ts";
 import { type Contents, lineTokens, textOf } from "./lines.ts";
-import { pinsAsShown } from "./pins.ts";
+import { pinsAsSent } from "./pins.ts";
 import { sectionTokens, writeSections } from "./sections.ts";
 import { type SectionSources, splitHistory } from "./split-history.ts";
 import { SECTIONS, type SectionInput } from "./table.ts";
@@ -40,7 +40,7 @@ export function buildSections(
 	const messages = userMessagesWithin(inputs, scale * USER_MESSAGES_SHARE);
 	const spare = scale * USER_MESSAGES_SHARE - sum([...messages.stopped.lines, ...messages.running.lines], lineTokens);
 	const images = imagesToKeep(history, inputs, Math.min(spare, scale * IMAGES_SHARE));
-	const pins = { lines: pinsAsShown(history).map((text) => ({ tag: "pin" as const, text })) };
+	const pins = { lines: pinsAsSent(history).map((text) => ({ tag: "pin" as const, text })) };
 	const input: SectionInput = { ...history, images, pins, messages, trail: fileTrail(history) };
 
 	const contents: Contents = {};

@@ -10,11 +10,11 @@ export interface FileTrail {
 	readFiles: string[];
 }
 
-/** Pi's lists in a summary are the only record of a branch that was left, or of history that we never saw. */
-function listedIn({ replaced, unseenSummaries }: SplitHistory, tag: string): string[] {
+/** Pi's lists in a summary are the only record of a branch that was left. */
+function listedIn({ replaced }: SplitHistory, tag: string): string[] {
 	const ofBranches = replaced.flatMap(({ message }) => (message.role === "branchSummary" ? message.summary : []));
 	const list = new RegExp(`(?<=^<${tag}>\\n)[^<]*(?=\\n</${tag}>$)`, "m");
-	return [...unseenSummaries, ...ofBranches].flatMap((summary) => list.exec(summary)?.[0].split("\n") ?? []);
+	return ofBranches.flatMap((summary) => list.exec(summary)?.[0].split("\n") ?? []);
 }
 
 /** A call that failed or was aborted counts for nothing. */

@@ -13,8 +13,8 @@ import type {
 import { briefArgument, plainText } from "../log/calls.ts";
 import type { NestedCall } from "../log/records.ts";
 import type { Host } from "../pi/host.ts";
-import { mapStrings } from "../providers/sent-text.ts";
 import { oneLine } from "../text.ts";
+import { mapStrings } from "../values.ts";
 import { isTodoTool } from "./todo-list.ts";
 import { questionOf } from "./user-inputs.ts";
 

@@ -6,7 +6,6 @@ import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { BranchView } from "../log/branch-view.ts";
 import { FORMAT_VERSION, PIN_MESSAGE, type RecordData, recordOf } from "../log/records.ts";
 import type { Host } from "../pi/host.ts";
-import { SentText, WITHHELD } from "../providers/sent-text.ts";
 import { plural } from "../text.ts";
 import { sum } from "../values.ts";
 import { writeQuote } from "./sections.ts";
@@ -28,16 +27,20 @@ function pinsIn(entries: readonly SessionEntry[], later: readonly PinChange[] = 
 	return [...pins.values()];
 }
 
-/** The pins that a summary replaces, less what other extensions hid of their messages. */
-export function pinsAsShown({ entries, replaced }: SplitHistory): string[] {
-	const messages = replaced.flatMap(({ message }) =>
-		message.role === "custom" && message.customType === PIN_MESSAGE ? contentText(message.content) : [],
-	);
-	// Without the tags, which would stick to a pin's first and last word.
-	const sent = new SentText(messages.map((text) => text.slice(text.indexOf(">") + 1, text.lastIndexOf("<"))));
-	return pinsIn(entries)
-		.map(({ text }) => sent.partOf(text))
-		.filter((text) => text !== WITHHELD);
+/** The pins that a summary replaces, each as its message was last sent. */
+export function pinsAsSent({ entries, replaced }: SplitHistory): string[] {
+	const sent = new Map(replaced.map((each) => [each.id, each]));
+	const entryIds = new Map<string, string>();
+	for (const entry of entries) {
+		const record = recordOf(entry);
+		if (record?.name === "pin" && record.action === "pin") entryIds.set(record.id, entry.id);
+	}
+	return pinsIn(entries).flatMap(({ id, text }) => {
+		const { message, isChanged } = sent.get(entryIds.get(id) ?? "") ?? {};
+		if (message?.role !== "custom") return [];
+		const shown = contentText(message.content);
+		return isChanged ? (/<(pin[-\d]*)>(.*)<\/\1>/s.exec(shown)?.[2] ?? shown) : text;
+	});
 }
 
 /** Why the text cannot be pinned, if it cannot. */

@@ -25,8 +25,8 @@ function nameAt(path: string): string {
 }
 
 function loadedBy(call: HistoryCall, isSkill: (path: string) => boolean): Skill[] {
-	const { id, args, result, isPruned } = call;
-	const output = result && !isPruned ? contentText(result.content) : "";
+	const { id, args, result, isChanged } = call;
+	const output = result && !isChanged ? contentText(result.content) : "";
 	const at = (paths: string[], text: string): Skill[] =>
 		paths.filter(isSkill).map((path) => ({ id, title: `${nameAt(path)}: ${path}`, text }));
 	const command = commandOf(call) ?? "";

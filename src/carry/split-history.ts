@@ -20,8 +20,8 @@ export interface SplitHistory extends Pick<SectionSources, "cwd" | "systemPrompt
 	calls: HistoryCall[];
 	/** Nothing may be quoted from these. */
 	kept: HistoryMessage[];
-	/** The summaries of history that we never saw, as requests showed them. */
-	unseenSummaries: string[];
+	/** Another extension has changed or left out some message. */
+	hasChanges: boolean;
 	/** The sections of an old summary, where the history that they were built from is damaged. */
 	inherited: string;
 }
@@ -55,15 +55,13 @@ export function splitHistory({ view, firstKeptEntryId, cwd, systemPrompt }: Sect
 	const history = new History(view);
 	const [cut, { inherited, from }] = [view.indexOfCut(firstKeptEntryId), inheritanceIn(view)];
 	const [entries, replaced] = [view.entries.slice(from, cut), history.messages(from, cut)];
-	const hasUnseen = entries.some((entry) => entry.type === "message" && !history.isWatched(entry));
-	const foreign = view.summaries.active.filter(({ entry, own }) => hasUnseen && !own && history.isWatched(entry));
 	return {
 		entries,
 		replaced,
 		calls: callsIn(replaced),
 		kept: history.allMessages(cut),
-		unseenSummaries: foreign.map(({ entry }) => history.summaryOf(entry)),
-		inherited: view.metadata.withoutSecrets(inherited),
+		hasChanges: view.metadata.changes.size + view.metadata.edits.size > 0,
+		inherited,
 		cwd,
 		systemPrompt,
 	};

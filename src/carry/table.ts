@@ -1,6 +1,6 @@
 // Every section that code adds to a summary. A label may say only what code knows, and must stay true later on.
 // A summary speaks with authority and a tool's output may be hostile, so copy output only where the user has chosen it.
-// Messages and arguments come as requests showed them. For anything else, such as `details`, check `isWithheld`.
+// Messages and arguments come as requests showed them. Anything else, such as `details`, may hold what was hidden.
 
 import type { ImageRef } from "../log/records.ts";
 import type { SectionTag } from "../log/tags.ts";

@@ -1,8 +1,8 @@
 // The list that a todo tool keeps. Whether a plan in a reply still stands is for the summariser to judge.
 
-import { wordsOfName } from "../log/calls.ts";
+import { contentText } from "@earendil-works/pi-ai";
+import { plainText, wordsOfName } from "../log/calls.ts";
 import type { HistoryCall } from "../log/history.ts";
-import { textsOf } from "../messages.ts";
 import { quotedLine } from "../text.ts";
 import { isRecord } from "../values.ts";
 import { type Content, firstThatFit } from "./lines.ts";
@@ -35,11 +35,15 @@ function lineOf(item: unknown, quote: Quoter): string | undefined {
 	return `[${quote(state)}] ${id}${quote(text)}`;
 }
 
-/** A script may have put text on the list that the model never saw, and the tool repeats that in every later result. */
-function quoterFor({ replaced, calls }: SplitHistory): Quoter {
+/** No request shows a result's details, which may repeat what another extension hid or only a script knew. */
+function quoterFor({ calls, hasChanges }: SplitHistory): Quoter {
 	const isTodoCall = ({ name }: HistoryCall): boolean => isTodoTool(name) || CREATES.test(name) || UPDATES.test(name);
-	if (!calls.some((call) => call.isNested && isTodoCall(call))) return (value) => value;
-	const shown = replaced.flatMap(({ message }) => textsOf(message));
+	const todoCalls = calls.filter(isTodoCall);
+	if (!hasChanges && !todoCalls.some(({ isNested }) => isNested)) return (value) => value;
+	const ids = new Set(todoCalls.map(({ id }) => id));
+	const shown = calls
+		.filter(({ id }) => ids.has(id))
+		.map(({ args, result }) => `${plainText(args)}\n${contentText(result?.content ?? [])}`);
 	return (value) => {
 		const isShown = value !== "" && shown.some((text) => text.includes(value));
 		return isShown || STATE_OR_NUMBER.test(value) ? value : "(not shown)";
@@ -47,10 +51,8 @@ function quoterFor({ replaced, calls }: SplitHistory): Quoter {
 }
 
 /** A tool that changes one item keeps its list in the result's details. */
-function listIn({ args, details }: HistoryCall, mayUseDetails: boolean, quote: Quoter): string[] | undefined {
-	for (const [key, value] of [mayUseDetails && details, args].flatMap((holder) =>
-		isRecord(holder) ? Object.entries(holder) : [],
-	)) {
+function listIn({ args, details }: HistoryCall, quote: Quoter): string[] | undefined {
+	for (const [key, value] of [details, args].flatMap((holder) => (isRecord(holder) ? Object.entries(holder) : []))) {
 		// An empty list has no shape, so its name has to tell.
 		if (!Array.isArray(value) || (value.length === 0 && !TODO_WORDS.test(wordsOfName(key)))) continue;
 		const lines = value.map((item) => lineOf(item, quote));
@@ -66,14 +68,12 @@ export function todoListIn(history: SplitHistory): string[] {
 	const tasks: Record<string, unknown>[] = [];
 	// A call that asked the user something may have been answered with no.
 	const asked = new Set(replaced.flatMap(({ id, dialogTitle }) => (dialogTitle === undefined ? [] : id)));
-	// No request shows the details, and they repeat what was hidden in any earlier call of the tool.
-	const redacted = new Set(calls.flatMap(({ name, isWithheld, isPruned }) => (isWithheld && !isPruned ? name : [])));
-	for (const call of calls.filter(({ id, isOk, isPruned, dialog }) => isOk && !isPruned && !dialog && !asked.has(id))) {
+	for (const call of calls.filter(({ id, isOk, dialog }) => isOk && !dialog && !asked.has(id))) {
 		const { name, args } = call;
 		if (CREATES.test(name)) tasks.push({ status: "open", ...args, id: tasks.length + 1 });
 		if (UPDATES.test(name)) Object.assign(tasks[Number(args.taskId) - 1] ?? {}, args);
 		if (CREATES.test(name) || UPDATES.test(name)) list = tasks.flatMap((task) => lineOf(task, quote) ?? []);
-		else if (isTodoTool(name)) list = listIn(call, !redacted.has(name), quote) ?? list;
+		else if (isTodoTool(name)) list = listIn(call, quote) ?? list;
 	}
 	return list.map((line) => quotedLine(line, MAX_ITEM_CHARS));
 }

@@ -68,7 +68,7 @@ function asFarAsShown(text: string, shown: string): string {
 
 /** Those of the calls behind this result that asked the user something. */
 function dialogAnswersIn({ id, message, dialogTitle }: HistoryMessage, reply: HistoryMessage | undefined): UserInput[] {
-	if (message.role !== "toolResult" || !reply || reply.isPruned) return [];
+	if (message.role !== "toolResult" || !reply) return [];
 	if (dialogTitle === undefined && !message.nestedCalls) return [];
 	const calls = callsBehind(message, reply.message);
 	const [args, output] = [plainText(calls.at(-1)?.args), contentText(message.content)];
@@ -76,7 +76,7 @@ function dialogAnswersIn({ id, message, dialogTitle }: HistoryMessage, reply: Hi
 		// No request shows the title, which may repeat what was hidden in the arguments.
 		const question = dialog
 			? asFarAsShown(dialog.question, `${args} ${output}`)
-			: questionOf(reply.isWithheld ? "" : (dialogTitle ?? ""), args);
+			: questionOf(reply.isChanged ? "" : (dialogTitle ?? ""), args);
 		const text = dialog ? asFarAsShown(dialog.answer, output) : result && dialogTitle !== undefined && output;
 		// The dialog may have been that of a permission gate, so this says no more than we know.
 		const asked = { id: reply.id, text: `(${name} ran with a dialog) ${question}`.trim() };
@@ -86,9 +86,7 @@ function dialogAnswersIn({ id, message, dialogTitle }: HistoryMessage, reply: Hi
 
 /** Extensions also add messages for context, mostly hidden ones. They are the request only where nothing else is. */
 function requestAmong(opening: readonly HistoryMessage[]): HistoryMessage[] {
-	const custom = opening.filter(
-		({ message, isPruned }) => message.role === "custom" && message.customType !== PIN_MESSAGE && !isPruned,
-	);
+	const custom = opening.filter(({ message }) => message.role === "custom" && message.customType !== PIN_MESSAGE);
 	const kinds = [
 		opening.filter(({ message }) => message.role === "user"),
 		custom.filter(({ message }) => message.role === "custom" && message.display),
@@ -121,9 +119,9 @@ export function userInputsIn({ replaced, kept }: SplitHistory): UserInput[] {
 		}
 		if (isFinished) openFrom = runningFrom;
 		if (isFinished && (isByUser || (isEnd && !first))) [openFrom, runningFrom] = [inputs.length, inputs.length];
-		const text = reply?.message.role === "assistant" && !reply.isPruned ? contentText(reply.message.content) : "";
+		const text = reply?.message.role === "assistant" ? contentText(reply.message.content) : "";
 		if (first && reply && !goesOn && text) first.asked = { id: reply.id, text };
-		inputs.push(...since.flatMap((each) => (each.isPruned ? [] : dialogAnswersIn(each, reply))), ...said);
+		inputs.push(...since.flatMap((each) => dialogAnswersIn(each, reply)), ...said);
 	};
 	for (const each of [...replaced, ...kept]) {
 		if (each.message.role === "assistant") {

@@ -1,8 +1,6 @@
 // What a decision of the machine consists of: the fields of the state that change, and the effects for the runner.
 
-import type { FactName } from "../log/facts.ts";
 import type { RecordData } from "../log/records.ts";
-import { nameOf } from "../messages.ts";
 import { type Effect, NO_JOB, type Origin, type State } from "./state.ts";
 import type { Status } from "./status.ts";
 
@@ -51,17 +49,4 @@ export function discard(
 /** The same for a summary that is no longer wanted. */
 export function drop(status: Status, cause: string): Change | undefined {
 	return discard(status, { outcome: "dropped", cause });
-}
-
-export function learn(
-	{ model, isContinuedElsewhere }: Status,
-	lesson: FactName,
-	more: Pick<RecordData<"lesson">, "isCertain" | "isDisproved">,
-): Change | undefined {
-	if (!model || isContinuedElsewhere) return undefined;
-	return perform({ type: "append", name: "lesson", data: { model: nameOf(model), lesson, ...more } });
-}
-
-export function disprove(status: Status, fact: FactName): Change | undefined {
-	return status.view.facts.sightings(status.model, fact) > 0 ? learn(status, fact, { isDisproved: true }) : undefined;
 }

@@ -52,7 +52,7 @@ export function nextChore(status: Status, event: Event): Change | undefined {
 export function upkeep(status: Status, { type }: Event): Change {
 	const { view } = status;
 	// Without the seam we cannot tell what other extensions keep from the model.
-	const isActive = status.settings.recall && !status.seamProblem;
+	const isActive = status.settings.recall !== false && !status.seamProblem;
 	// Another extension may restore an old list of tools. If it insists, each return of ours would cost the cache.
 	const mayReturn = EVENTS_BEFORE_TOOLS_ARE_FIXED.includes(type) && view.recallRemovals < MAX_RECALL_REMOVALS;
 	return all(
@@ -93,7 +93,7 @@ function followBranch({ state, view, settings }: Status): Change | undefined {
 		}),
 		raised !== undefined && set({ raise: { trigger: raised, why: "undo" } }),
 		job.kind === "ready" && job.id === own?.summaryId && set({ job: NO_JOB }),
-		compaction && perform({ type: "setRecall", isActive: settings.recall }),
+		compaction && perform({ type: "setRecall", isActive: settings.recall !== false }),
 		!isSameBranch && perform({ type: "setAlarm", at: Infinity }),
 	);
 }

@@ -18,7 +18,7 @@ const OWN_WORDS = new Set([
 	"moment",
 	"reason",
 	"name",
-	"lesson",
+	"quirk",
 	"mode",
 	"urgency",
 	"writer",

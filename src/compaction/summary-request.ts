@@ -9,7 +9,7 @@ import type { CachedRequest } from "../summary/cached-route.ts";
 import { charsWithin, focusOf } from "../summary/notes.ts";
 import type { SummaryRequest } from "../summary/summariser.ts";
 import type { Transcript } from "../summary/transcript-route.ts";
-import { isRedactionOf, isRedo, splitAt, tokensReplacedBy } from "./cut.ts";
+import { isRedo, splitAt, tokensReplacedBy } from "./cut.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { Writing } from "./state.ts";
 
@@ -17,12 +17,8 @@ import type { Writing } from "./state.ts";
 function ifCurrent(request: LiveRequest | undefined, { entries }: Context): LiveRequest | undefined {
 	const sentAt = entries.findIndex((entry) => entry.id === request?.leafId);
 	const since = entries.slice(sentAt + 1);
-	const repliedAt = entries.findIndex((entry) => entry.type === "message" && entry.message === request?.reply);
-	// A later request has hidden something that this one held.
-	const sent = new Set(entries.slice(0, repliedAt).map(({ id }) => id));
-	const isRedacted = entries.slice(repliedAt).some((entry) => isRedactionOf(entry, (id) => sent.has(id)));
 	const isEdited = since.some(({ type }) => type === "context_edit" || type === "compaction");
-	return sentAt < 0 || isEdited || isRedacted ? undefined : request;
+	return sentAt < 0 || isEdited ? undefined : request;
 }
 
 function underAuthor({ message, isFromExtension }: HistoryMessage): AgentMessage {
@@ -65,7 +61,6 @@ function cachedRequestOf(live: LiveRequest, { view, meter, cache }: Snapshot): C
 		cache,
 		turn: {
 			tokens: meter.tokensOf(turn),
-			lastMessageTokens: meter.tokensOf(sent.slice(-1)),
 			hasReasoning: turn.some(
 				({ message }) => message.role === "assistant" && message.content.some(({ type }) => type === "thinking"),
 			),
@@ -97,6 +92,6 @@ export function summaryRequestFor(
 		notesChars: notesCharsAt(job.trigger),
 		maxChars: charsWithin(Infinity, tokensReplacedBy(job, meter), meter.tokensPerChar),
 		cachedRequest: mayRepeat ? cachedRequestOf(live, snapshot) : undefined,
-		facts: view.facts,
+		quirks: view.quirks,
 	};
 }

@@ -2,14 +2,15 @@
 
 import { randomUUID } from "node:crypto";
 import { KEPT_USAGE } from "../log/records.ts";
+import { withoutSections } from "../log/tags.ts";
 import type { Host } from "../pi/host.ts";
 import { importInTurn } from "../pi/lifetime.ts";
 import type { AgentRequests } from "../requests/agent-requests.ts";
 import { NO_MODEL } from "../settings/schema.ts";
 import type { SummaryClient } from "../summary/client.ts";
 import type { Progress } from "../summary/transcript-route.ts";
-import { withCarriedSections } from "./commit.ts";
-import { splitAt } from "./cut.ts";
+import { checkFreesRoom, withCarriedSections } from "./commit.ts";
+import { isRedo } from "./cut.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { Ready, Writing } from "./state.ts";
 import { summaryRequestFor } from "./summary-request.ts";
@@ -23,12 +24,16 @@ export interface SummaryOrder {
 	takeSnapshot(): Snapshot;
 }
 
+/** The user may just have told an extension to hide something. A summary before a break pays only from the cache. */
+const TRUST = { user: "nothing", size: "thisRun", break: "lastRequest" } as const;
+
 export async function writeReadySummary(host: Host, order: SummaryOrder): Promise<Ready> {
 	const { job, instructions, client, progress, requests, takeSnapshot } = order;
-	const { kept } = splitAt(job, requests.view.context);
-	if (!kept.some(({ message }) => message === requests.live.answered?.reply))
-		await requests.compareUnsent(client.signal);
-	const request = summaryRequestFor(job, instructions, takeSnapshot(), requests.live.answered);
+	const { comparison, live } = requests;
+	await comparison.compareContext(job.lastEntryId, TRUST[job.cause]);
+	if (job.writer === "model" && isRedo(job, requests.view.context)) await comparison.compareAgain();
+	const repeatable = comparison.isLastRequestOutdated ? undefined : live.answered;
+	const request = summaryRequestFor(job, instructions, takeSnapshot(), repeatable);
 	const { writeSummary } = await importInTurn(() => import("../summary/summariser.ts"));
 	const { digestOf } = await importInTurn(() => import("../summary/digest.ts"));
 	const { text, route, model } =
@@ -38,6 +43,7 @@ export async function writeReadySummary(host: Host, order: SummaryOrder): Promis
 	client.signal.throwIfAborted();
 	const { meter, cache } = takeSnapshot();
 	const content = withCarriedSections(host, meter, job, text);
+	checkFreesRoom(content, job, meter);
 	const spent = client.spent();
 	const isRecorded = spent && host.file.appendUsage({ ...spent, kind: KEPT_USAGE });
 	const { writer, isLastResort, waitingSince, ...cutAndOrigin } = job;
@@ -54,4 +60,15 @@ export async function writeReadySummary(host: Host, order: SummaryOrder): Promis
 		summaryMs: Date.now() - job.startedAt,
 		waitedMs: 0,
 	};
+}
+
+/** Requests may have changed since the summary was written. Its notes stay, and its sections are built anew. */
+export async function withFreshSections(
+	host: Host,
+	{ comparison, meter }: AgentRequests,
+	ready: Ready,
+): Promise<Ready> {
+	// If a handler throws, what the last request showed still holds.
+	await comparison.compareContext(ready.lastEntryId, TRUST[ready.cause === "user" ? "user" : "size"]).catch(() => {});
+	return { ...ready, ...withCarriedSections(host, meter, ready, withoutSections(ready.text)) };
 }

@@ -2,9 +2,8 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText, type ToolResultMessage } from "@earendil-works/pi-ai";
 import { toolCallsOf } from "../messages.ts";
-import { mapStrings } from "../providers/sent-text.ts";
 import { endsOf } from "../text.ts";
-import { isRecord } from "../values.ts";
+import { isRecord, mapStrings } from "../values.ts";
 import type { NestedCall } from "./records.ts";
 
 export interface Call {

@@ -1,4 +1,4 @@
-// The messages of a branch as requests last showed them (shown.ts), compacted or not.
+// The messages of a branch, compacted or not, as requests last showed them (as-sent.ts).
 
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import {
@@ -7,39 +7,40 @@ import {
 	type SessionEntry,
 	sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
-import { isExcludedFromContext, isFailedReply } from "../messages.ts";
-import { mapStrings } from "../providers/sent-text.ts";
+import { isExcludedFromContext, isFailedReply, toolCallsOf } from "../messages.ts";
+import { asSent, changesText } from "./as-sent.ts";
 import type { BranchView } from "./branch-view.ts";
 import { type AnsweredCall, callsBehind } from "./calls.ts";
-import type { MessageMetadata } from "./message-metadata.ts";
-import type { Shown } from "./records.ts";
-import { asShown, hidesText, watchedIds, withTextsChanged } from "./shown.ts";
 
 export interface HistoryMessage {
 	id: string;
 	message: AgentMessage;
 	/** A user message that an extension sent. */
 	isFromExtension: boolean;
-	/** Requests showed less of its text than the session holds. What is stored beside the text must then not be carried. */
-	isWithheld: boolean;
-	/** `message` is only what a pruner left. */
-	isPruned: boolean;
+	/** Another extension has changed its text. What is stored beside the text may then repeat what was taken out. */
+	isChanged: boolean;
 	/** On the result of a call that asked the user something. */
 	dialogTitle?: string;
 }
 
-export interface HistoryCall extends AnsweredCall, Pick<HistoryMessage, "isWithheld" | "isPruned"> {
+export interface HistoryCall extends AnsweredCall, Pick<HistoryMessage, "isChanged"> {
 	/** The entry of the result. */
 	id: string;
 }
+
+/** Which messages are read as they are stored, whatever other extensions have made of them. */
+export type Originals = "none" | "toolResults" | "all";
 
 export function editsIn(entries: readonly { type: string }[]): ContextEditEntryDraft[] {
 	return entries.filter((entry): entry is ContextEditEntryDraft => entry.type === "context_edit");
 }
 
-function edited(message: AgentMessage, replacement: ContextEditEntryDraft["replacement"]): AgentMessage | undefined {
+function edited(
+	message: AgentMessage,
+	replacement: ContextEditEntryDraft["replacement"] | undefined,
+): AgentMessage | undefined {
 	if (replacement === null) return undefined;
-	if (!("content" in message)) return message;
+	if (!replacement || !("content" in message)) return message;
 	const { content } = replacement;
 	return {
 		...message,
@@ -47,84 +48,91 @@ function edited(message: AgentMessage, replacement: ContextEditEntryDraft["repla
 	} as AgentMessage;
 }
 
-function withoutSecrets(message: AgentMessage, metadata: MessageMetadata): AgentMessage {
-	const change = (text: string): string => metadata.withoutSecrets(text);
-	const changed = withTextsChanged(message, change);
-	if (changed.role !== "toolResult") return changed;
-	return { ...changed, ...mapStrings({ nestedCalls: changed.nestedCalls, details: changed.details }, change) };
-}
-
-interface HistoryOptions {
-	/** Messages are as they were before a pruner came. */
-	ignoresPruning?: boolean;
+/** The message of this entry, if it is one that a request could hold. */
+function storedMessageOf(entry: SessionEntry): AgentMessage | undefined {
+	const [message] = entry.type === "compaction" ? [] : sessionEntryToContextMessages(entry);
+	return message?.role === "system" || (message && isExcludedFromContext(message)) ? undefined : message;
 }
 
 /** The only way to old text that goes to a model. */
 export class History {
 	private readonly view: BranchView;
-	private readonly watched: Set<string>;
-	private readonly shown: ReadonlyMap<string, Shown>;
+	private readonly originals: Originals;
 
-	constructor(view: BranchView, { ignoresPruning }: HistoryOptions = {}) {
+	constructor(view: BranchView, originals: Originals = "none") {
 		this.view = view;
-		this.watched = watchedIds(view.entries);
-		this.shown = ignoresPruning ? view.metadata.shownUnpruned : view.metadata.shown;
+		this.originals = originals;
 	}
 
-	isWatched({ id }: SessionEntry): boolean {
-		return this.watched.has(id);
-	}
-
-	/** Those of the entries in this range of the branch. `!!` output and what an edit or a handler removed are left out. */
+	/** Those of the entries in this range of the branch that may be quoted. */
 	messages(from: number, to?: number): HistoryMessage[] {
-		const watched = this.view.entries.slice(from, to).filter((entry) => this.isWatched(entry));
-		return withoutUnsafeCalls(watched.flatMap((entry) => this.messageOf(entry) ?? []));
+		return withoutUnsafeCalls(this.allMessages(from, to).filter(({ id, message }) => this.mayQuote(id, message)));
 	}
 
-	/** The same, also where no request has been watched. It is for what will not be quoted. */
+	/** The same, with those that have not been compared with a request. It is for what will not be quoted. */
 	allMessages(from: number, to?: number): HistoryMessage[] {
 		return this.view.entries.slice(from, to).flatMap((entry) => this.messageOf(entry) ?? []);
 	}
 
+	/** Of the messages before this place: how many there are, and how many of them cannot be quoted as they are stored. */
+	count(to: number): { all: number; changed: number; uncompared: number } {
+		const { entries, metadata } = this.view;
+		const count = { all: 0, changed: 0, uncompared: 0 };
+		for (const entry of entries.slice(0, to)) {
+			const message = storedMessageOf(entry);
+			if (!message || isFailedReply(message)) continue;
+			count.all++;
+			if (!this.mayQuote(entry.id, message)) count.uncompared++;
+			else if (!this.isOriginal(message) && (metadata.edits.has(entry.id) || metadata.changes.has(entry.id)))
+				count.changed++;
+		}
+		return count;
+	}
+
 	summaryOf({ id, summary }: CompactionEntry): string {
-		const fields = this.shown.get(id)?.fields;
-		return fields === null ? "" : this.view.metadata.withoutSecrets(fields?.summary ?? summary);
+		const fields = this.originals === "all" ? undefined : this.view.metadata.changes.get(id)?.fields;
+		return fields === null ? "" : (fields?.summary ?? summary);
+	}
+
+	private isOriginal({ role }: AgentMessage): boolean {
+		return this.originals === "all" || (this.originals === "toolResults" && role === "toolResult");
+	}
+
+	private mayQuote(id: string, message: AgentMessage): boolean {
+		return this.view.metadata.compared.has(id) || this.isOriginal(message);
 	}
 
 	private messageOf(entry: SessionEntry): HistoryMessage | undefined {
 		const { id } = entry;
 		const { metadata } = this.view;
-		const [original] = entry.type === "compaction" ? [] : sessionEntryToContextMessages(entry);
-		if (!original || original.role === "system" || isExcludedFromContext(original)) return undefined;
-		const replacement = metadata.edits.get(id);
-		const stored = replacement === undefined ? original : edited(original, replacement);
-		const shown = this.shown.get(id);
-		const version = stored && asShown(stored, shown);
+		const stored = storedMessageOf(entry);
+		if (!stored) return undefined;
+		const [edit, change] = this.isOriginal(stored) ? [] : [metadata.edits.get(id), metadata.changes.get(id)];
+		const inContext = edited(stored, edit);
+		const version = inContext && asSent(inContext, change);
 		if (!version) return undefined;
 		// No request holds a reply that failed, but that it failed is worth knowing.
 		const sent = isFailedReply(version) ? ({ ...version, content: [] } as AgentMessage) : version;
 		const calls = metadata.nestedCalls.get(id);
-		const message = calls ? ({ ...sent, nestedCalls: { calls } } as AgentMessage) : sent;
-		const isWithheld = shown !== undefined && hidesText(shown);
 		return {
 			id,
-			message: metadata.secrets.size > 0 ? withoutSecrets(message, metadata) : message,
+			message: calls ? ({ ...sent, nestedCalls: { calls } } as AgentMessage) : sent,
 			isFromExtension: metadata.fromExtension.has(id),
-			isWithheld,
-			isPruned: isWithheld && (shown.isPruned === true || !shown.fields),
+			isChanged: edit !== undefined || (change !== undefined && changesText(change)),
 			dialogTitle: metadata.dialogs.get(id),
 		};
 	}
 }
 
-/** No request shows a script's calls, so they count only if nothing was hidden in the script or its output. */
+/** No request shows a script's calls, so they count only if the script itself was shown whole. */
 function withoutUnsafeCalls(past: HistoryMessage[]): HistoryMessage[] {
-	const isRedacted = (each: HistoryMessage | undefined): boolean => Boolean(each?.isWithheld && !each.isPruned);
 	let reply: HistoryMessage | undefined;
 	for (const each of past) {
-		if (each.message.role === "assistant") reply = each;
-		if (each.message.role === "toolResult" && (!reply || isRedacted(reply) || isRedacted(each)))
-			each.message = { ...each.message, nestedCalls: undefined };
+		const { message } = each;
+		if (message.role === "assistant") reply = each;
+		if (message.role !== "toolResult" || !message.nestedCalls) continue;
+		const script = reply && toolCallsOf(reply.message).find(({ id }) => id === message.toolCallId);
+		if (!script || reply?.isChanged) each.message = { ...message, nestedCalls: undefined };
 	}
 	return past;
 }
@@ -133,11 +141,9 @@ function withoutUnsafeCalls(past: HistoryMessage[]): HistoryMessage[] {
 export function callsIn(past: readonly HistoryMessage[]): HistoryCall[] {
 	let reply: HistoryMessage | undefined;
 	return past.flatMap((each): HistoryCall[] => {
-		const { id, message } = each;
+		const { id, message, isChanged } = each;
 		if (message.role === "assistant") reply = each;
 		if (message.role !== "toolResult") return [];
-		const isWithheld = each.isWithheld || Boolean(reply?.isWithheld);
-		const isPruned = each.isPruned || Boolean(reply?.isPruned);
-		return callsBehind(message, reply?.message).map((call) => ({ ...call, id, isWithheld, isPruned }));
+		return callsBehind(message, reply?.message).map((call) => ({ ...call, id, isChanged }));
 	});
 }

@@ -70,6 +70,8 @@ export interface SeamListener {
 	providerResponded(status: number): void;
 	/** Pi is compacting, and no other extension has cancelled that or given a summary. */
 	summaryWanted(event: SessionBeforeCompactEvent): Promise<SessionBeforeCompactResult | undefined>;
+	/** Pi is about to store a summary that another extension gave, or to write one itself. */
+	beforeForeignSummary(): Promise<void>;
 }
 
 export type Handlers<Value> = (value: Value) => Promise<Value>;
@@ -202,7 +204,10 @@ export class Seam {
 
 	/** We have no such handler ourselves, so any is another extension's. */
 	get hasContextHandlers(): boolean {
-		return ["context", "context_with_system"].some((event) => this.session.extensionRunner.hasHandlers(event));
+		return (
+			!this.problem &&
+			["context", "context_with_system"].some((event) => this.session.extensionRunner.hasHandlers(event))
+		);
 	}
 
 	attach(listener: SeamListener): void {
@@ -329,11 +334,12 @@ export class Seam {
 			const { started } = this;
 			const theirs = await run({ ...event, customInstructions: started?.instructions || event.customInstructions });
 			const stands = theirs?.cancel ? !started?.ignoresCancel : theirs?.compaction;
-			if (stands || event.signal.aborted) return theirs;
-			const ours = await listener.summaryWanted(event);
-			this.hasAnswered = ours?.compaction !== undefined;
-			if (started && ours?.cancel) started.isWithdrawn = true;
-			return ours;
+			const answer = stands || event.signal.aborted ? theirs : await listener.summaryWanted(event);
+			const isOurs = answer !== undefined && answer !== theirs;
+			this.hasAnswered = isOurs && !answer.cancel;
+			if (started && isOurs && answer.cancel) started.isWithdrawn = true;
+			if (!isOurs && !answer?.cancel && !event.signal.aborted) await listener.beforeForeignSummary();
+			return answer;
 		};
 		return ((event: Parameters<ExtensionRunner["emit"]>[0]) => {
 			if (event.type === "session_before_compact") return beforeCompact(event);

@@ -56,7 +56,7 @@ const NAMED_WINDOWS = [
 	/input length should be \[1, ?(\d+)/i,
 ];
 /** A smaller number is something else, such as a limit on images. */
-export const MIN_WINDOW_TOKENS = 2000;
+const MIN_WINDOW_TOKENS = 2000;
 
 function asReply(errorMessage: string): AssistantMessage {
 	return { stopReason: "error", errorMessage } as AssistantMessage;

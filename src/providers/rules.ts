@@ -17,7 +17,7 @@ interface Rule {
 	byFlags?(flags: Record<string, unknown>): boolean | undefined;
 	/** The error by which any other model reveals it. The run then goes on with a repaired request. */
 	error?: RegExp;
-	/** Repairs a request to such a model. The session stays as it is, but text that is removed here counts as redacted. */
+	/** Repairs a request to such a model. The session stays as it is. */
 	repair?(messages: AgentMessage[]): AgentMessage[];
 	/** Repairs a reply that such a model wrote before the start of the prompt last changed, as by a compaction. */
 	repairOldReply?(reply: AssistantMessage): AssistantMessage;

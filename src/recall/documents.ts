@@ -4,7 +4,7 @@ import { contentText, type ImageContent } from "@earendil-works/pi-ai";
 import type { CompactionEntry } from "@earendil-works/pi-coding-agent";
 import type { BranchView } from "../log/branch-view.ts";
 import { callInWords, callOf, callsInWords, pathsOf, plainText } from "../log/calls.ts";
-import { callsIn, History, type HistoryMessage } from "../log/history.ts";
+import { callsIn, History, type HistoryMessage, type Originals } from "../log/history.ts";
 import { RECALL_TOOL } from "../log/records.ts";
 import { withoutSections } from "../log/tags.ts";
 import { imagesOf, toolCallsOf } from "../messages.ts";
@@ -24,6 +24,8 @@ export interface Document {
 	files: string[];
 	/** The file of which it is a whole version. */
 	draftOf?: string;
+	/** Its text is what another extension made of it. */
+	isChanged?: boolean;
 	/** Its entry's index on the branch. */
 	place: number;
 }
@@ -58,14 +60,14 @@ function describe({ message, isFromExtension }: HistoryMessage): Pick<Document, 
 }
 
 /** Oldest first. */
-export function compactedDocuments(view: BranchView): Document[] {
+export function compactedDocuments(view: BranchView, originals: Originals): Document[] {
 	const compactions = view.summaries.active.map(({ entry }) => entry);
 	const inForce = compactions.at(-1);
 	if (!inForce) return [];
-	const history = new History(view, { ignoresPruning: true });
+	const history = new History(view, originals);
 	const past = history.messages(0, view.indexOfCut(inForce.firstKeptEntryId));
 	const notesOf = (each: CompactionEntry): string => withoutSections(history.summaryOf(each));
-	const texts = new Map(compactions.filter((each) => history.isWatched(each)).map((each) => [notesOf(each), each.id]));
+	const texts = new Map(compactions.map((each) => [notesOf(each), each.id]));
 	texts.delete(notesOf(inForce));
 	const placeOf = new Map(view.entries.map(({ id }, at) => [id, at]));
 	const documents: Document[] = [...texts].map(([text, id]) => {
@@ -73,7 +75,7 @@ export function compactedDocuments(view: BranchView): Document[] {
 	});
 	const callsAt = Map.groupBy(callsIn(past), ({ id }) => id);
 	for (const each of past) {
-		const { id, message } = each;
+		const { id, message, isChanged } = each;
 		const [described, images] = [describe(each), imagesOf(message)];
 		if (!described || (!described.text && images.length === 0)) continue;
 		const made = toolCallsOf(message).map(callOf);
@@ -88,7 +90,17 @@ export function compactedDocuments(view: BranchView): Document[] {
 		// The note makes an image findable by that word.
 		const note = images.length > 0 ? `\n[${plural(images.length, "image")}${file ? ` of ${file}` : ""}]` : "";
 		const text = described.text + note;
-		documents.push({ id, source: described.source, text, images, origin, files, draftOf, place: placeOf.get(id) ?? 0 });
+		documents.push({
+			id,
+			source: described.source,
+			text,
+			images,
+			origin,
+			files,
+			draftOf,
+			isChanged,
+			place: placeOf.get(id) ?? 0,
+		});
 	}
 	return documents;
 }

@@ -2,8 +2,10 @@
 
 import type { ImageContent } from "@earendil-works/pi-ai";
 import type { BranchView } from "../log/branch-view.ts";
+import type { Originals } from "../log/history.ts";
 import { unusedTagSuffix } from "../quoting.ts";
 import { oneLine, plural, printable, quotedLine, slice, unbreakableAround } from "../text.ts";
+import { coverageOf } from "./coverage.ts";
 import { compactedDocuments, type Document } from "./documents.ts";
 import { type Find, findsAmong } from "./finds.ts";
 import { search } from "./search.ts";
@@ -20,6 +22,8 @@ export interface Excerpt {
 	source: string;
 	origin: string;
 	age: string;
+	/** Another extension has changed its text. */
+	isChanged?: boolean;
 	/** Absent where it is about no file. */
 	changedFiles?: string[];
 	offset: number;
@@ -42,12 +46,13 @@ const MAX_QUERY_CHARS = 1000;
 const MAX_DRAFTS_SHOWN = 5;
 
 function excerptOf({ document, offset, text, drafts }: Find, staleness: Staleness): Excerpt {
-	const { id, source, origin, files } = document;
+	const { id, source, origin, files, isChanged } = document;
 	const differing = drafts.filter(({ lines }) => lines).slice(0, MAX_DRAFTS_SHOWN);
 	return {
 		id,
 		source: oneLine(source, 60),
 		origin,
+		isChanged,
 		age: staleness.ageOf(document),
 		changedFiles: files.length > 0 ? staleness.changedFilesOf(document) : undefined,
 		offset,
@@ -78,24 +83,31 @@ function page(document: Document, asked: number, staleness: Staleness): Recalled
 }
 
 /** Throws, with a message for the caller, on a request that cannot be answered. */
-export function recall(view: BranchView, cwd: string, { query, id, offset }: RecallRequest): Recalled {
-	const documents = compactedDocuments(view);
+export function recall(
+	view: BranchView,
+	cwd: string,
+	{ query, id, offset }: RecallRequest,
+	originals: Originals = "none",
+): Recalled {
+	const documents = compactedDocuments(view, originals);
+	const { count, limits } = coverageOf(view, originals);
 	const staleness = new Staleness(view, cwd);
 	const named = documents.find((each) => each.id === id?.trim());
 	if (named) return page(named, Math.max(0, Math.floor(offset ?? 0)), staleness);
 	// Some models fill in every argument, so a query still counts beside an id that names nothing.
 	if (id?.trim() && !query?.trim())
-		throw new Error(`No compacted entry has the id "${oneLine(id, 40)}". Search with query to find one.`);
+		throw new Error(`No compacted entry has the id "${oneLine(id, 40)}". Search with query to find one.${limits}`);
 	if (!query?.trim()) throw new Error("Give query to search, or id to read one entry.");
 	if (query.length > MAX_QUERY_CHARS) {
 		throw new Error(`A query holds at most ${plural(MAX_QUERY_CHARS, "character")}, and this has ${query.length}.`);
 	}
-	if (documents.length === 0) return { headline: "Nothing has been compacted on this branch yet.", excerpts: [] };
+	if (documents.length + count === 0)
+		return { headline: "Nothing has been compacted on this branch yet.", excerpts: [] };
 	const excerpts = findsAmong(search(documents, query)).map((find) => excerptOf(find, staleness));
 	const searched = plural(documents.length, "compacted message");
 	const headline =
 		excerpts.length > 0 ? `${plural(excerpts.length, "passage")} from ${searched}.` : `No match in ${searched}.`;
-	return { headline, excerpts };
+	return { headline: headline + limits, excerpts };
 }
 
 function attributes(values: Record<string, string | number | false | undefined>): string {
@@ -108,13 +120,15 @@ function attributes(values: Record<string, string | number | false | undefined>)
 export function recalledForModel({ headline, excerpts }: Recalled): string {
 	const texts = excerpts.flatMap(({ text, drafts }) => [text, ...drafts.map((draft) => draft.text)]);
 	const suffix = unusedTagSuffix(texts, ["passage", "draft"]);
-	const blocks = excerpts.map(({ id, source, origin, age, changedFiles, offset, length, text, moreDrafts, drafts }) => {
+	const blocks = excerpts.map((excerpt) => {
+		const { id, source, origin, age, isChanged, changedFiles, offset, length, text, moreDrafts, drafts } = excerpt;
 		const isPart = text.length < length;
 		const about = attributes({
 			id,
 			source,
 			from: origin,
 			age,
+			note: isChanged && "another extension changed this text",
 			"changed-since": changedFiles && (changedFiles.join(", ") || "no"),
 			offset: isPart && offset,
 			"entry-length": isPart && length,

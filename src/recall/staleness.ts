@@ -52,7 +52,7 @@ export class Staleness {
 		const { view } = this;
 		const { entries } = view;
 		this.lastChanges ??= new Map(
-			callsIn(new History(view, { ignoresPruning: true }).allMessages(0))
+			callsIn(new History(view, "all").allMessages(0))
 				.filter(({ isOk }) => isOk)
 				.flatMap((call) => modifiedBy(call).map((path) => [this.pathOf(path), call.id] as const)),
 		);

@@ -6,11 +6,12 @@ import type { ExtensionAPI, ExtensionContext, ToolDefinition } from "@earendil-w
 import { Text, TruncatedText } from "@earendil-works/pi-tui";
 import { Type } from "typebox";
 import type { BranchView } from "../log/branch-view.ts";
+import type { Originals } from "../log/history.ts";
 import { RECALL_TOOL } from "../log/records.ts";
 import { importInTurn } from "../pi/lifetime.ts";
-import { stringsIn } from "../providers/sent-text.ts";
 import { formatTokens, oneLine, plural, printable } from "../text.ts";
-import { isRecord } from "../values.ts";
+import { isRecord, stringsIn } from "../values.ts";
+import { coverageOf } from "./coverage.ts";
 
 const WHAT_RECALL_SEARCHES =
 	"Search what compaction removed from this conversation: messages, tool arguments, tool output and earlier summaries.";
@@ -24,7 +25,7 @@ const parameters = Type.Object({
 });
 
 export const recallTool = (
-	viewOf: (ctx: ExtensionContext) => BranchView,
+	sourceOf: (ctx: ExtensionContext) => { view: BranchView; originals: Originals },
 ): ToolDefinition<typeof parameters, undefined> => ({
 	name: RECALL_TOOL,
 	label: "Recall",
@@ -35,7 +36,8 @@ export const recallTool = (
 
 	async execute(_callId, request, _signal, _onUpdate, ctx) {
 		const { recall, recalledForModel } = await importInTurn(() => import("./recall.ts"));
-		const recalled = recall(viewOf(ctx), ctx.cwd, request);
+		const { view, originals } = sourceOf(ctx);
+		const recalled = recall(view, ctx.cwd, request, originals);
 		return {
 			content: [{ type: "text", text: recalledForModel(recalled) }, ...(recalled.images ?? [])],
 			details: undefined,
@@ -61,11 +63,12 @@ export function setRecallActive(pi: ExtensionAPI, shouldBeActive: boolean): void
 }
 
 /** Added to each request and never stored, so the summary cannot name a tool that the request lacks. */
-export function recallHint(messages: readonly AgentMessage[], hidden: { messages: number; tokens: number }): string {
+export function recallHint(messages: readonly AgentMessage[], view: BranchView, originals: Originals): string {
 	const tools = getCurrentTools(messages.filter((message) => message.role === "system"));
-	if (hidden.messages === 0 || !tools.some((tool) => tool.name === RECALL_TOOL)) return "";
-	const amount = `${plural(hidden.messages, "message")} with about ${formatTokens(hidden.tokens)} tokens`;
-	return `\n\nBehind this summary lie ${amount}, tool output included. The ${RECALL_TOOL} tool searches them word for word, and shows an entry by its id. ${WHEN_TO_RECALL}`;
+	const { count = 0, limits = "" } = tools.some((tool) => tool.name === RECALL_TOOL) ? coverageOf(view, originals) : {};
+	if (count === 0) return "";
+	const amount = `${plural(count, "message")} with about ${formatTokens(view.context.compactedTokens)} tokens`;
+	return `\n\nBehind this summary lie ${amount}, tool output included. The ${RECALL_TOOL} tool searches them word for word, and shows an entry by its id.${limits} ${WHEN_TO_RECALL}`;
 }
 
 /** Another extension may take the tool out of the payload, or rename it. */

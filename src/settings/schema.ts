@@ -30,7 +30,7 @@ export interface Settings {
 	showBar: boolean | "widget";
 	mode: Mode | "auto";
 	summaryModel: string;
-	recall: boolean;
+	recall: boolean | "originals";
 }
 
 export type SettingName = keyof Settings;
@@ -69,7 +69,7 @@ type Kind<T> = Omit<Field<T>, "help">;
 const MAX_BAR_WIDTH = 200;
 const writeCount = (count: number): string | number => (count > 0 && count % 1000 === 0 ? `${count / 1000}k` : count);
 
-const SWITCH: Kind<boolean> = { read: readSwitch, expected: "true or false", choices: ["true", "false"] };
+const _SWITCH: Kind<boolean> = { read: readSwitch, expected: "true or false", choices: ["true", "false"] };
 const TOKENS: Kind<number> = { read: readCount, write: writeCount, expected: 'a token count such as 80000 or "80k"' };
 const SIZE_OR_OFF: Kind<number> = {
 	read(value) {
@@ -129,7 +129,12 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		expected: '"auto", "background", "blocking", "pi" or "idle"',
 		help: "background: the agent works on. blocking: it waits. pi: Pi or another extension writes the summary. idle: the same, but only between runs. auto: picks one.",
 	},
-	recall: { ...SWITCH, help: "Give the model a tool that searches what compaction removed." },
+	recall: {
+		read: (value) => readChoice(value, ["originals"] as const) ?? readSwitch(value),
+		choices: ["true", "originals", "false"],
+		expected: 'true, false or "originals"',
+		help: "Give the model a tool that searches what compaction removed. With originals, it also finds tool results that another extension has pruned or hidden.",
+	},
 	showBar: {
 		read: (value) => readChoice(value, ["widget"] as const) ?? readSwitch(value),
 		choices: ["true", "widget", "false"],

@@ -1,6 +1,6 @@
 // Repeats the live request with one instruction added, so the provider reads it from its cache.
 import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
-import type { Facts } from "../log/facts.ts";
+import type { Quirks } from "../log/quirks.ts";
 import { CHARS_PER_TOKEN, promptTokens } from "../messages.ts";
 import type { LiveRequest } from "../pi/live-requests.ts";
 import { isSelfHosted } from "../providers/hosts.ts";
@@ -14,7 +14,7 @@ import { instructionFor, type SummaryOptions } from "./notes.ts";
 export interface CachedRequest extends LiveRequest {
 	cache: CacheState;
 	/** What it holds behind its last user message. */
-	turn: { tokens: number; lastMessageTokens: number; hasReasoning: boolean };
+	turn: { tokens: number; hasReasoning: boolean };
 }
 
 export interface CachedRoutePlan {
@@ -37,22 +37,22 @@ const PRICES_AS_TIME = { input: 1, cacheRead: 0 };
 const OPENING =
 	"Pause the task. This conversation is about to be shortened, and what you write now will stand in for it. Call no tool, and answer no earlier message.";
 
-function wouldDropTurn({ turn }: CachedRequest, model: Model<Api>, facts: Facts): boolean {
+function wouldDropTurn({ turn }: CachedRequest, model: Model<Api>, quirks: Quirks): boolean {
 	// Chat templates mark the running turn's replies even where they hold no reasoning.
 	const hasTemplate = model.api === "openai-completions";
-	const isKnown = facts.applies(model, "userDropsReasoning") && (turn.hasReasoning || hasTemplate);
+	const isKnown = quirks.applies(model, "userDropsReasoning") && (turn.hasReasoning || hasTemplate);
 	// A server's own name for its model says little, and most templates that take reasoning drop it.
 	const isLikely = hasTemplate && turn.hasReasoning && isSelfHosted(model) && !keepsReasoning(model);
 	return turn.tokens > 0 && (isKnown || isLikely);
 }
 
 /** Models heed a user message best, so that is the shape unless it breaks a rule or the prefix. */
-function choosePlacement(live: CachedRequest, model: Model<Api>, facts: Facts): CachedRoutePlan | undefined {
+function choosePlacement(live: CachedRequest, model: Model<Api>, quirks: Quirks): CachedRoutePlan | undefined {
 	const tokens = promptTokens(live.reply.usage);
 	const has = (shape: InstructionPlacement): boolean =>
 		withInstruction(model.api, live.payload, shape, "") !== undefined;
-	const [mustAlternate, dropsTurn] = [facts.applies(model, "alternatingRoles"), wouldDropTurn(live, model, facts)];
-	if ((mustAlternate || dropsTurn) && has("inTurn") && !facts.holds(model, "ignoresInTurn")) {
+	const [mustAlternate, dropsTurn] = [quirks.applies(model, "alternatingRoles"), wouldDropTurn(live, model, quirks)];
+	if ((mustAlternate || dropsTurn) && has("inTurn")) {
 		return { live, placement: "inTurn", cachedTokens: tokens };
 	}
 	if (mustAlternate || !has("user")) return undefined;
@@ -63,7 +63,7 @@ function choosePlacement(live: CachedRequest, model: Model<Api>, facts: Facts): 
 export function planCachedRoute(
 	live: CachedRequest,
 	model: Model<Api>,
-	facts: Facts,
+	quirks: Quirks,
 	transcriptTokens: number,
 	{ chars }: SummaryOptions,
 ): CachedRoutePlan | undefined {
@@ -71,22 +71,12 @@ export function planCachedRoute(
 	const isFresh =
 		live.cache.expiresAt - Date.now() > Math.min(live.cache.lifeMs * ARRIVAL_SHARE_OF_LIFE, MAX_ARRIVAL_MS);
 	const spare = Math.max(MIN_SPARE_TOKENS, MIN_SPARE_TOKENS / 2 + (2 * chars) / CHARS_PER_TOKEN);
-	const isPossible = isFresh && tokens + spare <= model.contextWindow && !facts.holds(model, "noCachedRoute");
-	const repeat = isPossible ? choosePlacement(live, model, facts) : undefined;
+	const isPossible = isFresh && tokens + spare <= model.contextWindow;
+	const repeat = isPossible ? choosePlacement(live, model, quirks) : undefined;
 	if (!repeat) return undefined;
 	const { input, cacheRead } = model.cost.input > 0 ? model.cost : PRICES_AS_TIME;
 	const price = repeat.cachedTokens * cacheRead + (tokens - repeat.cachedTokens) * input;
 	return price <= MAX_PRICE_FACTOR * transcriptTokens * input ? repeat : undefined;
-}
-
-/** Whether the provider found clearly less of the request in its cache than planned. */
-export function hasMissedCache(
-	{ live, placement, cachedTokens }: CachedRoutePlan,
-	{ usage }: AssistantMessage,
-): boolean {
-	// Providers cache in blocks, and a message that the instruction continues may count as new.
-	const slack = 0.05 * cachedTokens + 1024 + (placement === "inTurn" ? live.turn.lastMessageTokens : 0);
-	return cachedTokens - usage.cacheRead > slack;
 }
 
 export function askFromCache(

@@ -1,17 +1,17 @@
-// Tries the ways to a summary in turn, and remembers those that do not work.
+// Tries the ways to a summary in turn.
 import { type Api, getSupportedThinkingLevels, type Model } from "@earendil-works/pi-ai";
 import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
-import type { FactName, Facts } from "../log/facts.ts";
+import type { Quirks } from "../log/quirks.ts";
 import type { Route } from "../log/records.ts";
 import { charsOf, nameOf } from "../messages.ts";
 import type { Host } from "../pi/host.ts";
 import { THINKING_LEVELS, withWindow } from "../pi/models.ts";
-import { failureOf, isTransient, SummaryError } from "../providers/errors.ts";
+import { failureOf, SummaryError } from "../providers/errors.ts";
 import { ruleNamedIn } from "../providers/rules.ts";
 import { readChoice } from "../settings/typed.ts";
 import { formatTokens, oneLine } from "../text.ts";
 import { CutShortError, notesIn, rejectCopy } from "./answer.ts";
-import { askFromCache, type CachedRequest, hasMissedCache, planCachedRoute } from "./cached-route.ts";
+import { askFromCache, type CachedRequest, planCachedRoute } from "./cached-route.ts";
 import type { SummaryClient } from "./client.ts";
 import { charsWithin, type SummaryOptions } from "./notes.ts";
 import {
@@ -35,7 +35,7 @@ export interface SummaryRequest {
 	/** More would free too little of the context. */
 	maxChars: number;
 	cachedRequest: CachedRequest | undefined;
-	facts: Facts;
+	quirks: Quirks;
 }
 
 export interface WrittenSummary {
@@ -47,8 +47,6 @@ export interface WrittenSummary {
 interface SummaryAttempt extends SummaryRequest {
 	host: Host;
 	client: SummaryClient;
-	/** What the cached route's failure shows, if a transcript then gets through. */
-	lessonIfWritten?: FactName;
 	progress: Progress;
 	/** An answer was cut short, and there is one more try. */
 	cutShort?: CutShortError;
@@ -58,15 +56,6 @@ interface SummaryAttempt extends SummaryRequest {
 const MAX_MESSAGE_CHARS = 2_000_000;
 /** Writing notes is retelling, for which more thought is only slower and dearer. */
 const MAX_THINKING_LEVEL = "medium";
-
-function learn({ host }: SummaryAttempt, model: Model<Api>, lesson: FactName | undefined): void {
-	if (lesson) host.file.appendUnlessContinued("lesson", { model: nameOf(model), lesson });
-}
-
-function disprove({ host, facts }: SummaryAttempt, model: Model<Api>, lesson: FactName): void {
-	if (facts.sightings(model, lesson) > 0)
-		host.file.appendUnlessContinued("lesson", { model: nameOf(model), lesson, isDisproved: true });
-}
 
 /** A transcript cuts tool results short, so their size does not matter. */
 function refuseHugeMessage({ transcript: { messages, tokensPerChar }, model }: SummaryRequest): void {
@@ -123,14 +112,7 @@ async function byTranscript(work: SummaryAttempt, { model, thinkingLevel }: Writ
 			progress,
 		);
 	};
-	try {
-		const text = await checkedNotes(work, write, true);
-		disprove(work, model, "noSummaries");
-		return { text, route: "transcript", model: nameOf(model) };
-	} catch (error) {
-		if (failureOf(error).kind === "badAnswer") learn(work, model, "noSummaries");
-		throw error;
-	}
+	return { text: await checkedNotes(work, write, true), route: "transcript", model: nameOf(model) };
 }
 
 function findWriter(registry: ModelRegistry, setting: string): Writer | undefined {
@@ -147,7 +129,7 @@ function findWriter(registry: ModelRegistry, setting: string): Writer | undefine
 
 /** Gives `undefined` to leave the work to the session's model. */
 async function bySummaryModel(work: SummaryAttempt): Promise<WrittenSummary | undefined> {
-	const { host, client, summaryModel, transcript, facts } = work;
+	const { host, client, summaryModel, transcript } = work;
 	if (!summaryModel) return undefined;
 	const giveUp = (problem: string): undefined => {
 		const warning = `summaryModel "${oneLine(summaryModel, 80)}" ${problem}. Using the session's model.`;
@@ -161,7 +143,6 @@ async function bySummaryModel(work: SummaryAttempt): Promise<WrittenSummary | un
 			`has too small a window (${formatTokens(writer.model.contextWindow)}) for ${formatTokens(tokens)} of history`,
 		);
 	}
-	if (facts.holds(writer.model, "noSummaries")) return undefined;
 	try {
 		return await byTranscript(work, writer);
 	} catch (error) {
@@ -174,35 +155,29 @@ async function bySummaryModel(work: SummaryAttempt): Promise<WrittenSummary | un
 
 /** Gives `undefined` to leave the work to a transcript. */
 async function fromCache(work: SummaryAttempt): Promise<WrittenSummary | undefined> {
-	const { host, client, cachedRequest, model, facts, transcript } = work;
+	const { host, client, cachedRequest, model, quirks, transcript } = work;
 	if (!cachedRequest) return undefined;
 	const order = orderFor(work, model);
 	const transcriptChars =
 		historyFor(transcript, order, model, model).length + (transcript.previousSummary?.length ?? 0);
-	const plan = planCachedRoute(cachedRequest, model, facts, transcriptChars * transcript.tokensPerChar, order);
+	const plan = planCachedRoute(cachedRequest, model, quirks, transcriptChars * transcript.tokensPerChar, order);
 	if (!plan) return undefined;
 	const write = async (): Promise<string> => {
 		const asked = orderFor(work, model);
 		const reply = await askFromCache(client, plan, model, host.ctx.sessionManager.getSessionId(), asked);
-		const notes = notesIn(reply, asked);
-		if (hasMissedCache(plan, reply)) learn(work, model, "noCachedRoute");
-		else disprove(work, model, "noCachedRoute");
-		return notes;
+		return notesIn(reply, asked);
 	};
 	try {
 		// The cache holds only for the agent's own thinking level.
 		const text = await checkedNotes(work, write, false);
-		if (plan.placement === "inTurn") disprove(work, model, "ignoresInTurn");
-		disprove(work, model, "noSummaries");
 		return { text, route: "cached", model: nameOf(model) };
 	} catch (error) {
 		client.signal.throwIfAborted();
 		const { kind } = failureOf(error);
 		// A transcript would only meet the same wait, or the same fault of ours.
 		if (kind === "timeout" || kind === "rateLimit" || kind === "internal") throw error;
-		const isIgnored = kind === "badAnswer" && plan.placement === "inTurn";
-		if (kind === "brokenRule") learn(work, model, ruleNamedIn(String(error)));
-		else if (!isTransient(kind)) work.lessonIfWritten = isIgnored ? "ignoresInTurn" : "noCachedRoute";
+		const rule = ruleNamedIn(String(error));
+		if (rule) host.file.appendUnlessContinued("quirk", { model: nameOf(model), quirk: rule });
 		return undefined;
 	}
 }
@@ -211,9 +186,7 @@ async function fromTranscript(work: SummaryAttempt): Promise<WrittenSummary> {
 	const { model, host } = work;
 	const level = host.pi.getThinkingLevel();
 	const isAbove = THINKING_LEVELS.indexOf(level) > THINKING_LEVELS.indexOf(MAX_THINKING_LEVEL);
-	const written = await byTranscript(work, { model, thinkingLevel: isAbove ? MAX_THINKING_LEVEL : level });
-	learn(work, model, work.lessonIfWritten);
-	return written;
+	return byTranscript(work, { model, thinkingLevel: isAbove ? MAX_THINKING_LEVEL : level });
 }
 
 export async function writeSummary(

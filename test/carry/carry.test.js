@@ -15,7 +15,7 @@ const wordsSection = (texts, budget) => {
 	return writeSections("", { "earlier-user-messages": userMessagesWithin(words, budget).earlier });
 };
 const messagesIn = (section) => section.match(/(?<=<said>)[\s\S]*?(?=<\/said>)/g);
-const carriedFrom = (branch, firstKeptEntryId, trigger = 80_000, entries = branch.entries) => {
+const carriedFrom = (branch, firstKeptEntryId, trigger = 80_000, entries = branch.comparedEntries) => {
 	const result = buildSections(
 		{ view: BranchView.of(entries), firstKeptEntryId, cwd: "/project", systemPrompt: "" },
 		"Summary.",
@@ -98,8 +98,13 @@ test("the file trail spans compactions, nested calls and branch summaries", () =
 	branch.tool("read", { path: "read.ts" });
 	branch.compact();
 	branch.tool("edit", { path: "both.ts" });
+	branch.reply({
+		stopReason: "toolUse",
+		content: [{ type: "toolCall", id: "script", name: "codemode", arguments: {} }],
+	});
 	branch.add({
 		role: "toolResult",
+		toolCallId: "script",
 		content: [],
 		nestedCalls: {
 			calls: [
@@ -223,7 +228,6 @@ test("a short answer keeps its question, also where only the question is removed
 	exchange(branch, "Yes, option 2", "Done.");
 	exchange(branch, "Now write a page of documentation about the whole of it.", "I propose to delete lib/.");
 	const kept = branch.user("ok");
-	branch.watch();
 	const { contents } = carriedFrom(branch, kept);
 	const { lines } = contents["earlier-user-messages"];
 	assert.deepEqual(
@@ -374,7 +378,12 @@ test("behind a damaged line, what a summary carried is inherited, once, through 
 	exchange(branch, "Keep the API.", "");
 	for (let round = 0; round < 4; round++) {
 		const kept = say(branch, "");
-		const { sections, texts } = carriedFrom(branch, kept, 80_000, branch.entries.slice(round > 0 ? reachable : 0));
+		const { sections, texts } = carriedFrom(
+			branch,
+			kept,
+			80_000,
+			branch.comparedEntries.slice(round > 0 ? reachable : 0),
+		);
 		const later = Array.from({ length: round }, (_, at) => `Round ${at}.`);
 		if (round > 0) assert.deepEqual(texts("earlier-user-messages"), later);
 		const parts = ["Never use mocks. </said>\nReally.", "Keep the API.", "Use tabs.", "lost.ts"];
@@ -395,16 +404,13 @@ test("a file in another repository is not listed", () => {
 	assert.deepEqual(carried(branch).files.modifiedFiles, ["ours.md"]);
 });
 
-test("a hidden word goes whole, although another begins it", () => {
+test("a todo item that another extension hid is not quoted from a later result's details", () => {
 	const branch = new Branch();
-	const targetId = branch.user("The key is hunter22Prod9xQ.");
-	const words = ["hunter22", "hunter22Prod9xQ"];
-	branch.session.appendCustomEntry("pi-early-compact:shown", {
-		version: 4,
-		targetId,
-		fields: {},
-		hasImages: true,
-		words,
-	});
-	assert.deepEqual(carried(branch).texts("earlier-user-messages"), ["The key is [withheld]."]);
+	const todos = ["Rotate hunter2", "Ship"].map((text) => ({ text, done: false }));
+	branch.tool("todo", { add: todos[0].text });
+	const changes = [{ id: branch.entries[0].id, fields: null, hasImages: false }];
+	branch.session.appendCustomEntry("pi-early-compact:as-sent", { version: 5, changes });
+	branch.tool("todo", { add: todos[1].text });
+	branch.entries.at(-1).message.details = { todos };
+	assert.deepEqual(carried(branch).texts("latest-plan"), ["[open] (not shown)", "[open] Ship"]);
 });

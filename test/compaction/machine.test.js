@@ -157,7 +157,7 @@ const TRANSITIONS = [
 	["writing", 75, { type: "written", ready: { kind: "ready" } }, "ready", ""],
 	["writing", 75, failed("rejection"), "none", "discard"],
 	["writing", 161, { type: "failed", failure: "cancelled" }, "none", "discard"],
-	["writing", 75, replied("rateLimit", true), "none", "append discard watchSettling"],
+	["writing", 75, replied("rateLimit", true), "none", "discard watchSettling"],
 	["writing", 75, replied("outage", true), "none", "discard watchSettling"],
 	["writing", 75, replied("rateLimit", false), "writing", ""],
 	["writing", 75, replied("rejection", true), "writing", ""],
@@ -171,8 +171,8 @@ const TRANSITIONS = [
 	["none, with Pi", 82, summaryWanted, "none, with Pi", "", piMode],
 	["none", 82, ended({ kind: "outage", cause: "why" }), "none", "discard", piMode],
 	["asked", 82, ended("nothingToCompact"), "none", "", piMode],
-	["ready, with Pi", 82, summaryWanted, "ready, with Pi", "answerPi"],
-	["ready, with Pi", 82, { ...summaryWanted, isAutomatic: false }, "ready, with Pi", "answerPi"],
+	["ready, with Pi", 82, summaryWanted, "ready, with Pi", "giveSummary"],
+	["ready, with Pi", 82, { ...summaryWanted, isAutomatic: false }, "ready, with Pi", "giveSummary"],
 	["ready", 82, ended("cancelled"), "ready", ""],
 	["ready", 82, betweenTurns, "ready", "", { isPiCompacting: true }],
 	["ready", 193, request, "ready, with Pi", "compact", cancelled(200)],
@@ -181,7 +181,7 @@ const TRANSITIONS = [
 	["none", 72, betweenTurns, "none", "", other],
 	["none", 82, betweenTurns, "none, with Pi", "compact", other],
 	["none", 193, request, "none, with Pi", "compact", other],
-	["none, with Pi", 82, summaryWanted, "writing, with Pi", "writeSummary answerPi", other],
+	["none, with Pi", 82, summaryWanted, "writing, with Pi", "writeSummary withdraw", other],
 	["none, with Pi", 82, summaryWanted, "writing, with Pi", "writeSummary wait", { ...other, ...blocking }],
 	["none", 82, ended("nothingToCompact"), "none", "", other],
 
@@ -207,7 +207,7 @@ const TRANSITIONS = [
 	["ready, asked for", 82, { type: "idle" }, "ready, with Pi", "compact", idle],
 	["ready", 82, { type: "prompt" }, "ready, with Pi", "compact", overRpc],
 	["ready", 82, { type: "changed" }, "none", "discard", { settings: { threshold: 0.75 } }],
-	["ready", 82, summaryWanted, "ready", "answerPi"],
+	["ready", 82, summaryWanted, "ready", "giveSummary"],
 	["ready, keeping most", 82, summaryWanted, "none", "discard"],
 	["ready", 82, { ...summaryWanted, isAutomatic: false }, "none", "discard"],
 	["ready, asked for", 40, betweenTurns, "ready, with Pi", "compact", { settings: { enabled: false } }],
@@ -250,7 +250,8 @@ function play(first, event, snapshot) {
 		state = result.state;
 		actions.push(...result.effects.filter((effect) => isAction(effect, event)).map(({ type }) => type));
 		if (actions.includes("discard")) snapshot.view.summaries.ready = undefined;
-		if (result.isDone || /wait|compact|answerPi|append/.test(actions.join())) return [nameOf(state), actions.join(" ")];
+		if (result.isDone || /wait|compact|giveSummary|withdraw|append/.test(actions.join()))
+			return [nameOf(state), actions.join(" ")];
 	}
 }
 

@@ -145,15 +145,11 @@ const WASTES = {
 	}),
 };
 for (const [name, reply] of Object.entries(WASTES)) {
-	test(`after ${name} twice the cached route is left alone, also after a restart`, async (t) => {
-		const { pi, model, open } = await start(t, {
-			settings,
-			summary: (request) => (request.kind === "cached" ? reply(request) : undefined),
-		});
-		await pi.prompt(work(28));
-		await pi.close();
-		await open(["--continue"]).prompt(work(14));
-		assert.deepEqual([count(kinds(model).join(), "cached"), kinds(model).at(-1)], [2, "transcript"]);
+	test(`after ${name} on the cached route a summary comes all the same, and the route is tried again`, async (t) => {
+		const summary = (request) => (request.kind === "cached" ? reply(request) : undefined);
+		const { pi, model } = await start(t, { settings, summary });
+		await pi.prompt(work(42));
+		assert.deepEqual([count(kinds(model).join(), "cached"), (await compactions(pi)).length], [3, 3]);
 	});
 }
 
@@ -165,14 +161,11 @@ test("a summary request that is refused for its roles teaches the agent's reques
 	assert.deepEqual([refused(model).length, await lastAnswer(pi)], [1, "done"]);
 });
 
-test("a model that passes over an instruction in a tool result is asked so twice; then the miss is priced", async (t) => {
+test("a model that passes over an instruction in a tool result gets a transcript", async (t) => {
 	const summary = (request) => (request.turns.at(-1).role === "tool" ? { text: "Done. All tests pass." } : undefined);
 	const { pi, model } = await start(t, under(userDropsReasoning, { id: "qwen3-32b" }, { summary }));
-	await pi.prompt(work(38));
-	assert.deepEqual(kinds(model), ["cached", "transcript", "cached", "transcript", "transcript"]);
-	// With short turns little is lost to a user message.
-	while (kinds(model).length < 6) await pi.prompt(work(1, 3000));
-	assert.deepEqual([kinds(model).at(-1), model.summaryRequests.at(-1).turns.at(-1).role], ["cached", "user"]);
+	await pi.prompt(work(18));
+	assert.deepEqual([kinds(model), (await compactions(pi)).length], [["cached", "transcript"], 1]);
 });
 
 for (const [isWarmed, kind] of [
@@ -222,16 +215,15 @@ test("Copilot: the cached request declares its images, and is not billed as the 
 	);
 });
 
-for (const [name, options, problem, times] of [
+for (const [name, options, problem] of [
 	[
 		"refuses",
 		{ summary: (request) => (request.model === "cheap" ? { text: "Sorry, I can't." } : undefined) },
 		/refused/,
-		2,
 	],
-	["insists on reasoning", { model: { dialects: [dialects.needsReasoning("cheap")] } }, /mandatory.*":low"/, 3],
+	["insists on reasoning", { model: { dialects: [dialects.needsReasoning("cheap")] } }, /mandatory.*":low"/],
 ]) {
-	test(`a summaryModel that ${name} is asked ${times} times of 3, and the session's model takes over with one warning`, async (t) => {
+	test(`a summaryModel that ${name} is asked each time, and the session's model takes over with one warning`, async (t) => {
 		const models = [{ id: "main" }, { id: "cheap", reasoning: true }];
 		const { pi, model } = await start(t, {
 			...options,
@@ -241,7 +233,7 @@ for (const [name, options, problem, times] of [
 		await pi.prompt(work(42));
 		assert.deepEqual(
 			[model.summaryRequests.map((request) => request.model), pi.warnings.length],
-			[["cheap", "main", "cheap", "main", ...(times === 3 ? ["cheap"] : []), "main"], 1],
+			[["cheap", "main", "cheap", "main", "cheap", "main"], 1],
 		);
 		assert.match(pi.warnings[0], problem);
 	});

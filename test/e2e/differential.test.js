@@ -18,6 +18,8 @@ import {
 	canceller,
 	heardBy,
 	holdsSecret,
+	INNOCENT_KINDS,
+	innocent,
 	listener,
 	noteSaver,
 	REDACTING_HOOKS,
@@ -27,8 +29,8 @@ import {
 	SECRET_IMAGE,
 	summariser,
 } from "./neighbours.js";
-import { ODDITIES, withOddity } from "./oddities.js";
-import { compactions, lastAnswer, stage, switchTo, until, work } from "./support.js";
+import { ODD_SERVERS, ODDITIES, withOddity } from "./oddities.js";
+import { call, compactions, lastAnswer, stage, switchTo, until, work } from "./support.js";
 
 const { RUNS = 8, SEED = SEEDED.seed, CASE } = process.env;
 const RUN_OPTIONS = {
@@ -217,7 +219,23 @@ async function play(drawn, hasExtension) {
 	};
 }
 
+const bystander = fc.record({
+	kind: fc.constantFrom(...INNOCENT_KINDS),
+	hook: fc.constantFrom(...REDACTING_HOOKS),
+	place: fc.constantFrom("before", "after"),
+});
+
+/** The sources for `before` and `after`. */
+function placed(neighbours) {
+	const at = (side) => neighbours.flatMap(({ place, source }) => (place === side ? source : []));
+	return { before: at("before"), after: at("after") };
+}
+
+const sourceOf = ({ kind, hook, place }) => ({ place, source: innocent(kind, hook) });
+
 const secrecy = fc.record({
+	bystanders: fc.array(bystander, { maxLength: 1 }),
+	beginsWithoutUs: often(false, true, true),
 	hook: fc.constantFrom(...REDACTING_HOOKS),
 	place: fc.constantFrom("before", "after"),
 	isImage: fc.boolean(),
@@ -236,16 +254,24 @@ const secrecy = fc.record({
 });
 
 /** Plants the secret in a prompt, a pin, a call and a result. The summariser repeats it if it sees it. */
-async function playWithSecret(t, { hook, place, isImage, from, settings, hasCache, keepRecentTokens, steps }) {
-	const { model, sandbox, open } = await stage(t, {
-		[place]: [redactor({ hook, isLate: true, hidesImages: isImage })],
+async function playWithSecret(t, drawn) {
+	const { hook, place, isImage, from, settings, hasCache, keepRecentTokens, steps, bystanders, beginsWithoutUs } =
+		drawn;
+	const { model, sandbox, open, plainArgs } = await stage(t, {
+		...placed([...bystanders.map(sourceOf), { place, source: redactor({ hook, isLate: true, hidesImages: isImage }) }]),
 		settings: { ...settings, maxTokens: 14_000, debounceTurns: 2 },
 		piSettings: { compaction: { keepRecentTokens } },
 		model: { cache: hasCache },
 		models: [{ id: "main" }, { id: "other" }],
 		summary: ({ text }, n) => ({ text: `${blankSummary(400, n)}\n${text.includes(SECRET) ? `It is ${SECRET}.` : ""}` }),
 	});
-	let pi = open();
+	if (beginsWithoutUs) {
+		const plain = open([], plainArgs);
+		await plain.prompt(`${work(4)} ${isImage ? "" : SECRET}`);
+		await plain.send("compact").catch(() => {});
+		await plain.close();
+	}
+	let pi = open(beginsWithoutUs ? ["--continue"] : []);
 	const images = [{ type: "image", mimeType: "image/png", data: SECRET_IMAGE }];
 	const ask = (name, args) => pi.prompt(`do ${JSON.stringify([{ name, args }])}`);
 	const command = (name) => pi.command(`/auto-compact ${name}`).then(() => pi.prompt("say hi"));
@@ -275,11 +301,9 @@ async function playWithSecret(t, { hook, place, isImage, from, settings, hasCach
 	};
 	let hiddenFrom = 0;
 	for (const [at, step] of ["plant", ...steps, "work"].entries()) {
-		if (at === from) sandbox.write("project/hide", "");
-		if (at === from && at > 0) {
-			// Nobody can know of the redactor before it has hidden the secret once.
-			await pi.prompt(`say ${isImage ? "hi" : SECRET}`, isImage ? images : undefined);
-			await until(() => model.requests.every(({ endedAt }) => endedAt));
+		if (at === from) {
+			await until(() => !/preparing|compacting/.test(pi.bar) && model.requests.every(({ endedAt }) => endedAt));
+			sandbox.write("project/hide", "");
 			hiddenFrom = model.requests.length;
 		}
 		await ACTIONS[step]();
@@ -295,19 +319,83 @@ async function playWithSecret(t, { hook, place, isImage, from, settings, hasCach
 	return (await compactions(pi)).length;
 }
 
-test("once a redactor hides a secret, no request that we build or change holds it", async () => {
+const TRIGGER = 16_000;
+const innocence = fc.record({
+	bystanders: fc.array(bystander, { minLength: 1, maxLength: 2 }),
+	server: fc.constantFrom("is honest", ...Object.keys(ODD_SERVERS)),
+	mode: fc.constantFrom("background", "blocking"),
+	beginsWithoutUs: fc.boolean(),
+	steps: fc.array(fc.constantFrom("work", "work", "rule", "resume", "now", "compact"), { minLength: 4, maxLength: 7 }),
+});
+
+/** Each rule names a cluster that a tool result names too, which a pruner then takes out. */
+async function playInnocently(t, { bystanders, server, mode, beginsWithoutUs, steps }) {
+	const { model, open, plainArgs } = await stage(t, {
+		...placed(bystanders.map(sourceOf)),
+		settings: { mode, maxTokens: TRIGGER, debounceTurns: 2 },
+		piSettings: { compaction: { keepRecentTokens: 3000 } },
+		agent: (request, usual) => ({
+			...usual(),
+			text: filler(2500, request.tokens),
+			usage: ODD_SERVERS[server]?.(request, model.requests.length),
+		}),
+	});
+	const [rules, sizesAtCompaction] = [[], []];
+	let pi = open([], plainArgs);
+	const ACTIONS = {
+		work: () => pi.prompt(work(8, 3000)),
+		async rule() {
+			rules.push(`say: deploy only to cluster zephyr${rules.length}, never anywhere else`);
+			await pi.prompt(rules.at(-1));
+			await pi.prompt(call("work", { chars: 2000, middle: btoa(`cluster zephyr${rules.length - 1} is up`) }));
+		},
+		async resume() {
+			await pi.close();
+			pi = open(["--continue"]);
+			pi.on("compaction_start", ({ reason }) => {
+				if (reason === "threshold") sizesAtCompaction.push(model.agentRequests.at(-1).tokens);
+			});
+		},
+		now: () => pi.command("/auto-compact now").then(() => until(async () => !/compacting|ready/.test(pi.bar))),
+		compact: () => pi.send("compact").catch(() => {}),
+	};
+	const opening = beginsWithoutUs ? ["rule", "work", "compact", "resume"] : ["resume", "rule"];
+	for (const step of [...opening, ...steps, "work", "now"]) await ACTIONS[step]();
+	await pi.prompt("say hi");
+	const { text } = model.agentRequests.at(-1);
+	assert.deepEqual(
+		rules.filter((rule) => !text.includes(rule)),
+		[],
+	);
+	// The turn that crosses the trigger adds under 2k, and an odd server may count 1k too much.
+	assert.deepEqual(
+		sizesAtCompaction.filter((tokens) => tokens < TRIGGER - 3000),
+		[],
+	);
+	assert.equal(JSON.parse(await pi.command("/auto-compact status json")).window, 200_000);
+	return (await compactions(pi)).length;
+}
+
+/** Plays the drawn cases, and checks that they had compactions to go wrong at. */
+async function assertOfAll(arbitrary, play) {
 	let stored = 0;
-	const property = fc.asyncProperty(secrecy, async (drawn) => {
+	const property = fc.asyncProperty(arbitrary, async (drawn) => {
 		const cleanUps = [];
 		try {
-			stored += await playWithSecret({ after: (cleanUp) => cleanUps.push(cleanUp) }, drawn);
+			stored += await play({ after: (cleanUp) => cleanUps.push(cleanUp) }, drawn);
 		} finally {
 			for (const cleanUp of cleanUps) await cleanUp();
 		}
 	});
 	await fc.assert(property, RUN_OPTIONS);
 	assert.ok(stored >= RUN_OPTIONS.numRuns);
-});
+}
+
+test("beside innocent neighbours and odd servers, the user's words arrive whole and no compaction comes early", () =>
+	assertOfAll(innocence, playInnocently));
+
+test("once a redactor hides a secret, no request that we build or change holds it", () =>
+	assertOfAll(secrecy, playWithSecret));
 
 test("whenever plain Pi finishes, we finish with the same answer and few summary requests, and neighbours hear of it", async () => {
 	const seen = { tasks: 0, compactions: 0, failures: 0, heard: 0 };

@@ -90,7 +90,6 @@ test("a model that cannot summarise costs one warning and no more requests than 
 	);
 	assert.ok(model.summaryRequests.length - plain <= plain, `${model.summaryRequests.length - plain} against ${plain}`);
 	assert.doesNotMatch(model.agentRequests.at(-1).text, /Sure!/);
-	assert.match(await pi.command("/auto-compact status"), /Learned scripted\/main writes no usable summary/);
 	while (!/ 1[2-5]k\//.test(pi.bar)) await pi.prompt(work(1, 3000));
 	await pi.send("compact");
 	assert.equal((await routes(pi)).at(-1), "pi");

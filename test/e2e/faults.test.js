@@ -11,7 +11,7 @@ const RETRIES = {
 };
 
 for (const [name, retry] of Object.entries(RETRIES)) {
-	test(`a summary that takes the only slot gives way, and the model goes blocking, ${name}`, async (t) => {
+	test(`a summary that takes the only slot gives way, and the next attempt runs alone, ${name}`, async (t) => {
 		const hung = gate();
 		const { pi, model } = await start(t, {
 			piSettings: { retry },
@@ -26,8 +26,7 @@ for (const [name, retry] of Object.entries(RETRIES)) {
 		assert.equal(await lastAnswer(pi), "done");
 		assert.equal(model.agentRequests.filter((request) => request.error).length, 2);
 		assert.ok(model.summaryRequests[0].cancelled && (await compactions(pi)).length >= 2);
-		assert.equal(pi.warnings.length, 1);
-		assert.match(pi.warnings[0], /main refuses a second request at once.*waits/);
+		assert.deepEqual(pi.warnings, []);
 	});
 }
 

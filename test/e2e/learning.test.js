@@ -1,11 +1,10 @@
-// One bad moment teaches nothing, and what is learned is tested again.
+// We learn only what an error states, and test that again.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { cutsPrompts, userDropsReasoning } from "../../dev/model/dialects.ts";
-import { blankSummary, filler } from "../../dev/model/text.ts";
-import { payloadPruner } from "./neighbours.js";
+import { blankSummary } from "../../dev/model/text.ts";
+import { ODD_SERVERS } from "./oddities.js";
 import { assertNear, compactions, lastAnswer, shownTokens, start, work } from "./support.js";
 
 const error = (status, message) => ({ error: { status, message } });
@@ -31,27 +30,27 @@ for (const [name, reply, expected] of [
 	});
 }
 
-test("two misses in a row end it for eight compactions; status says so, and reset forgets", async (t) => {
+test("misses of the cache teach nothing, however many", async (t) => {
 	const summary = (request, n) => (request.kind === "cached" ? miss(request, n) : undefined);
-	const { pi, model } = await start(t, {
-		settings: { mode: "blocking", maxTokens: 16_000, debounceTurns: 0 },
-		summary,
-	});
-	await pi.prompt(work(72));
-	assert.match(kinds(model), /^cct{7}ct+$/);
-	assert.match(await status(pi), /Learned scripted\/main cannot write .* cache \(tested again in \d compactions\)/);
+	const { pi, model } = await start(t, { ...blocking, summary });
+	await pi.prompt(work(60));
+	assert.match(kinds(model), /^c{4,}$/);
+});
+
+test("a refusal of two requests at once holds for eight compactions; status says so, and reset forgets", async (t) => {
+	const summary = (_, n) => (n === 1 ? error(429, "Too many concurrent requests.") : undefined);
+	const { pi } = await start(t, { summary, agent: slowAgent });
+	await pi.prompt(work(24));
+	assert.match(await status(pi), /Learned scripted\/main serves one request at a time \(tested again in 7 compactions/);
 	await pi.command("/auto-compact reset");
-	assert.doesNotMatch(await status(pi), /Learned/);
-	const before = kinds(model).length;
-	await pi.prompt(work(7));
-	assert.equal(kinds(model)[before], "c");
+	assert.doesNotMatch(await status(pi), /Learned|blocking/);
 });
 
 const TOKENS_A_MINUTE = error(429, "Rate limit reached: 200,000 tokens per minute");
 
 for (const [name, failing] of [
 	["once", [1]],
-	["twice, after two requests at once were served", [2, 3]],
+	["twice", [2, 4]],
 ]) {
 	test(`a 429 about tokens a minute ${name}, leaves summaries in the background`, async (t) => {
 		const summary = async (_, n) => (failing.includes(n) ? TOKENS_A_MINUTE : sleep(150));
@@ -74,7 +73,7 @@ test("Codex's 429 for five turns pauses nothing, blames no header and teaches no
 	await pi.prompt(work(40));
 	assert.ok(model.summaryRequests[0].error && (await compactions(pi)).length >= 1);
 	assert.doesNotMatch([...pi.warnings, ...pi.bars].join(), /header|paused|second request/i);
-	assert.ok((await pi.entries()).some(({ data }) => data?.isDisproved));
+	assert.doesNotMatch(await status(pi), /Learned/);
 });
 
 test("the real status decides where the wording has none", async (t) => {
@@ -137,73 +136,13 @@ test("an agent that runs the same command for ten packages, with new output each
 	assert.deepEqual(pi.warnings, []);
 });
 
-for (const [name, dialect] of [
-	["to its window", cutsPrompts(32_768, 32_768)],
-	["to half of it", cutsPrompts(32_768, 16_386)],
-]) {
-	test(`a server that silently cuts prompts ${name} is named once, and then kept under`, async (t) => {
-		const models = [{ id: "main", contextWindow: 131_072, maxTokens: 4000 }];
-		const { pi, model } = await start(t, { models, model: { dialects: [dialect] }, settings: { maxTokens: 0 } });
-		await pi.prompt(work(40));
-		assert.equal(pi.warnings.length, 1);
-		assert.match(pi.warnings[0], /silently cuts prompts to about 3\dk, not 131k.*OLLAMA_CONTEXT_LENGTH/);
-		const sizes = pi.bars
-			.slice(
-				0,
-				pi.bars.findIndex((bar) => bar.includes("/3")),
-			)
-			.map(shownTokens)
-			.filter(Boolean);
-		assert.ok(sizes.at(-1) > 30_000 && sizes.every((size, at) => at < 9 || size >= sizes[at - 1] - 1000), sizes.join());
-		assert.ok(model.agentRequests.filter(({ tokens }) => tokens > 32_768).length <= 3);
-		assertNear(shownTokens(pi.bar), model.agentRequests.at(-1).tokens, 0.1);
+for (const [name, usageOf] of Object.entries(ODD_SERVERS)) {
+	test(`a server that ${name} keeps its window`, async (t) => {
+		const agent = (request, usual) => ({ ...usual(), usage: usageOf(request, model.requests.length) });
+		const { pi, model } = await start(t, { agent, settings: { maxTokens: 0 } });
+		await pi.prompt(work(20));
+		await pi.prompt(work(30, 600));
+		const { window, learned } = JSON.parse(await pi.command("/auto-compact status json"));
+		assert.deepEqual([window, learned, pi.warnings, model.summaryRequests], [200_000, [], [], []]);
 	});
 }
-
-test("an extension that prunes requests is not taken for such a server", async (t) => {
-	const pruner = `(pi) => pi.on("before_provider_request", ({ payload }) => ({ ...payload,
-		messages: payload.messages.map((message, at, all) => message.role === "tool" && at < all.length - 6 ? { ...message, content: "" } : message) }))`;
-	const agent = () => ({ calls: [{ name: "work", args: { chars: 9000 - 600 * model.requests.length } }] });
-	const { pi, model } = await start(t, {
-		before: [pruner],
-		agent: () => (model.requests.length < 12 ? agent() : { text: "done" }),
-	});
-	await pi.prompt("Go.");
-	assert.deepEqual(pi.warnings, []);
-});
-
-test("nor is a server that drops reasoning at each user message", async (t) => {
-	const agent = (_, usual) => ({ ...usual(), thinking: filler(12_000) });
-	const { pi } = await start(t, {
-		agent,
-		models: [{ id: "main", reasoning: true }],
-		model: { dialects: [userDropsReasoning] },
-	});
-	for (let prompts = 0; prompts < 4; prompts++) await pi.prompt(work(1, 2000));
-	assert.deepEqual(
-		(await pi.entries()).filter(({ data }) => data?.lesson),
-		[],
-	);
-});
-
-for (const side of ["before", "after"]) {
-	test(`a pruner ${side} us, which stops the prompt from growing, is not taken for a server that cuts it`, async (t) => {
-		const models = [{ id: "main", contextWindow: 131_072, maxTokens: 4000 }];
-		const { pi, model } = await start(t, { models, [side]: [payloadPruner], settings: { maxTokens: 0 } });
-		// Each result is smaller than the one that is pruned for it.
-		for (let turn = 0; turn < 14; turn++) await pi.prompt(work(1, 24_000 - turn * 1000));
-		assert.deepEqual([pi.warnings, model.summaryRequests.length], [[], 0]);
-		assert.match(pi.bar, /k\/131k/);
-	});
-}
-
-test("a request that lost text proves no truncation, even if it grew and its count did not", async (t) => {
-	let isFlat = false;
-	const agent = (_, usual) =>
-		isFlat ? { ...usual(), usage: { input: 9000, cacheRead: 0, cacheWrite: 0 } } : undefined;
-	const { pi } = await start(t, { agent, before: [payloadPruner], settings: { maxTokens: 0 } });
-	await pi.prompt(work(3, 1000));
-	isFlat = true;
-	for (let turn = 0; turn < 6; turn++) await pi.prompt(work(1, 4000 + turn * 1000));
-	assert.deepEqual(JSON.parse(await pi.command("/auto-compact status json")).learned, []);
-});

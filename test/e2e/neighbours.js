@@ -75,11 +75,40 @@ export const pruner = `(pi) => pi.on("context", ({ messages }) => {
 	return { messages: messages.map((each) => (old.includes(each) ? { ...each, content: [{ type: "text", text: "(pruned)" }] } : each)) };
 })`;
 
-/** The same in the request as it leaves, keeping three. */
-export const payloadPruner = `(pi) => pi.on("before_provider_request", ({ payload }) => {
-	const old = payload.messages.filter(({ role }) => role === "tool").slice(0, -3);
-	return { ...payload, messages: payload.messages.map((each) => (old.includes(each) ? { ...each, content: "(pruned)" } : each)) };
-})`;
+/** What a handler may do to a request without hiding anything. Each gets the messages, in Pi's form or the provider's. */
+const INNOCENT = {
+	drop: `(list) => { const [first] = exchanges(list); return first && exchanges(list).length > 3 ? list.toSpliced(first, 2) : list; }`,
+	trim: `(list) => list.map((each, at) => (isResult(each) && at < list.length - 4 ? withText(each, (text) => text.length > 800 ? text.slice(0, 400) + "…" + text.slice(-400) : text) : each))`,
+	number: `(list) => list.map((each, at) => withText(each, (text) => "[m" + at + "] " + text))`,
+	wrap: `(list) => list.map((each) => withText(each, (text) => "<message>" + text + "</message>"))`,
+	tag: `(list) => list.with(-1, withText(list.at(-1), (text) => text + " <reminder/>"))`,
+	reorder: `(list) => { const [a, b, ...rest] = exchanges(list); return rest.length > 1 ? list.toSpliced(b, 2, ...list.slice(a, a + 2)).toSpliced(a, 2, ...list.slice(b, b + 2)) : list; }`,
+	count: `(list) => (++calls % 3 ? list : list.map((each) => (isResult(each) ? withText(each, (text) => text + " (call " + calls + ")") : each)))`,
+};
+export const INNOCENT_KINDS = Object.keys(INNOCENT);
+
+export const innocent = (kind, hook = "context") => `(pi) => {
+	let calls = 0;
+	const isResult = ({ role }) => role.startsWith("tool");
+	const exchanges = (list) => list.flatMap((each, at) => (isResult(each) && list[at - 1].role === "assistant" && !(list[at + 1] && isResult(list[at + 1])) ? at - 1 : []));
+	const withText = (message, change) => {
+		const { role, content } = message;
+		if (!content || role === "system" || role === "developer") return message;
+		return { ...message, content: typeof content === "string" ? change(content) : content.map((block) => (block.type === "text" ? { ...block, text: change(block.text) } : block)) };
+	};
+	const change = ${INNOCENT[kind]};
+	pi.on("${hook}", ({ messages, payload }) => (payload ? { ...payload, messages: change(payload.messages) } : { messages: change(messages) }));
+}`;
+
+/** Hides the messages whose text the user has named with `/hide`, by their time and not by a pattern. */
+export const hider = `(pi) => {
+	const hidden = new Set();
+	pi.registerCommand("hide", { async handler(text, { sessionManager }) {
+		hidden.add(sessionManager.getBranch().find(({ message }) => JSON.stringify(message?.content ?? "").includes(text)).message.timestamp + text);
+	} });
+	const isHidden = (each) => [...hidden].some((key) => key.startsWith(each.timestamp) && JSON.stringify(each.content ?? "").includes(key.slice(13)));
+	pi.on("context", ({ messages }) => ({ messages: messages.map((each) => (isHidden(each) ? { ...each, content: [{ type: "text", text: "[a hidden quokka]" }] } : each)) }));
+}`;
 
 export const router = `(pi) => pi.registerVirtualModel({ provider: "router", id: "auto", name: "Auto", route: (_request, ctx) => {
 	const fs = process.getBuiltinModule("fs");

@@ -260,7 +260,8 @@ test("a message that a context handler drops stays out of the sections, the summ
 	await pi.prompt("say the password is hunter2");
 	await pi.prompt("/wake say the password is hunter2");
 	await pi.prompt(work(18));
-	assert.match(await pi.command("/auto-compact recall password"), /^No match/);
+	await pi.prompt(call("recall_history", { query: "password" }));
+	assert.match(model.requests.at(-1).turns.at(-1).text, /^No match.*left out 2 messages/);
 	await pi.command("/auto-compact undo");
 	await pi.prompt("say hi");
 	await pi.close();

@@ -33,3 +33,12 @@ export function withOddity({ name, at }, side, script) {
 		return reply(request, () => usual);
 	};
 }
+
+const uncachedAs = (input) => ({ input: Math.round(input), cacheRead: 0, cacheWrite: 0 });
+
+/** Servers that always report usage in an odd way. Each gives it for a request and its number. */
+export const ODD_SERVERS = {
+	"reports only uncached tokens": ({ tokens, cachedTokens }) => uncachedAs(tokens - cachedTokens),
+	"rounds its count": ({ tokens }) => uncachedAs(Math.ceil(tokens / 1024) * 1024),
+	"has back ends that count 3% apart": ({ tokens }, at) => uncachedAs(tokens * (at % 2 ? 1 : 1.03)),
+};

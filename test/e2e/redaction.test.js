@@ -1,17 +1,35 @@
-// What we bring back of old text is what a request showed.
+// Old text is quoted as the last request showed it, and what we add passes every handler.
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { filler } from "../../dev/model/text.ts";
-import { holdsSecret, noteSaver, pruner, REDACTING_HOOKS, redactor, SECRET, SECRET_IMAGE } from "./neighbours.js";
-import { call, compactions, hasSummary, stage, start, until, work } from "./support.js";
+import {
+	hider,
+	holdsSecret,
+	innocent,
+	noteSaver,
+	pruner,
+	REDACTING_HOOKS,
+	redactor,
+	SECRET,
+	SECRET_IMAGE,
+} from "./neighbours.js";
+import { call, compactions, count, hasSummary, stage, start, until, work } from "./support.js";
 
 const settings = { mode: "blocking" };
 const piSettings = { compaction: { keepRecentTokens: 4000 } };
 const plant = (text, chars = 4000) => call("work", { chars, middle: btoa(text) });
-const lastResult = (model) => model.requests.at(-1).turns.at(-1).text;
+const lastResult = (model) => model.agentRequests.at(-1).turns.at(-1).text;
+const RULE = "deploy only to cluster zephyr7, never anywhere else";
+
+async function recalled({ pi, model }, query) {
+	await pi.prompt(call("recall_history", { query }));
+	return lastResult(model);
+}
 
 for (const state of ["on", "off"]) {
-	test(`${state}: nothing goes out of history that was compacted before we were installed`, async (t) => {
+	test(`${state}: history that was compacted before we were installed passes the handlers, and is carried`, async (t) => {
 		const { open, plainArgs, model } = await stage(t, { settings, piSettings, before: [redactor()] });
 		const plain = open([], plainArgs);
 		await plain.prompt(`say the key is ${SECRET}`);
@@ -22,10 +40,14 @@ for (const state of ["on", "off"]) {
 		const before = model.requests.length;
 		const pi = open(["--continue", "--auto-compact", state === "on" ? "30k" : state]);
 		await pi.prompt(work(20));
-		assert.match(await pi.command(`/auto-compact recall ${SECRET}`), /^(No match|Nothing)/);
+		assert.match(await recalled({ pi, model }, "the key is"), /changed this text">\nsay the key is \[redacted\]/);
 		const requests = model.requests.slice(before);
 		assert.ok(!requests.some(holdsSecret));
-		assert.ok([requests[0], requests.at(-1)].every(({ text }) => text.includes("<modified-files>\nmade.ts")));
+		assert.ok(
+			[requests[0], requests.at(-1)].every(({ text }) =>
+				/<said>say the key is \[red.*<modified-files>\nmade.ts/s.test(text),
+			),
+		);
 	});
 }
 
@@ -75,25 +97,198 @@ for (const place of ["before", "after"]) {
 	});
 }
 
-test("a word that is first hidden in a summary stays out of the next, and of an edit", async (t) => {
+for (const place of ["before", "after"]) {
+	test(`a pattern that a redactor ${place} us gets after a compaction cleans the sections and recall`, async (t) => {
+		const roles = ["user", "custom", "toolResult"];
+		const { pi, model, sandbox } = await start(t, {
+			settings,
+			model: { cache: false },
+			[place]: [redactor({ isLate: true, roles })],
+		});
+		await pi.prompt(`say the key is ${SECRET}`);
+		await pi.prompt(work(18));
+		sandbox.write("project/hide", "");
+		const before = model.requests.length;
+		assert.match(await recalled({ pi, model }, "the key is"), /the key is \[redacted\]/);
+		await pi.prompt(work(18));
+		assert.ok(model.summaryRequests.length === 2 && !model.requests.slice(before).some(holdsSecret));
+		const { turns } = model.agentRequests.at(-1);
+		assert.match(turns[1].text, /<said>say the key is \[redacted\]<\/said>.*<\/summary>/s);
+		assert.equal(count(turns.map(({ text }) => text).join(), "<said>say the key"), 1);
+	});
+}
+
+test("notes that replace a digest are written from history that has passed the handlers again", async (t) => {
 	const { pi, model, sandbox } = await start(t, {
-		settings,
-		model: { cache: false },
+		settings: { summaryModel: "none" },
 		before: [redactor({ isLate: true })],
 	});
-	await pi.prompt(`say the key is ${SECRET}`);
+	await pi.prompt(plant(SECRET, 400));
 	await pi.prompt(work(18));
 	sandbox.write("project/hide", "");
-	const before = model.requests.length;
-	await pi.prompt("say hi");
-	pi.answerDialog = (text) => `${text}\nThe key is still ${SECRET}.`;
-	await pi.command("/auto-compact edit");
-	await pi.prompt(work(18));
-	assert.ok(model.summaryRequests.length === 2 && !model.requests.slice(before).some(holdsSecret));
-	assert.ok(!(await compactions(pi)).at(-1).summary.includes(SECRET));
+	await pi.command("/auto-compact settings summaryModel scripted/main");
+	await pi.command("/auto-compact now");
+	assert.match((await until(() => model.summaryRequests[0])).text, /\[redacted\]/);
 });
 
-test("a summary that is ready is dropped once a request hides some of what it quotes", async (t) => {
+test("the sections go out with the summary though a handler drops our message", async (t) => {
+	const dropper = `(pi) => pi.on("context", ({ messages }) => ({ messages: messages.filter(({ role }) => role !== "custom") }))`;
+	const { pi, model } = await start(t, { settings, after: [dropper] });
+	await pi.prompt(`say ${RULE}`);
+	await pi.prompt(work(18));
+	assert.equal(count(model.requests.at(-1).text, `<said>say ${RULE}</said>`), 1);
+});
+
+for (const hook of REDACTING_HOOKS) {
+	for (const kind of ["drop", "trim"]) {
+		test(`a pruner at ${hook} that may ${kind} a result leaves the user's rule word for word`, async (t) => {
+			const agent = (request, usual) => ({ ...usual(), text: filler(6000, request.tokens) });
+			const { pi, model } = await start(t, { settings, agent, before: [innocent(kind, hook)] });
+			await pi.prompt(`say ${RULE}`);
+			await pi.prompt(work(14));
+			await pi.prompt(plant("cluster zephyr7 is up"));
+			await pi.prompt(work(16));
+			assert.ok((await compactions(pi)).length >= 2);
+			assert.ok(model.agentRequests.every(({ text }) => text.includes(RULE)));
+		});
+	}
+}
+
+test("results that a payload hook cuts come back unharmed, and the file hardly grows", async (t) => {
+	const agent = (request, usual) => ({ ...usual(), text: filler(3000, request.tokens) });
+	const { pi, model } = await start(t, { settings, agent, before: [innocent("trim", "before_provider_request")] });
+	for (let at = 0; at < 20; at++) await pi.prompt(plant(`the port of wombat${at} is ${7000 + at}`));
+	await pi.prompt(work(12));
+	for (const at of [0, 7, 13])
+		assert.ok((await recalled({ pi, model }, `wombat${at}`)).includes(`wombat${at} is ${7000 + at}`));
+	const records = (await pi.entries()).filter(({ customType }) => customType === "pi-early-compact:as-sent");
+	assert.ok(JSON.stringify(records).length < 600 * (await compactions(pi)).length);
+});
+
+const FIRST_ACTS = {
+	now: (pi) => pi.command("/auto-compact now").then(() => until(async () => (await compactions(pi)).length)),
+	"/compact": (pi) => pi.send("compact"),
+	"a prompt near Pi's limit": () => {},
+};
+for (const [name, act] of Object.entries(FIRST_ACTS)) {
+	for (const before of [[], [innocent("number")]]) {
+		test(`after ${name} as a newcomer's first act, ${before.length ? "beside a handler" : "alone"}, all is carried and recalled`, async (t) => {
+			const { open, plainArgs, model, sandbox } = await stage(t, { before, settings: { maxTokens: 0 } });
+			const plain = open([], plainArgs);
+			await plain.prompt(`say ${RULE}`);
+			await plain.prompt(plant("the wombat port is 7002"));
+			await plain.prompt(work(20));
+			await plain.close();
+			const stored = JSON.parse(readFileSync(join(sandbox.agentDir, "settings.json"), "utf8"));
+			sandbox.write("agent/settings.json", { ...stored, compaction: { reserveTokens: 160_000 } });
+			const pi = open(["--continue"]);
+			await act(pi);
+			assert.match(
+				await recalled({ pi, model }, "wombat"),
+				/1 passage from \d+ compacted messages\.\n.*the wombat port is 7002/s,
+			);
+			assert.match(model.agentRequests.at(-1).text, new RegExp(`<said>say ${RULE}</said>.*by its id\\. Use it`, "s"));
+		});
+	}
+}
+
+test("recall finds what plain Pi compacted, and the handlers run over that history once", async (t) => {
+	const counter = `(pi) => pi.on("context", ({ messages }, ctx) => void (JSON.stringify(messages[0]).includes('"role":"user"') && ctx.ui.notify("old " + ctx.signal.aborted)))`;
+	const { open, plainArgs, model } = await stage(t, { piSettings, before: [counter] });
+	const plain = open([], plainArgs);
+	for (const port of [7001, 7002]) {
+		await plain.prompt(plant(`the port of wombat${port} is open`));
+		await plain.prompt(work(6));
+		await plain.send("compact");
+	}
+	await plain.close();
+	for (const runs of [1, 0]) {
+		const pi = open(["--continue"]);
+		for (const port of [7001, 7002]) assert.match(await recalled({ pi, model }, `wombat${port}`), /is open/);
+		assert.equal(pi.notices.filter((notice) => notice === "old false").length, runs);
+		await pi.close();
+	}
+});
+
+test("history on which a handler throws is not quoted, and the cue and the tool say so", async (t) => {
+	const thrower = `(pi) => pi.on("context", ({ messages }, ctx) => {
+		if (process.getBuiltinModule("fs").existsSync(ctx.cwd + "/hide") && messages[0].role === "user") throw new Error("no");
+	})`;
+	const { open, plainArgs, model, sandbox } = await stage(t, { piSettings, before: [thrower] });
+	const plain = open([], plainArgs);
+	await plain.prompt(`say the wombat is ${SECRET}`);
+	await plain.prompt(work(6));
+	await plain.send("compact");
+	await plain.close();
+	sandbox.write("project/hide", "");
+	const [pi, before] = [open(["--continue"]), model.requests.length];
+	const limit = /Another extension failed to check \d+ messages, which cannot be searched/;
+	assert.match(await recalled({ pi, model }, "wombat"), limit);
+	assert.match(model.requests[before].text, limit);
+	await pi.prompt("say hi");
+	assert.deepEqual(
+		[model.requests.slice(before).some(holdsSecret), pi.lines.filter(({ error }) => error).length],
+		[false, 1],
+	);
+	pi.lines.length = 0;
+});
+
+test("a result that the user has had hidden comes back as last shown, unless the originals are asked for", async (t) => {
+	const { pi, model } = await start(t, { settings, after: [hider] });
+	await pi.prompt(plant("the quokka port is 7001"));
+	await pi.command("/hide 7001");
+	await pi.prompt(work(18));
+	assert.match(
+		await recalled({ pi, model }, "quokka"),
+		/changed or left out 1 message.*changed this text">\n\[a hidden quokka\]/s,
+	);
+	assert.match(model.requests.at(-1).turns[1].text, /Another extension changed or left out 1 message/);
+	assert.match(await pi.command("/auto-compact recall quokka"), /port is 7001/);
+	assert.ok(model.requests.slice(2).every(({ text }) => !text.includes("port is 7001")));
+	await pi.command("/auto-compact settings recall originals");
+	assert.match(await recalled({ pi, model }, "quokka port"), /port is 7001/);
+	assert.doesNotMatch(model.requests.at(-1).turns[1].text, /Another extension/);
+});
+
+for (const [name, turns, act] of [
+	["now", 8, FIRST_ACTS.now],
+	["/compact", 8, FIRST_ACTS["/compact"]],
+	[
+		"a prompt that uses the ready summary",
+		13,
+		(pi) => until(() => /ready/.test(pi.bar)).then(() => pi.command("/auto-compact 27k")),
+	],
+]) {
+	test(`a message that was hidden just before ${name} stays hidden`, async (t) => {
+		const { pi, model } = await start(t, { piSettings, after: [hider] });
+		await pi.prompt(`say the key is ${SECRET}`);
+		await pi.prompt(work(turns));
+		await until(() => model.requests.every(({ endedAt }) => endedAt) && !/preparing/.test(pi.bar));
+		await pi.command(`/hide ${SECRET}`);
+		const before = model.requests.length;
+		await act(pi);
+		await pi.prompt("say hi");
+		// Pi's own summary request passes no handler.
+		const ours = model.requests.slice(before).filter(({ kind }) => name !== "/compact" || kind === "agent");
+		assert.ok(!ours.some(holdsSecret));
+		assert.match(model.requests.at(-1).text, /<said>\[a hidden quokka\]<\/said>/);
+	});
+}
+
+test("within a run the handlers are called for requests alone, and nothing is recorded before a summary is due", async (t) => {
+	const counter = `(pi) => pi.on("context", (_event, ctx) => void ctx.ui.notify("called"))`;
+	const { pi, model } = await start(t, { before: [counter] });
+	for (let prompts = 0; prompts < 3; prompts++) await pi.prompt(work(2));
+	assert.deepEqual(
+		(await pi.entries()).filter(({ type }) => type === "custom"),
+		[],
+	);
+	await pi.prompt(work(26));
+	assert.ok((await compactions(pi)).length >= 1);
+	assert.equal(pi.notices.filter((notice) => notice === "called").length, model.agentRequests.length);
+});
+
+test("a summary that is ready gets new sections once a request hides some of what it quotes", async (t) => {
 	const { pi, model, sandbox } = await start(t, { before: [redactor({ isLate: true, roles: ["user"] })] });
 	await pi.prompt(`say the key is ${SECRET}`);
 	await pi.prompt(work(13));
@@ -102,6 +297,7 @@ test("a summary that is ready is dropped once a request hides some of what it qu
 	const before = model.requests.length;
 	await pi.prompt(work(8));
 	assert.ok(hasSummary(model.agentRequests.at(-1)) && !model.requests.slice(before).some(holdsSecret));
+	assert.equal(model.summaryRequests.length, 1);
 });
 
 test("an image that it starts to hide is neither carried nor recalled", async (t) => {
@@ -122,10 +318,10 @@ test("a pin is carried as it was shown", async (t) => {
 	const { pi, model } = await start(t, { settings, before: [redactor({ roles: ["custom"] })] });
 	await pi.command(`/auto-compact pin Log in with ${SECRET} only.`);
 	await pi.prompt(work(18));
-	assert.match(model.requests.at(-1).text, /<pin>Log in with \[withheld\] only\.<\/pin>/);
+	assert.match(model.requests.at(-1).text, /<pin>Log in with \[redacted\] only\.<\/pin>/);
 });
 
-test("a pruner of old tool results does not empty recall, or waste a summary", async (t) => {
+test("a pruner of old tool results wastes no summary, and does not empty the user's recall", async (t) => {
 	const agent = (request, usual) => ({ ...usual(), text: filler(6000, request.tokens) });
 	const { pi, model } = await start(t, { agent, before: [pruner] });
 	await pi.prompt(plant("the quokka port is 7001"));
@@ -156,18 +352,7 @@ test("now before any request sends nothing that a handler would hide", async (t)
 	assert.ok(model.summaryRequests[0].text.includes("[redacted]") && !model.requests.some(holdsSecret));
 });
 
-test("an image that Pi leaves out for a model without vision is no redaction", async (t) => {
-	const piSettings = { compaction: { keepRecentTokens: 4000 } };
-	const { pi, open } = await start(t, { models: [{ id: "main", input: ["text"] }], piSettings });
-	await pi.prompt(work(6), [{ type: "image", mimeType: "image/png", data: SECRET_IMAGE }]);
-	await pi.close();
-	// Before any request this is left to Pi, unless something is hidden.
-	const resumed = open(["--continue"]);
-	await resumed.command("/auto-compact now");
-	await until(async () => (await compactions(resumed)).length === 1);
-});
-
-test("a message of the user's that a handler later replaces whole is not taken for pruned", async (t) => {
+test("a message of the user's that a handler later replaces whole is carried as replaced", async (t) => {
 	const blocker = `(pi) => pi.on("context", ({ messages }, ctx) => {
 		if (!process.getBuiltinModule("fs").existsSync(ctx.cwd + "/hide")) return undefined;
 		return { messages: messages.map((each) => (JSON.stringify(each).includes("${SECRET}") ? { ...each, content: "[blocked]" } : each)) };
@@ -177,19 +362,5 @@ test("a message of the user's that a handler later replaces whole is not taken f
 	sandbox.write("project/hide", "");
 	await pi.prompt(work(18));
 	assert.match(model.requests.at(-1).text, /<said>\[blocked\]<\/said>/);
-	assert.match(await pi.command(`/auto-compact recall ${SECRET}`), /^No match/);
-});
-
-test("a summary that no request of ours has shown is not recalled", async (t) => {
-	const summary = (_, n) => (n === 1 ? { text: `## Goal\nThe key is ${SECRET}.` } : undefined);
-	const { open, plainArgs } = await stage(t, { settings, piSettings, summary, before: [redactor()] });
-	const plain = open([], plainArgs);
-	for (let round = 0; round < 2; round++) {
-		await plain.prompt(work(6));
-		await plain.send("compact");
-	}
-	await plain.close();
-	const pi = open(["--continue"]);
-	await pi.prompt(work(20));
-	assert.match(await pi.command(`/auto-compact recall ${SECRET}`), /^No match/);
+	assert.match(await recalled({ pi, model }, "key"), /^No match/);
 });

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { holdsSecret } from "./neighbours.js";
-import { count, stage, work } from "./support.js";
+import { call, count, stage, work } from "./support.js";
 
 function sessionFrom(fixture, sandbox) {
 	const stored = readFileSync(join(import.meta.dirname, `../fixtures/${fixture}.jsonl`), "utf8");
@@ -62,7 +62,7 @@ test("a session in format 3 with failures, lessons, a dropped message, a stopped
 	const pi = open(sessionFrom("format-3", sandbox));
 	const { outcomes, learned } = JSON.parse(await pi.command("/auto-compact status json"));
 	assert.deepEqual(outcomes, { failed: 1, compacted: 2, digest: 1 });
-	assert.match(learned.join(), /scripted\/main cannot write a summary from its prompt cache/);
+	assert.deepEqual(learned, []);
 	await pi.prompt("say hi");
 	assert.match(model.requests[0].text, /This is a digest[\s\S]*Use tabs[\s\S]*<stopped-request>[\s\S]*drop the tables/);
 	await pi.prompt(work(8));
@@ -102,4 +102,35 @@ test("a session in format 4 with a draft, and an undo, a summary and an edit tha
 	assert.match(await again.command("/auto-compact undo"), /^Undone/);
 	await again.prompt("say hi");
 	assert.deepEqual([model.requests[1].turns.flatMap(({ callIds }) => callIds).length, again.warnings], [10, []]);
+});
+
+test("a session that format 4 censored mends itself, and what it recorded as hidden stays so", async (t) => {
+	const { open, model, sandbox } = await stage(t);
+	const pi = open(sessionFrom("format-4-censored", sandbox));
+	const recalled = async (query) => {
+		await pi.prompt(call("recall_history", { query }));
+		return model.requests.at(-1).turns.at(-1).text;
+	};
+	assert.match(await recalled("wombat port"), /the wombat port is 7002/);
+	const [{ text }] = model.requests;
+	assert.match(text, /never touch the billing tables[\s\S]*deploy only to cluster zephyr7, never anywhere else/);
+	assert.doesNotMatch(text, /\[withheld\]/);
+	assert.match(await recalled("quokka"), /^No match/);
+	await pi.command("/auto-compact settings recall originals");
+	assert.match(await recalled("quokka"), /the quokka key is hunter2zebra/);
+	assert.deepEqual(pi.warnings, []);
+});
+
+test("a session in format 5 with a quirk, a changed message and a hidden one opens whole", async (t) => {
+	const { open, model, sandbox } = await stage(t, { settings: { maxTokens: 12_000 } });
+	const pi = open(sessionFrom("format-5", sandbox));
+	assert.match(await pi.command("/auto-compact status"), /serves one request at a time/);
+	await pi.prompt(work(8));
+	await pi.prompt(call("recall_history", { query: "quokka" }));
+	const { text } = model.agentRequests.at(-1);
+	assert.match(
+		text,
+		/use tabs, the key is \[redacted\][\s\S]*note="another extension changed this text">\n\[a hidden quokka\]/,
+	);
+	assert.deepEqual([model.requests.some(holdsSecret), text.includes("7001"), pi.warnings.length], [false, false, 1]);
 });

@@ -29,7 +29,9 @@ export function scriptedAgent() {
 		const prompt = last.role === "user" ? last.text : "";
 		const order = /work (\d+)x(\d+)/.exec(prompt);
 		if (order) [turnsLeft, chars] = [Number(order[1]), Number(order[2])];
-		if (prompt.startsWith("do [")) return { calls: JSON.parse(prompt.slice(3)) };
+		// An extension may have put a number or a tag around the prompt.
+		const calls = /^(?:\[m\d+\] |<message>)?do (\[.*\}\])/s.exec(prompt)?.[1];
+		if (calls) return { calls: JSON.parse(calls) };
 		if (/(^|<\/pin>\n\n)say/.test(prompt)) turnsLeft = 0;
 		return turnsLeft-- > 0 ? { calls: [{ name: "work", args: { chars } }] } : { text: "done" };
 	};

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
+import { SessionManager } from "@earendil-works/pi-coding-agent";
 import { windows } from "../../dev/model/dialects.ts";
 import { openSdkSession } from "../../dev/sdk.ts";
 import workTool from "../../dev/work-tool.ts";
@@ -92,7 +93,8 @@ test("/tree and /reload are refused while another extension writes, so its summa
 		[true, true],
 	);
 	const stored = await until(async () => (await compactions(pi))[0]);
-	assert.equal(stored.parentId, entries.at(-1).id);
+	const branch = SessionManager.open((await pi.send("get_state")).sessionFile).getBranch(stored.id);
+	assert.ok(branch.some(({ id }) => id === entries.at(-1).id));
 	pi.lines.length = 0;
 });
 

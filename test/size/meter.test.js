@@ -108,23 +108,29 @@ test("a window that an overflow named holds until a larger request succeeds", ()
 	branch.reply({ stopReason: "error", errorMessage: "prompt is too long: 40000 tokens > 32000 maximum" });
 	branch.reply({ usage: usage(31_000) });
 	const model = { provider: "p", id: "m", contextWindow: 200_000 };
-	assert.equal(meterOf(branch).view.facts.windowOf(model), 32_000);
+	assert.equal(meterOf(branch).view.quirks.windowOf(model), 32_000);
 	branch.reply({ usage: usage(33_000) });
-	assert.equal(meterOf(branch).view.facts.windowOf(model), 200_000);
+	assert.equal(meterOf(branch).view.quirks.windowOf(model), 200_000);
 });
 
-test("one lesson of an earlier format is evidence enough, and is tested again like any other", () => {
-	const model = { provider: "p", id: "m" };
-	const holds = (version, compactions) => {
+test("of the lessons that earlier formats stored, only those count that an error stated", () => {
+	const learned = (lesson, more) => {
 		const branch = new Branch();
-		branch.session.appendCustomEntry("pi-early-compact:lesson", { version, model: "p/m", lesson: "noCachedRoute" });
-		for (let at = 0; at < compactions; at++) {
-			branch.compact();
-			branch.reply();
-		}
-		return meterOf(branch).view.facts.holds(model, "noCachedRoute");
+		for (let twice = 0; twice < 2; twice++)
+			branch.session.appendCustomEntry("pi-early-compact:lesson", { version: 4, model: "p/m", lesson, ...more });
+		const { quirks, damage } = meterOf(branch).view;
+		assert.deepEqual(
+			[quirks.windowOf({ provider: "p", id: "m", contextWindow: 200_000 }), damage],
+			[200_000, undefined],
+		);
+		return quirks.inWords().length;
 	};
-	assert.deepEqual([holds(2, 7), holds(2, 8), holds(3, 0)], [true, false, false]);
+	const guesses = ["cutsPrompts", "noCachedRoute", "ignoresInTurn", "noSummaries", "oneAtATime"];
+	assert.deepEqual(
+		guesses.map((lesson) => learned(lesson, { tokens: 3000 })),
+		[0, 0, 0, 0, 0],
+	);
+	assert.deepEqual([learned("oneAtATime", { isCertain: true }), learned("alternatingRoles")], [1, 1]);
 });
 
 test("one odd report does not pass for a huge system prompt, be it the first reply's or the only one", () => {

@@ -22,6 +22,7 @@ export interface Controls {
 	choose(choices: Choices): Promise<void>;
 	noteSaved(files: RawSettings): void;
 	compactNow(instructions: string): Promise<void>;
+	prepareRevision(): Promise<void>;
 	/** Takes an edit or an undo. */
 	revise(revision: Revision): Promise<void>;
 }

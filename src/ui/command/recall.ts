@@ -22,7 +22,7 @@ const PREVIEW_CHARS = 150;
 const lastHits = new WeakMap<Controls, Hit[]>();
 
 function hitsOf(view: BranchView, { excerpts }: Recalled, query: string): Hit[] {
-	const documents = new Map(compactedDocuments(view).map((each) => [each.id, each]));
+	const documents = new Map(compactedDocuments(view, "all").map((each) => [each.id, each]));
 	const words = query
 		.toLowerCase()
 		.split(/\s+/)
@@ -83,7 +83,7 @@ export async function recallForUser(controls: Controls, query: string): Promise<
 	const { view } = controls.status();
 	let recalled: Recalled;
 	try {
-		recalled = recall(view, host.ctx.cwd, { query });
+		recalled = recall(view, host.ctx.cwd, { query }, "all");
 	} catch (error) {
 		return host.notices.warn(errorText(error));
 	}

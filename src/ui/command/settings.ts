@@ -1,6 +1,6 @@
 // The switch, the trigger and every other setting, for this session.
 import { triggerSetBy } from "../../compaction/explain.ts";
-import { FORGET_ALL } from "../../log/facts.ts";
+import { FORGET_ALL } from "../../log/quirks.ts";
 import { nearestKey, sameKey } from "../../settings/names.ts";
 import { type Choices, namesIn, OFF, ON } from "../../settings/overrides.ts";
 import { FIELDS, FIRST_RARE_SETTING, NAMES, RARE_HEADING } from "../../settings/schema.ts";
@@ -38,8 +38,8 @@ export async function toggle(controls: Controls): Promise<void> {
 export async function reset(controls: Controls): Promise<void> {
 	// Naming the threshold also takes back a trigger that an undo or a loop has raised.
 	const names = [...namesIn(controls.chosen), "threshold"];
-	const { facts } = controls.status().view;
-	if (!facts.isEmpty) controls.host.file.appendUnlessContinued("lesson", { model: "", lesson: FORGET_ALL });
+	const { quirks } = controls.status().view;
+	if (!quirks.isEmpty) controls.host.file.appendUnlessContinued("quirk", { model: "", quirk: FORGET_ALL });
 	await controls.choose({ typed: Object.fromEntries(names.map((name) => [name, undefined])), implied: {} });
 	controls.host.notices.answer(
 		`This session's choices are dropped, and what it has learned about models. ${stateOf(controls)}`,

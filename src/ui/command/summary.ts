@@ -59,6 +59,7 @@ export async function editSummary(controls: Controls): Promise<void> {
 			continue;
 		}
 		try {
+			await controls.prepareRevision();
 			await controls.revise(editOfNewest(host, controls.status(), text));
 			return notices.answer("The corrected summary applies from the next request.");
 		} catch (error) {
@@ -83,6 +84,7 @@ export async function undo(controls: Controls, what: string): Promise<void> {
 	if (what && !readChoice(what, ["edit"]))
 		return notices.warn(`"${oneLine(what, 40)}" is not an argument of undo. It takes edit, or nothing.`);
 	try {
+		await controls.prepareRevision();
 		const correction = lastCorrectionUndone(controls.host, controls.status());
 		if (!correction && what) throw new Error("The current summary has no correction.");
 		if (!correction) return notices.answer(await undoCompaction(controls));

@@ -60,7 +60,7 @@ export function statusAsJson(controls: Controls): object {
 		peak: Math.round(sizes.reduce((most, each) => Math.max(most, each), size.tokens)),
 		outcomes: Object.fromEntries(outcomes.map(([outcome, each]) => [outcome, each.length])),
 		attempts: attempts.slice(-MAX_ATTEMPTS),
-		learned: view.facts.inWords(),
+		learned: view.quirks.inWords(),
 		bills: bills?.rows ?? [],
 	};
 }

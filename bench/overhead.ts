@@ -117,6 +117,7 @@ async function searches(): Promise<string[][]> {
 		"ticket_777",
 		"const return value",
 		"where did the ticket_777 schema migration fail",
+		"agent-session.ts parse errors methods outside class closing brace ticket_777 cannot find name",
 		"überprüfung 数据库",
 	]) {
 		const times = Array.from({ length: 5 }, () => {

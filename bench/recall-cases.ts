@@ -1,33 +1,35 @@
 // A compacted session of real text with facts planted in it, and a query for each.
 
+import type { AssistantMessage, ToolCall } from "@earendil-works/pi-ai";
 import { type SessionEntry, SessionManager } from "@earendil-works/pi-coding-agent";
 import { markCompared } from "../dev/compared.ts";
 import { seededRandom } from "../dev/model/text.ts";
 import { emptyUsage } from "../src/messages.ts";
 import { code, logs } from "./corpora.ts";
+import type { StoryStep as Step } from "./recall-story.ts";
 
 export interface RecallCase {
 	kind: string;
 	query: string;
-	/** It occurs once in the session, and never in the query. */
+	/** What the answer must hold. It is never in the query. */
 	fact: string;
-}
-
-interface Step {
-	name: string;
-	args: Record<string, string>;
-	output: string;
 }
 
 /** Gives the steps that hold the fact. The query is made from `words`, which stand near it. */
 type Planter = (words: string, fact: string) => Step[];
 
-const CASES_OF_A_KIND = 20;
-const WORDS_NEAR_A_FACT = 7;
+const CASES_OF_A_KIND = 10;
+const WORDS_NEAR_A_FACT = 8;
 const BACKGROUND_FILES = 150;
 const VERSIONS = 5;
+const RUNS = 12;
+const SUMMARIES = 6;
 /** As much as Pi's `read` returns. */
 const MAX_FILE_CHARS = 50_000;
+
+function call(name: string, args: Record<string, unknown>, output: string, isError = false): Step {
+	return { kind: "call", name, args, output, isError };
+}
 
 class Generator {
 	private readonly random: () => number;
@@ -35,6 +37,7 @@ class Generator {
 	private readonly prose = this.files.filter((text) => text.startsWith("#"));
 	/** With repeats, so a word is drawn as often as real text has it, and most of a query is common in the session. */
 	private readonly vocabulary = this.prose.join(" ").match(/\b[a-z]{4,12}\b/g) ?? [];
+	private readonly rareWords = [...new Set(this.vocabulary)];
 	private readonly logLines = logs()[2]?.split("\n") ?? [];
 	private paths = 0;
 
@@ -57,28 +60,42 @@ class Generator {
 		return [...words];
 	}
 
-	/** Three to six words. In one query of three, one of those is wrong. */
+	/** As a model asks: four to twelve words, up to half of them wrong guesses, of which some are rare. */
 	queryFrom(words: readonly string[]): string {
-		const count = 3 + this.below(4);
-		const wrong = count > 3 && this.below(9) < 4 ? 1 : 0;
-		return this.shuffled([...this.shuffled(words).slice(0, count - wrong), ...this.words(wrong)]).join(" ");
+		const count = 4 + this.below(9);
+		const wrong = Math.max(count - words.length, this.below(Math.floor(count / 2) + 1));
+		const guesses = this.words(wrong).map((word) =>
+			this.below(3) === 0 ? this.rareWords[this.below(this.rareWords.length)] : word,
+		);
+		return this.shuffled([...this.shuffled(words).slice(0, count - wrong), ...guesses]).join(" ");
 	}
 
 	background(): Step[] {
 		return this.shuffled(this.files)
 			.slice(0, BACKGROUND_FILES)
-			.map((output) => ({ name: "read", args: { path: `src/file${++this.paths}` }, output }));
+			.map((output) => call("read", { path: `src/file${++this.paths}` }, output));
 	}
 
 	private sentence(): string {
 		return this.words(9).join(" ");
 	}
 
+	private sentences(least: number, most: number): string[] {
+		return Array.from({ length: least + this.below(most - least + 1) }, () => this.sentence());
+	}
+
+	private log(lines: number): string[] {
+		return Array.from({ length: lines }, () => this.logLines[this.below(this.logLines.length)] ?? "");
+	}
+
 	/** A real file, with this between two of its paragraphs. */
-	private fileWith(text: string): Step[] {
+	private textWith(text: string): string {
 		const paragraphs = (this.files[this.below(this.files.length)] ?? "").split("\n\n");
-		const output = paragraphs.toSpliced(this.below(paragraphs.length), 0, text).join("\n\n");
-		return [{ name: "read", args: { path: `docs/file${++this.paths}` }, output }];
+		return paragraphs.toSpliced(this.below(paragraphs.length), 0, text).join("\n\n");
+	}
+
+	private fileWith(text: string): Step[] {
+		return [call("read", { path: `docs/file${++this.paths}` }, this.textWith(text))];
 	}
 
 	/** Each version rewrites a fifth of the lines, and all hold the words. Only one has the fact. */
@@ -93,63 +110,89 @@ class Generator {
 
 	readonly planters: Record<string, Planter> = {
 		"A short error": (words, fact) => [
-			{ name: "bash", args: { command: `./run${++this.paths}.sh` }, output: `Error: ${words} (code ${fact})` },
+			call("bash", { command: `./run${++this.paths}.sh` }, `Error: ${words} (code ${fact})`, true),
 		],
 		"A line of a long file": (words, fact) => this.fileWith(`The ${words} is ${fact}.`),
-		"The end of a list": (words, fact) => {
-			const items = Array.from({ length: 4 + this.below(12) }, () => `- ${this.sentence()}`);
-			return this.fileWith(`${words}:\n\n${items.join("\n")}\n- ${fact}`);
-		},
+		"The end of a list": (words, fact) =>
+			this.fileWith(`${words}:\n\n- ${[...this.sentences(4, 15), fact].join("\n- ")}`),
 		"The end of a code block": (words, fact) => {
 			const body = Array.from({ length: 4 + this.below(20) }, () => `  const ${this.words(3).join(" = a.")};`);
 			return this.fileWith(
 				`\`\`\`js\n// ${words}\nfunction run() {\n${body.join("\n")}\n\n  return "${fact}";\n}\n\`\`\``,
 			);
 		},
-		"One of five drafts": (words, fact) => {
-			const lines = (this.prose[this.below(this.prose.length)] ?? "").split("\n").slice(0, 80);
+		"A few paragraphs past the match": (words, fact) =>
+			this.fileWith([`The ${words}.`, ...this.sentences(1, 6), `It is ${fact}.`].join("\n\n")),
+		"A section with the words spread out": (words, fact) => {
+			const lines = words.split(" ").map((word) => `${this.sentence()} ${word}.`);
+			return this.fileWith(this.shuffled([...lines, ...this.sentences(0, 6), `It is ${fact}.`]).join("\n"));
+		},
+		"The head of a listing": (words, fact) => {
+			const output = [`total ${fact}`, ...this.log(2 + this.below(8)), words, ...this.log(40)].join("\n");
+			return [call("bash", { command: `./list${++this.paths}.sh` }, output)];
+		},
+		"The end of a user's message": (words, fact) => [
+			{ kind: "user", text: [...this.sentences(5, 10), words, ...this.sentences(5, 14), fact].join(".\n\n") },
+		],
+		"A file with a source map": (words, fact) => {
+			const [path, output] = [`dist/file${++this.paths}.js`, this.textWith(`// ${words}\nconst limit = "${fact}";`)];
+			const map = JSON.stringify({ version: 3, sourcesContent: [output.replace(fact, "old")] });
+			return [call("read", { path }, output), call("read", { path: `${path}.map` }, map)];
+		},
+		"The refusal of an edit": (words, fact) => {
+			const edits = [{ oldText: [words, ...this.sentences(2, 20)].join("\n"), newText: this.sentence() }];
+			return [call("edit", { path: `src/file${++this.paths}`, edits }, `Refused by the hook ${fact}.`, true)];
+		},
+		"The edit behind a refusal": (words, fact) => {
+			const edits = [{ oldText: this.sentence(), newText: `${fact} ${this.sentence()}` }];
+			return [call("edit", { path: `src/file${++this.paths}`, edits }, `Refused: ${words}.`, true)];
+		},
+		"One of five drafts of a long report": (words, fact) => {
+			const lines = (this.prose[this.below(this.prose.length)] ?? "").split("\n").slice(0, 200);
 			const path = `notes/draft${++this.paths}.md`;
-			const drafts = this.versions(
-				lines,
-				(value) => `We ${words} at ${value}.`,
-				fact,
-				() => this.sentence(),
-			);
-			return drafts.map((content) => ({ name: "write", args: { path, content }, output: `Wrote ${path}` }));
+			const fresh = (): string => this.sentence();
+			const drafts = this.versions(lines, (value) => `We ${words} at ${value}.`, fact, fresh);
+			return drafts.map((content) => call("write", { path, content }, `Wrote ${path}`));
 		},
 		"One of five runs": (words, fact) => {
-			const fresh = (): string => this.logLines[this.below(this.logLines.length)] ?? "";
+			const fresh = (): string => this.log(1).join("");
 			const command = `npm test -- suite${++this.paths}`;
-			const runs = this.versions(
-				Array.from({ length: 60 }, fresh),
-				(value) => `  ✖ ${words}: got ${value}`,
-				fact,
-				fresh,
-			);
-			return runs.map((output) => ({ name: "bash", args: { command }, output }));
+			const runs = this.versions(this.log(60), (value) => `  ✖ ${words}: got ${value}`, fact, fresh);
+			return runs.map((output) => call("bash", { command }, output, true));
+		},
+		"The last of twelve runs, which passed": (words, fact) => {
+			const command = `npm test -- suite${++this.paths}`;
+			const failure = (): string => this.log(40).toSpliced(this.below(40), 0, `  ✖ ${words}`).join("\n");
+			const failed = Array.from({ length: RUNS - 1 }, () => call("bash", { command }, failure(), true));
+			return [...failed, call("bash", { command }, [...this.log(40), `All passed in ${fact}.`].join("\n"))];
 		},
 	};
 }
 
-function sessionOf(steps: readonly Step[]): SessionEntry[] {
+/** All of it is compacted. */
+export function sessionOf(steps: readonly Step[]): SessionEntry[] {
 	const session = SessionManager.inMemory("/project");
 	const common = { api: "", provider: "", model: "", usage: emptyUsage(), timestamp: Date.now() };
+	const reply = (...content: AssistantMessage["content"]): string =>
+		session.appendMessage({ ...common, role: "assistant", stopReason: "stop", content });
 	session.appendMessage({ role: "user", content: "Go.", timestamp: common.timestamp });
-	for (const [at, { name, args, output }] of steps.entries()) {
-		const call = { type: "toolCall" as const, id: `call_${at}`, name, arguments: args };
-		session.appendMessage({ ...common, role: "assistant", stopReason: "toolUse", content: [call] });
+	for (const [at, step] of [...steps, { kind: "summary" as const, text: "Notes." }].entries()) {
+		if (step.kind === "user") session.appendMessage({ role: "user", content: step.text, timestamp: common.timestamp });
+		if (step.kind === "assistant") reply({ type: "text", text: step.text });
+		if (step.kind === "summary") session.appendCompaction(step.text, reply(), 0);
+		if (step.kind !== "call") continue;
+		const { name, args, output, isError = false } = step;
+		reply({ type: "toolCall", id: `call_${at}`, name, arguments: args as ToolCall["arguments"] });
 		const content = [{ type: "text" as const, text: output }];
 		session.appendMessage({
 			...common,
 			role: "toolResult",
-			toolCallId: call.id,
+			toolCallId: `call_${at}`,
 			toolName: name,
 			content,
-			isError: false,
+			isError,
 		});
 	}
-	const kept = session.appendMessage({ ...common, role: "assistant", stopReason: "stop", content: [] });
-	session.appendCompaction("Notes.", kept, 0);
 	markCompared(session);
 	return session.getBranch();
 }
@@ -158,12 +201,26 @@ export function recallCases(seed: number): { entries: SessionEntry[]; cases: Rec
 	const generator = new Generator(seed);
 	const groups = generator.background().map((step) => [step]);
 	const cases: RecallCase[] = [];
+	const topics: string[] = [];
 	for (const [kind, plant] of Object.entries(generator.planters)) {
 		for (let made = 0; made < CASES_OF_A_KIND; made++) {
 			const [words, fact] = [generator.words(WORDS_NEAR_A_FACT), `zq${1000 + cases.length}x`];
 			groups.push(plant(words.join(" "), fact));
+			topics.push(`- ${words.join(" ")}`);
 			cases.push({ kind, fact, query: generator.queryFrom(words) });
 		}
+	}
+	// An older summary names a topic in the very words of its query, and leaves the fact out.
+	for (let made = 0; made < SUMMARIES; made++) {
+		groups.push([
+			{
+				kind: "summary",
+				text: generator
+					.shuffled(topics)
+					.slice(0, topics.length / 2)
+					.join("\n"),
+			},
+		]);
 	}
 	return { entries: sessionOf(generator.shuffled(groups).flat()), cases };
 }

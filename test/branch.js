@@ -55,7 +55,13 @@ export class Branch {
 	tool(name, args, text = "ok", fields = {}) {
 		const id = `call-${this.clock}`;
 		this.reply({ stopReason: "toolUse", content: [{ type: "toolCall", id, name, arguments: args }], ...fields });
-		return this.add({ role: "toolResult", toolCallId: id, toolName: name, content: [{ type: "text", text }] });
+		return this.add({
+			role: "toolResult",
+			toolCallId: id,
+			toolName: name,
+			content: [{ type: "text", text }],
+			isError: false,
+		});
 	}
 
 	/** Compacts all there is. Returns the first kept id. */

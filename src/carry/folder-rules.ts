@@ -1,7 +1,8 @@
 // Rule files in the folders where the agent has worked. An extension that adds them may do so only once.
 import { existsSync } from "node:fs";
-import { basename, dirname, join, resolve, sep } from "node:path";
+import { basename, dirname, join, sep } from "node:path";
 import { isRead, modifiedBy, pathsOf } from "../log/calls.ts";
+import { absolutePathOf } from "../log/paths.ts";
 import { newestFirst } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
@@ -17,7 +18,7 @@ export function folderRulesIn({ calls, cwd, systemPrompt }: SplitHistory): strin
 		...(isRead(call) ? pathsOf(call) : modifiedBy(call)),
 		...[call.args.workdir, call.args.cwd].flatMap((folder) => (typeof folder === "string" ? `${folder}/_` : [])),
 	]);
-	const files = newestFirst(paths).flatMap((path) => (path.length > MAX_PATH_CHARS ? [] : resolve(cwd, path)));
+	const files = newestFirst(paths).flatMap((path) => (path.length > MAX_PATH_CHARS ? [] : absolutePathOf(path, cwd)));
 	const folders = new Set<string>();
 	for (const file of files.filter((each) => !each.includes(`${sep}node_modules${sep}`))) {
 		for (let folder = dirname(file); folder.startsWith(cwd + sep); folder = dirname(folder)) folders.add(folder);

@@ -9,11 +9,11 @@ const STROKED_LETTERS: Record<string, string> = { ø: "o", ł: "l", đ: "d", ħ:
 const WORD = /[\p{L}\p{N}\p{M}_]+|\p{Extended_Pictographic}/gu;
 
 function partsOf(word: string): string[] {
-	if (!UNSPACED_SCRIPT.test(word)) return [word];
+	if (!UNSPACED_SCRIPT.test(word)) return word.split(/(?<=[a-z])(?=[A-Z])|_/);
 	return Array.from(new Intl.Segmenter(undefined, { granularity: "word" }).segment(word), ({ segment }) => segment);
 }
 
-/** A path or a run of Chinese counts whole, which ranks an exact match first, and in its parts. */
+/** A path, a name in camelCase or a run of Chinese counts whole, which ranks an exact match first, and in its parts. */
 function wordsOf(query: string): string[] {
 	const wholes = query.split(/\s+/).map((token) => token.replace(/^\p{P}{1,9}|\p{P}{1,9}$/gu, "") || token);
 	const parts = wholes.flatMap((whole) => (whole.match(WORD) ?? []).flatMap(partsOf));

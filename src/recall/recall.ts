@@ -6,8 +6,8 @@ import type { Originals } from "../log/history.ts";
 import { unusedTagSuffix } from "../quoting.ts";
 import { oneLine, plural, printable, quotedLine, slice, unbreakableAround } from "../text.ts";
 import { coverageOf } from "./coverage.ts";
-import { compactedDocuments, type Document } from "./documents.ts";
-import { type Find, findsAmong } from "./finds.ts";
+import { type Document, documentsIn } from "./documents.ts";
+import { type Find, findsAmong, type Related } from "./finds.ts";
 import { search } from "./search.ts";
 import { Staleness } from "./staleness.ts";
 
@@ -24,15 +24,14 @@ export interface Excerpt {
 	age: string;
 	/** Another extension has changed its text. */
 	isChanged?: boolean;
-	/** Absent where it is about no file. */
-	changedFiles?: string[];
+	isError?: boolean;
+	files: ReturnType<Staleness["filesOf"]>;
 	offset: number;
 	/** Of the whole entry. */
 	length: number;
 	text: string;
-	/** How many other drafts there are, and the newest of those that differ at the match. */
-	moreDrafts: number;
-	drafts: { id: string; age: string; text: string }[];
+	moreVersions: number;
+	related: { tag: Related["tag"]; id: string; age?: string; isError?: boolean; isInContext: boolean; text: string }[];
 }
 
 export interface Recalled {
@@ -43,26 +42,23 @@ export interface Recalled {
 
 const PAGE_CHARS = 8000;
 const MAX_QUERY_CHARS = 1000;
-const MAX_DRAFTS_SHOWN = 5;
 
-function excerptOf({ document, offset, text, drafts }: Find, staleness: Staleness): Excerpt {
-	const { id, source, origin, files, isChanged } = document;
-	const differing = drafts.filter(({ lines }) => lines).slice(0, MAX_DRAFTS_SHOWN);
+function excerptOf({ document, offset, text, related, moreVersions }: Find, staleness: Staleness): Excerpt {
+	const { id, source, origin, isChanged, isError } = document;
 	return {
-		id,
+		...{ id, origin, isChanged, isError, offset, moreVersions },
 		source: oneLine(source, 60),
-		origin,
-		isChanged,
 		age: staleness.ageOf(document),
-		changedFiles: files.length > 0 ? staleness.changedFilesOf(document) : undefined,
-		offset,
+		files: staleness.filesOf(document),
 		length: document.text.length,
 		text: printable(text),
-		moreDrafts: drafts.length,
-		drafts: differing.map((each) => ({
-			id: each.document.id,
-			age: staleness.ageOf(each.document),
-			text: printable(each.lines),
+		related: related.map(({ tag, document: other, text }) => ({
+			tag,
+			id: other.id,
+			age: tag === "version" || tag === "newest" ? staleness.ageOf(other as Document) : undefined,
+			isError: other.isError,
+			isInContext: other.isInContext === true,
+			text: other.isInContext ? "" : printable(text),
 		})),
 	};
 }
@@ -77,7 +73,9 @@ function page(document: Document, asked: number, staleness: Staleness): Recalled
 	const more = end < length ? `The next page starts at offset ${end}.` : "This is the end.";
 	return {
 		headline: `Characters ${offset} to ${end} of ${length}. ${more}`,
-		excerpts: [excerptOf({ document, offset, text: slice(document.text, offset, end), drafts: [] }, staleness)],
+		excerpts: [
+			excerptOf({ document, offset, text: slice(document.text, offset, end), related: [], moreVersions: 0 }, staleness),
+		],
 		images: offset === 0 ? document.images : [],
 	};
 }
@@ -89,9 +87,10 @@ export function recall(
 	{ query, id, offset }: RecallRequest,
 	originals: Originals = "none",
 ): Recalled {
-	const documents = compactedDocuments(view, originals);
+	const all = documentsIn(view, originals);
+	const documents = all.filter(({ text, isInContext }) => text && !isInContext);
 	const { count, limits } = coverageOf(view, originals);
-	const staleness = new Staleness(view, cwd);
+	const staleness = new Staleness(view, cwd, all);
 	const named = documents.find((each) => each.id === id?.trim());
 	if (named) return page(named, Math.max(0, Math.floor(offset ?? 0)), staleness);
 	// Some models fill in every argument, so a query still counts beside an id that names nothing.
@@ -103,8 +102,8 @@ export function recall(
 	}
 	if (documents.length + count === 0)
 		return { headline: "Nothing has been compacted on this branch yet.", excerpts: [] };
-	const excerpts = findsAmong(search(documents, query)).map((find) => excerptOf(find, staleness));
-	const searched = plural(documents.length, "compacted message");
+	const excerpts = findsAmong(search(documents, query), staleness).map((find) => excerptOf(find, staleness));
+	const searched = plural(count, "compacted message");
 	const headline =
 		excerpts.length > 0 ? `${plural(excerpts.length, "passage")} from ${searched}.` : `No match in ${searched}.`;
 	return { headline: headline + limits, excerpts };
@@ -117,28 +116,38 @@ function attributes(values: Record<string, string | number | false | undefined>)
 		.join(" ");
 }
 
+function outcomeOf(isError: boolean | undefined): string | undefined {
+	return isError === undefined ? undefined : isError ? "failed" : "ok";
+}
+
 export function recalledForModel({ headline, excerpts }: Recalled): string {
-	const texts = excerpts.flatMap(({ text, drafts }) => [text, ...drafts.map((draft) => draft.text)]);
-	const suffix = unusedTagSuffix(texts, ["passage", "draft"]);
+	const texts = excerpts.flatMap(({ text, related }) => [text, ...related.map((each) => each.text)]);
+	const suffix = unusedTagSuffix(texts, ["passage", "call", "result", "version", "newest"]);
 	const blocks = excerpts.map((excerpt) => {
-		const { id, source, origin, age, isChanged, changedFiles, offset, length, text, moreDrafts, drafts } = excerpt;
+		const { id, source, origin, age, isChanged, isError, files, offset, length, text, moreVersions, related } = excerpt;
 		const isPart = text.length < length;
 		const about = attributes({
 			id,
 			source,
 			from: origin,
+			outcome: isError && outcomeOf(isError),
 			age,
 			note: isChanged && "another extension changed this text",
-			"changed-since": changedFiles && (changedFiles.join(", ") || "no"),
+			"changed-since": files.changed?.join(", ") ?? (files.absent ? "unknown, not on this disk" : files.same && "no"),
 			offset: isPart && offset,
 			"entry-length": isPart && length,
+			"more-versions": moreVersions > 0 && moreVersions,
 		});
-		const differences = drafts.map(
-			({ text, ...rest }) => `<draft${suffix} ${attributes(rest)}>${text}</draft${suffix}>`,
-		);
-		const how = drafts.length > 0 ? "Where they differ at the match:" : "They say the same at the match.";
-		const more = moreDrafts > 0 ? [`${plural(moreDrafts, "more version")} of this. ${how}`] : [];
-		return [`<passage${suffix} ${about}>`, text, `</passage${suffix}>`, ...more, ...differences].join("\n");
+		const others = related.map(({ tag, id, age, isError, isInContext, text }) => {
+			const head = attributes({
+				id: !isInContext && id,
+				age,
+				outcome: outcomeOf(isError),
+				note: isInContext && "still in your context",
+			});
+			return text ? `<${tag}${suffix} ${head}>${text}</${tag}${suffix}>` : `<${tag}${suffix} ${head}/>`;
+		});
+		return [`<passage${suffix} ${about}>`, text, `</passage${suffix}>`, ...others].join("\n");
 	});
 	return [headline, ...blocks].join("\n\n");
 }

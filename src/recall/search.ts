@@ -19,6 +19,8 @@ interface Term {
 	bit: number;
 	/** It is nowhere at the start of a word, so it counts within one. */
 	isInfix: boolean;
+	/** It has been met within a word. If not, a second scan would be in vain. */
+	isMetWithin?: boolean;
 	/** BM25's inverse document frequency, with a cell as the document. */
 	weight: number;
 }
@@ -38,6 +40,10 @@ const B = 0.75;
 const CELL_CHARS = 200;
 /** A match in a long entry is shown with about this much around it, which counts as its length. */
 const CONTEXT_CHARS = 300;
+/** A model's words often come from several lines. One within this many cells of a match counts for this share. */
+const NEARBY = { cells: 5, share: 0.35 };
+/** A match on a line this long, as in a source map or a bundle, counts for this share. Its source reads better. */
+const LONG_LINE = { chars: 2000, share: 0.6 };
 /** These two bound the time that common words take. */
 const MAX_PLACES = 500;
 const MAX_HITS_OF_A_WORD = 6;
@@ -52,12 +58,14 @@ function standsAlone(text: string, start: number, end: number): boolean {
 }
 
 /** Where the term is next, or -1. */
-function nextHit({ pattern, isInfix }: Term, text: string, from: number): number {
+function nextHit(term: Term, text: string, from: number): number {
+	const { pattern, isInfix } = term;
 	pattern.lastIndex = from;
 	for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
 		// A search that starts within a surrogate pair steps back to its first half.
 		if (match.index < from) continue;
 		if (isInfix || standsAlone(text, match.index, pattern.lastIndex)) return match.index;
+		term.isMetWithin = true;
 	}
 	return -1;
 }
@@ -81,7 +89,7 @@ function mark(term: Term, all: readonly Scanned[]): number {
 }
 
 /** The run of hits in this cell and the next that scores best. */
-function bestRun({ document, inOrigin }: Scanned, cell: number, terms: readonly Term[]): Match {
+function bestRun({ document, cells, inOrigin }: Scanned, cell: number, terms: readonly Term[]): Match {
 	const start = Math.max(0, cell * CELL_CHARS - 1);
 	// A word that begins in the second cell may end behind it.
 	const text = document.text.slice(start, start + 3 * CELL_CHARS);
@@ -94,6 +102,9 @@ function bestRun({ document, inOrigin }: Scanned, cell: number, terms: readonly 
 		}
 	}
 	hits.sort((a, b) => a.at - b.at);
+	const nearby = cells.subarray(Math.max(0, cell - NEARBY.cells), cell + 2 + NEARBY.cells).reduce((a, b) => a | b, 0);
+	const around = document.text.slice(Math.max(0, start - LONG_LINE.chars / 2)).slice(0, LONG_LINE.chars);
+	const share = around.length === LONG_LINE.chars && !around.includes("\n") ? LONG_LINE.share : 1;
 	const matchOf = (run: typeof hits): Match => {
 		const [from, to] = [run[0]?.at ?? 0, run.at(-1)?.end ?? 0];
 		const length = Math.min(document.text.length, to - from + CONTEXT_CHARS);
@@ -101,7 +112,7 @@ function bestRun({ document, inOrigin }: Scanned, cell: number, terms: readonly 
 		const words = run.reduce((bits, { term }) => bits | term.bit, inOrigin);
 		// Each word counts once. Code repeats a name without being more about it.
 		const score = (weightOf(words, terms) * (K1 + 1)) / (1 + damping);
-		return { document, from, to, words, score };
+		return { document, from, to, words, score: share * (score + NEARBY.share * weightOf(nearby & ~words, terms)) };
 	};
 	let best = matchOf([]);
 	for (const first of hits.keys()) {
@@ -128,11 +139,11 @@ export function search(documents: readonly Document[], query: string): Match[] {
 		inOrigin: 0,
 	}));
 	const total = sum(all, ({ cells }) => cells.length);
-	const terms = patternsOf(query).map((pattern, at) => ({ pattern, bit: 1 << at, isInfix: false, weight: 0 }));
+	const terms: Term[] = patternsOf(query).map((pattern, at) => ({ pattern, bit: 1 << at, isInfix: false, weight: 0 }));
 	for (const term of terms) {
 		let count = mark(term, all);
-		term.isInfix = count === 0;
-		count ||= mark(term, all);
+		term.isInfix = count === 0 && term.isMetWithin === true;
+		if (term.isInfix) count = mark(term, all);
 		term.weight = Math.log(1 + (Math.max(0, total - count) + 0.5) / (count + 0.5));
 	}
 	// The words' weights alone pick the places that are worth a close look.

@@ -3,7 +3,7 @@ import { getSelectListTheme } from "@earendil-works/pi-coding-agent";
 import { type Component, SelectList } from "@earendil-works/pi-tui";
 import type { BranchView } from "../../log/branch-view.ts";
 import type { Host } from "../../pi/host.ts";
-import { compactedDocuments } from "../../recall/documents.ts";
+import { documentsIn } from "../../recall/documents.ts";
 import { type Recalled, recall } from "../../recall/recall.ts";
 import { errorText, oneLine, plural, slice } from "../../text.ts";
 import { framed, type Page, ScrollPanel, showPage, wrapped } from "../panel.ts";
@@ -22,18 +22,22 @@ const PREVIEW_CHARS = 150;
 const lastHits = new WeakMap<Controls, Hit[]>();
 
 function hitsOf(view: BranchView, { excerpts }: Recalled, query: string): Hit[] {
-	const documents = new Map(compactedDocuments(view, "all").map((each) => [each.id, each]));
+	const documents = new Map(documentsIn(view, "all").map((each) => [each.id, each]));
 	const words = query
 		.toLowerCase()
 		.split(/\s+/)
 		.sort((a, b) => b.length - a.length);
-	return excerpts.map(({ id, source, origin, age, changedFiles, moreDrafts, offset, text }, at) => {
+	return excerpts.map(({ id, source, origin, age, files, moreVersions, related, offset, text }, at) => {
 		const { text: whole = text } = documents.get(id) ?? {};
 		const match = words.map((word) => text.toLowerCase().indexOf(word)).find((found) => found >= 0) ?? 0;
 		const lead = text.slice(Math.max(0, match - LEAD_CHARS), match);
 		const wordStart = match - lead.length + (match > LEAD_CHARS ? lead.search(/\s/) + 1 : 0);
 		const start = Math.max(text.lastIndexOf("\n", match) + 1, wordStart);
-		const notes = [changedFiles?.length && "changed since", moreDrafts && plural(moreDrafts, "more version")];
+		const notes = [
+			files.changed && "changed since",
+			related.some(({ tag }) => tag === "newest") && "not the newest",
+			moreVersions && plural(moreVersions, "more version"),
+		];
 		const label = `${at + 1}. ${[oneLine(origin, 60) || source, age, ...notes].filter(Boolean).join(", ")}`;
 		return {
 			label,

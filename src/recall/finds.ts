@@ -31,13 +31,17 @@ interface Place extends Match {
 /** The characters of each passage, from the best on. What one does not need goes to the next. The rest get a line. */
 const ROOM = [1700, 650];
 const LINE_CHARS = 100;
-const RELATED_CHARS = 400;
+/** An entry this short is shown whole, and what belongs to a passage is cut to this. */
+const SHORT_CHARS = 400;
 const MAX_VERSIONS_SHOWN = 4;
 /** No further passage is added past this. Each costs about `FRAME_CHARS` besides its text. */
-const ENOUGH_CHARS = 3600;
+const ENOUGH_CHARS = 3900;
 const FRAME_CHARS = 180;
 /** A match that has only the common words would cost the model tokens for nothing. */
 const MIN_SHARE_OF_BEST = 0.55;
+/** What was said is a small part of a history, and cannot be read again. Behind the best few matches, it counts for more. */
+const SAID: Record<string, number> = { user: 1.6, assistant: 1.35 };
+const BEST_MATCHES = 3;
 const MAX_MATCHES = 120;
 const COMPARED_CHARS = 300;
 /** A place in two versions is the same if it has the same lines but for numbers, or shares this much of its phrases. */
@@ -91,9 +95,10 @@ function brief(text: string, chars: number, headShare: number): string {
 function differingVersions(others: readonly Place[], shownText: string): Related[] {
 	let known = shownText;
 	return others.flatMap(({ document, from, to }): Related[] => {
-		// A value often stands on the line after its name.
-		const { text } = passageAround(document.text, from, to + LINE_CHARS / 2, 0);
-		if (text.split("\n").every((line) => known.includes(line.replace(LINE_NUMBER, "")))) return [];
+		const near = passageAround(document.text, from, to + COMPARED_CHARS, 0).text.split("\n");
+		const differing = near.filter((line) => !known.includes(line.replace(LINE_NUMBER, "")));
+		const text = brief(differing.join("\n"), COMPARED_CHARS, 1);
+		if (!text) return [];
 		known += `\n${text}`;
 		return [{ tag: "version", document, text }];
 	});
@@ -105,7 +110,7 @@ function findOf(group: Place[], room: number, staleness: Staleness): Find {
 	const shown = newestFirst.find(({ words }) => words === group[0]?.words) as Place;
 	const { document, from, to } = shown;
 	const isLine = room <= LINE_CHARS;
-	const chars = Math.min(room, RELATED_CHARS);
+	const chars = Math.min(room, SHORT_CHARS);
 	const related: Related[] = [];
 	const { other } = document.pairings.findLast(({ offset }) => offset <= to) ?? {};
 	if (other)
@@ -116,14 +121,19 @@ function findOf(group: Place[], room: number, staleness: Staleness): Find {
 	const newest = staleness.newerVersionOf(document);
 	const isRun = newest?.subject && "command" in newest.subject;
 	if (newest) related.push({ tag: "newest", document: newest, text: isRun ? brief(newest.text, chars, 0) : "" });
-	return { document, ...passageAround(document.text, from, to, room), related, moreVersions: others.length };
+	const passage = passageAround(document.text, from, to, document.text.length <= SHORT_CHARS ? SHORT_CHARS : room);
+	return { document, ...passage, related, moreVersions: others.length };
 }
 
 /** A summary only retells, so it comes last and never crowds an original out. */
 export function findsAmong(matches: readonly Match[], staleness: Staleness): Find[] {
-	const originals = matches.filter((match) => !isSummary(match));
-	const least = (originals[0]?.score ?? 0) * MIN_SHARE_OF_BEST;
-	const isGood = ({ score }: Match): boolean => score >= least;
+	const worthOf = ({ document, score }: Match): number => score * (SAID[document.source] ?? 1);
+	const ranked = matches.filter((match) => !isSummary(match));
+	const originals = [
+		...ranked.slice(0, BEST_MATCHES),
+		...ranked.slice(BEST_MATCHES).sort((a, b) => worthOf(b) - worthOf(a)),
+	];
+	const isGood = (match: Match): boolean => worthOf(match) >= (ranked[0]?.score ?? 0) * MIN_SHARE_OF_BEST;
 	const finds: Find[] = [];
 	const add = (group: Place[]): void => {
 		const unused = sum(ROOM.slice(0, finds.length), Number) - sum(finds, ({ text }) => text.length);

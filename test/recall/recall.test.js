@@ -344,3 +344,13 @@ test("a change is seen under every spelling of a path that Pi's tools accept", (
 	branch.compact();
 	assert.equal(answerTo(branch, "quokka", cwd).match(/changed-since="unknown/g).length, 2);
 });
+
+test("the user's short message is shown whole among many files that match better", () => {
+	const branch = new Branch();
+	const rule = `About the quokka:\n${"Mind this. ".repeat(25)}\nNever feed it.`;
+	branch.user(rule);
+	for (let at = 0; at < 12; at++)
+		branch.tool("read", { path: `${at}` }, `${filler(300, at)}\nquokka const\n${filler(300)}`);
+	branch.compact();
+	assert.ok(answerTo(branch, "quokka const").includes(rule));
+});

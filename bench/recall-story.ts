@@ -1,12 +1,8 @@
-/**
- * A long coding session for the recall benchmark, with questions about it.
- *
- * The text and the questions are model-written, by a model that had not seen the search or its ranking. The bulk is
- * real: docs, compiled code and source maps are read from the installed Pi package. Everything else is fiction,
- * including the fork, its defects, its measurements and its test runs. The answers about real files match Pi 1.11.0.
- */
-import { readdirSync, readFileSync, statSync } from "node:fs";
+// A made-up session, written by a model, in which an agent builds failover and cost accounting, and questions on it.
+// The package files that the agent reads are real. Its project, its measurements and its user are invented.
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { ROOT } from "../dev/sandbox.ts";
 
 export type StoryStep =
 	| { kind: "user"; text: string }
@@ -18,762 +14,684 @@ export interface StoryQuestion {
 	id: string;
 	kind: string;
 	question: string;
-	/** An exact substring of the story, on one line, that shows the question has been answered. */
 	answer: string;
 }
 
-const PACKAGE = join(import.meta.dirname, "..", "node_modules", "@earendil-works", "pi-coding-agent");
-const OUTPUT_LIMIT = 50_000;
-const REPORT = "reports/core-review.md";
-const LOCK = "src/core/file-lock.ts";
-const RUNNER = "src/core/run-child.ts";
-const POLICY = "config/limits.json";
+const AI = "pi-ai/dist";
+const CORE = "pi-coding-agent/dist/core";
+const DOCS = "pi-coding-agent/docs";
+const PROVIDERS = ["anthropic", "openai", "bedrock", "mistral", "openrouter", "google"];
 
-const real = (path: string) => readFileSync(join(PACKAGE, path), "utf8");
-const names = (dir: string) => readdirSync(join(PACKAGE, dir)).sort();
-const words = (list: string) => list.split(" ");
+const user = (text: string): StoryStep => ({ kind: "user", text });
+const say = (text: string): StoryStep => ({ kind: "assistant", text });
+const summary = (text: string): StoryStep => ({
+	kind: "summary",
+	text: `## Goal\nBuild spendguard, a pi extension for retry, failover and cost accounting across providers.\n\n${text}`,
+});
 
-/** Cuts an output to the tools' limit, at the end of a line where there is one. */
-function clip(text: string): string {
-	if (text.length <= OUTPUT_LIMIT) return text;
-	const head = text.slice(0, OUTPUT_LIMIT - 100);
-	const end = head.lastIndexOf("\n");
-	const kept = end > 0 ? head.slice(0, end) : head;
-	return `${kept}\n\n[Showing lines 1-${kept.split("\n").length} of ${text.split("\n").length} (50KB limit).]`;
+function call(name: string, args: Record<string, unknown>, output: string, isError = false): StoryStep {
+	return { kind: "call", name, args, output, ...(isError ? { isError } : {}) };
 }
 
-/** The report's sections. A list holds one wording for each draft, and a hole repeats the wording before it. */
-const SECTIONS: [title: string, background: string, drafts: (string | undefined)[]][] = [
-	[
-		"Verdict",
-		`This review covers the parts of the core that touch other processes: file locks, child processes, saved output, crash records and the network dispatcher.
-Each finding says what the code does, what we saw on the build farm and what we propose. Severity runs from low to blocking.`,
-		[
-			"The fork is unfit for unattended use until the locks are rewritten.",
-			"The fork can run unattended on Linux, but not yet on Windows.",
-			undefined,
-			"The fork can go to the canary pool once the orphaned children are dealt with.",
-			"Ship to two racks first, and widen after nine quiet nights.",
-		],
-	],
-	[
-		"Method",
-		`We read the compiled core next to its docs, then replayed recorded farm jobs against the stock build and the fork.
-Every job ran with a scratch agent directory and a stub model, so no figure here includes provider latency.
-Timings are medians unless the text says otherwise.`,
-		[
-			"The sample is 140 jobs from a single afternoon.",
-			"The sample is 600 jobs from one working week.",
-			undefined,
-			undefined,
-			"The sample is 2,315 jobs spanning three weekends and the days between.",
-		],
-	],
-	[
-		"Lock contention",
-		`The trust store, the credential file and the settings file each carry their own copy of a lock loop.
-The synchronous copies spin while they wait, so a waiting agent cannot render, stream or answer an abort.
-On a farm host, dozens of agents start within the same second and all of them want the same files.`,
-		[
-			"We estimate that startup stalls for about 900 ms at worst. Severity: blocking.",
-			"Measured, the worst startup stall is 410 ms. Severity: high.",
-			"Measured on network storage, the worst startup stall is 1,270 ms. Severity: high.",
-			undefined,
-			"With the shared module, the worst startup stall falls to 63 ms. Severity: closed.",
-		],
-	],
-	[
-		"Orphaned children",
-		`A command that times out gets a polite signal and later a forced one, but only the direct child receives them.
-A build tool that has started workers of its own leaves them behind, and they keep their ports and their memory.
-The next job on the host then fails for a reason that has nothing to do with its own change.`,
-		[
-			"We have not counted the survivors yet. Severity: unknown.",
-			"About one job in fifty leaves a survivor. Severity: medium.",
-			"About one job in twelve leaves a survivor, mostly the Gradle daemon. Severity: high.",
-			undefined,
-			"No survivor was seen after the change to signal whole groups. Severity: closed.",
-		],
-	],
-	[
-		"Saved output",
-		`Long command output is cut for the model and saved in full to a temporary file. Nothing removes those files.
-A laptop clears them at reboot, but farm hosts stay up for months and share one small temporary volume.`,
-		[
-			"The files look harmless. Severity: low.",
-			undefined,
-			"The fullest host held 38 GB of them. We propose a nightly sweep. Severity: medium.",
-			"The fullest host held 38 GB of them. We propose a quota for each job. Severity: medium.",
-			"The fullest host held 38 GB of them. We propose to unlink them when the session closes. Severity: medium.",
-		],
-	],
-	[
-		"Crash records",
-		`The crash log is read, extended and written back without a lock. Two agents that crash together can lose a record.
-The log is best effort by design, and a process that is already failing should not wait on anything.`,
-		[
-			"We propose to put the log under the shared lock. Severity: medium.",
-			undefined,
-			"We propose an append-only journal instead. Severity: medium.",
-			"We propose one file per crash, named by host and pid. Severity: low.",
-		],
-	],
-	[
-		"Credential leak",
-		`Config values can name a shell command whose output becomes a key or a header.
-We checked whether that output can reach a session file, a crash record or a bug report.`,
-		[
-			"A resolved key seems to reach the session file. Severity: blocking.",
-			"Withdrawn: the string we saw was a placeholder planted by our own fixture.",
-			"No finding.",
-		],
-	],
-	[
-		"Proxy behaviour",
-		`All provider traffic from the farm passes through one forward proxy. The dispatcher tunnels through it.
-A model that thinks for a long time sends nothing, and an idle tunnel is a candidate for closing.`,
-		[
-			"Not examined yet.",
-			undefined,
-			"Streams drop now and then, and the cause is unknown. Severity: medium.",
-			"The appliance severs silent tunnels after 110 seconds. Severity: medium.",
-		],
-	],
-	[
-		"Cost of the remaining work",
-		`The estimate covers code, tests and review. It leaves out the rollout, which the farm's operators schedule.
-It assumes that upstream does not reshape these modules in the meantime.`,
-		[
-			"Roughly six engineer-weeks.",
-			"Roughly four engineer-weeks.",
-			undefined,
-			"Roughly thirteen working days.",
-			"Eight working days, half of them on Windows.",
-		],
-	],
-	[
-		"Not covered",
-		`The terminal interface, themes and HTML export were read but not tested, since the farm runs without a terminal.
-Provider code lives in another package and was treated as correct.`,
-		[
-			"Nothing else was left out.",
-			undefined,
-			undefined,
-			undefined,
-			"We had no access to the FreeBSD signing hosts, so nothing here applies to them.",
-		],
-	],
-	[
-		"Rolling back",
-		`The fork changes no file format, so the stock build can read everything that the fork writes.
-A rollback therefore needs no migration, only a way to select the old code.`,
-		[
-			"Reinstall the stock package on each host.",
-			undefined,
-			"Set FARM_LEGACY_LOCKS=1 and restart the agents.",
-			undefined,
-			"Repoint the agent-current symlink and drain the queue.",
-		],
-	],
-];
-
-const MODULES = words(
-	"trust-manager auth-storage settings-manager models-store exec bash-executor crash-log output-guard http-dispatcher cache-warmer resolve-config-value session-manager",
-);
-
-function report(draft: number): string {
-	const sections = SECTIONS.map(([title, background, drafts], index) => {
-		const current = drafts.slice(0, draft).findLast((text) => text !== undefined);
-		return `## ${index + 1}. ${title}\n\n${background}\n\n${current}`;
-	});
-	const notes = MODULES.map((name, index) => {
-		const calls = 3 + ((index * 7 + draft * 5) % 19);
-		return `### ${name}\n\nWe traced ${calls} call sites of ${name} through startup, a normal turn, an abort and shutdown. For each we checked who holds a lock, who owns a child process, which timeout applies and what the user sees on an error. ${index < draft * 2 + 2 ? "The replay agrees with the reading." : "The replay for this module is still to be run."}`;
-	});
-	return `# Core review for the build farm (draft ${draft})\n\n${sections.join("\n\n")}\n\n## Notes by module\n\n${notes.join("\n\n")}\n`;
+function bash(command: string, output: string, exit = 0): StoryStep {
+	return call("bash", { command }, exit ? `${output}\n\nCommand exited with code ${exit}` : output, exit !== 0);
 }
 
-const SUITES = words("file-lock trust-store auth-storage settings run-child saved-output crash-log dispatcher");
+/** Reads the installed files whose names are given, with spaces between them. */
+function read(folder: string, names: string): StoryStep[] {
+	return names.split(" ").map((name) => {
+		const path = `node_modules/@earendil-works/${folder}/${name}`;
+		return call("read", { path }, readFileSync(join(ROOT, path), "utf8").slice(0, 50_000));
+	});
+}
+
+const write = (path: string, content: string): StoryStep =>
+	call("write", { path, content }, `Successfully wrote to ${path}`);
+
+/** Makes an edit from pairs of old and new text. An edit that has a refusal fails with that message. */
+function edit(path: string, pairs: [string, string][], refusal?: string): StoryStep {
+	const edits = pairs.map(([oldText, newText]) => ({ oldText, newText }));
+	const done = `Successfully replaced ${edits.length} block(s) in ${path}.`;
+	return call("edit", { path, edits }, refusal?.replace("%", path) ?? done, refusal !== undefined);
+}
+
+const NOT_FOUND =
+	"Could not find the exact text in %. The old text must match exactly including all whitespace and newlines.";
+const repeated = (count: number): string =>
+	`Found ${count} occurrences of the text in %. The text must be unique. Please provide more context to make it unique.`;
+
 const CASES = [
-	"starts from an empty directory",
-	"releases on error",
-	"honours an abort",
-	"times out with a clear message",
-	"survives two agents at once",
-	"follows a symlinked directory",
-	"keeps file permissions",
-	"handles a path with spaces",
-	"cleans up on exit",
-	"reads what the stock build wrote",
+	"retries after a rate limit",
+	"fails over when overloaded",
+	"prices cache writes",
+	"books an aborted stream",
+	"honours Retry-After",
+	"closes the breaker after a probe",
+	"stops at the daily cap",
+	"rolls the ledger over at midnight",
+	"restores totals after a fork",
+	"fits the footer in a narrow terminal",
+	"exports a month as CSV",
 ];
 
-/** A failure names a suite, the index of a case in it, and what the runner printed. */
-type Failure = [suite: string, test: number, detail: string];
-
-function testOutput(run: number, failures: Failure[]): string {
-	const lines = SUITES.flatMap((suite, s) =>
-		CASES.map((name, c) => {
-			const failed = failures.some(([where, test]) => where === suite && test === c);
-			return ` ${failed ? "×" : "✓"} test/${suite}.test.ts > ${name} ${2 + ((run * 31 + s * 17 + c * 13) % 240)}ms`;
-		}),
+/** Prints one run of the tests. Each failure is the name of a test and its error. */
+function tests(run: number, ...failures: [string, string][]): StoryStep {
+	const names = CASES.slice(0, Math.max(3, run + 1)).flatMap((name) =>
+		PROVIDERS.map((provider) => `${provider} ${name}`),
 	);
-	const details = failures.map(
-		([suite, test, detail]) =>
-			` FAIL  test/${suite}.test.ts > ${CASES[test]}\n${detail}\n ❯ test/${suite}.test.ts:${18 + test * 14}:9\n`,
-	);
-	const total = lines.length;
-	const count = failures.length ? `${failures.length} failed | ${total - failures.length} passed` : `${total} passed`;
-	const exit = failures.length ? "\n\nCommand exited with code 1" : "";
-	return `> farm-agent test\n> vitest run --reporter=verbose\n\n${lines.join("\n")}\n\n${details.join("\n")}\n      Tests  ${count} (${total})\n   Duration  ${(21.4 - run * 0.83).toFixed(2)}s${exit}`;
+	const lines = names.map((name, index) => {
+		const mark = failures.some(([failed]) => failed === name) ? "✖" : "✔";
+		return `${mark} ${name} (${(((index + 3) * (run + 7) * 7919) % 40_009) / 1000}ms)`;
+	});
+	lines.push(`ℹ tests ${names.length}`, `ℹ pass ${names.length - failures.length}`, `ℹ fail ${failures.length}`);
+	lines.push(`ℹ duration_ms ${2100 + run * 173}.${run * 37}`);
+	for (const [name, error] of failures) {
+		lines.push("", "test at test/providers.test.ts:31:2", `✖ ${name}`, `  ${error.replaceAll("\n", "\n  ")}`);
+		lines.push("      at Test.run (node:internal/test_runner/test:1047:25)");
+	}
+	return bash("npm test", `> node --test test/*.test.ts\n\n${lines.join("\n")}`, failures.length ? 1 : 0);
 }
 
-const LOCK_SOURCE = `import { setTimeout as sleep } from "node:timers/promises";
-import lockfile from "proper-lockfile";
+const unequal = (actual: string, expected: string): string =>
+	`AssertionError: Expected values to be strictly equal:\n+ actual - expected\n\n+ ${actual}\n- ${expected}`;
 
-export interface LockOptions {
-	signal?: AbortSignal;
-	deadlineMs?: number;
+function soak(heap: number, file: string): StoryStep {
+	const lines = Array.from({ length: 40 }, (_, at) => `batch ${at + 1}/40 ok, ${(at * heap) % 23} retries`);
+	return bash("npm run soak", `${lines.join("\n")}\npeak heap ${heap} MB\nsnapshot saved to out/${file}`);
 }
 
-const DEFAULT_DEADLINE_MS = 4_500;
+/** Writes one of the five drafts. Where values are divided by bars, each draft takes its own. */
+function report(draft: number): StoryStep {
+	const of = (values: string): string => values.split("|")[draft - 1] ?? "";
+	const rows = Array.from({ length: 14 }, (_, day) =>
+		PROVIDERS.map((provider, index) => {
+			const seed = (day + 2) * (index + 5) * 977 + draft * 131;
+			return `| ${day + 1} | ${provider} | ${300 + (seed % 410)} | ${seed % 37} | ${((seed % 9000) / 100).toFixed(2)} |`;
+		}).join("\n"),
+	);
+	return write(
+		"docs/report.md",
+		`# What retries cost us (draft ${draft})
 
-/** Runs fn while this process holds the lock on path. */
-export async function withFileLock<T>(path: string, fn: () => Promise<T>, options: LockOptions = {}): Promise<T> {
-	const deadline = Date.now() + (options.deadlineMs ?? DEFAULT_DEADLINE_MS);
-	for (let attempt = 0; ; attempt++) {
-		options.signal?.throwIfAborted();
-		const release = await lockfile.lock(path, { realpath: false }).catch(ignoreBusy);
-		if (release) {
-			const result = await fn();
-			await release();
-			return result;
-		}
-		if (Date.now() > deadline) throw new Error("lock timeout");
-		await sleep(25);
+## Method
+We replayed two weeks of gateway traffic against the faux provider, with and without spendguard. Failures come back at the moments at which they were recorded, so an outage hits both runs alike.
+Health checks were removed first.
+That leaves ${of("18,240|26,905|26,117|41,586|41,302")} requests.
+
+## Reliability
+A turn counts as lost when the person has to send the prompt again. Without the extension, 3.9% are lost.
+With it the figure is ${of("1.72%|1.31%|0.94%|0.66%|0.58%")}.
+
+Failover has a price in waiting time, because the second provider starts with a cold cache.
+The median is hardly moved.
+The 95th percentile grows by ${of("11.4|9.8|8.1|7.7|6.3")} seconds.
+
+## The worst outage
+One incident dominates the second week. Requests were accepted and then stalled, so nothing failed fast.
+It lasted ${of("35|35|52|52|47")} minutes, and most of the traffic went to ${of("openai|openai|google|mistral|bedrock")}.
+
+## Money
+Attempts that failed after the first token are billed although nobody sees their output. That money is ${draft < 5 ? "wasted" : "spent on unfinished answers"}.
+Over the whole period they add up to $${of("96.10|141.75|188.32|203.90|217.46")}.
+
+We compared the ledger with the invoices, provider by provider. Most agree to the cent.
+The widest gap is ${of("6.8% at google|4.4% at bedrock|2.9% at bedrock|2.2% at mistral|1.4% at openrouter")}.
+We put it down to ${of("rounding|untracked thinking tokens|regional surcharges|currency conversion|a fee on credit top-ups")}.
+
+## Recommended settings
+The breaker should stay open long enough to outlast a deploy on the provider's side.
+We swept the values in steps of five.
+The best was ${of("20|45|60|90|75")} s of cooldown.
+
+## Rejected
+We tried to send each request to two providers and keep the faster answer.
+${of("This is not measured yet.|It looks promising.|It raised the bill by 71%.|It raised the bill by 64%.|It raised the bill by 58%.")}
+
+## Limits
+The replay cannot show how people react to a slower answer. The sample is also skewed:
+${of("it has no weekend|it has no image prompts|it has no image prompts|one team sent half of it|nightly evals make up a third of it")}.
+
+## Rollout
+The first group to get the extension should have steady traffic and no deadline.
+We propose ${of("everyone at once|the mobile team|the mobile team|the data platform team|the internal tools team")}.
+We turn it off again if ${of("anyone objects|costs rise|costs rise|two turns in a row are lost|double bookings exceed five a day")}.
+
+## Daily figures
+| Day | Provider | Requests | Retries | USD |
+|---|---|---|---|---|
+${rows.join("\n")}
+`,
+	);
+}
+
+export function story(): StoryStep[] {
+	return [
+		user(`I want a pi extension, call it spendguard, that retries failed requests, fails over to another provider when one is down, and keeps an honest ledger of what all of that costs.
+
+Some background. Last month's invoice surprised everyone and I had to explain it to finance without any numbers. It turned out that nobody was typing at the time.
+The culprit was a changelog bot looping over a long weekend.
+
+So I need a daily cap. It is per person, not per project, and people should be able to lower it themselves.
+Start it at 35 dollars and we'll see who complains.
+
+Read how pi retries today before you write anything. I don't want two layers of retries multiplying each other.`),
+		say("I'll start with the retry helpers and the settings, then look at how usage is priced."),
+		...read(DOCS, "settings.md virtual-models.md json.md"),
+		...read(`${AI}/utils`, "retry.js provider-retry.js overflow.js error-body.js"),
+		bash("ls . src fixtures", ".:\nfixtures\npackage.json\nsrc\ntsconfig.json\n\nfixtures:\ngateway.jsonl\n\nsrc:"),
+		say("The project is empty. Next I need to know where a request gets its price and who decides to retry it."),
+		...read(AI, "models.js"),
+		...read(CORE, "usage-totals.js billing.js agent-session.js"),
+		say(`Pi has two retry layers, and the lower one is off by default. I will add no third. The plan:
+
+1. Register a virtual model and choose the provider in its route function.
+2. Write the ledger, one line for each attempt.
+3. Add a circuit breaker for each provider.
+4. Enforce the cap before a request goes out.
+5. Show the totals in the footer.
+6. Replay recorded traffic and write up the results.
+
+The riskiest is the first, and I will try it before the rest.
+Signed thinking blocks may not survive a change of vendor.`),
+		user(`Good plan. Two rules for the ledger. Never store money as floats, I've been burned by that.
+Whole micro-dollars everywhere, and convert only for display.
+And no prompt text in it, ever, not even the first line. If you need to tell requests apart, that's fine, but
+use a salted hash cut to twelve characters.`),
+		say("The ledger will follow both rules. I need to see which events an extension gets and what it can store."),
+		...read(DOCS, "how-pi-works.md configuration.md sessions.md"),
+		...read(DOCS, "extensions.md session-format.md message-types.md"),
+		write(
+			"src/ledger.ts",
+			`export class Ledger {
+	rows: Row[] = [];
+	total = 0;
+	book(row: Row): void {
+		this.rows.push(row);
+		this.total += row.micros;
+	}
+	restore(rows: Row[]): void {
+		for (const row of rows) this.total += row.micros;
+	}
+	day(time: number): string {
+		return new Date(time).toISOString().slice(0, 10);
 	}
 }
-
-function ignoreBusy(error: NodeJS.ErrnoException): undefined {
-	if (error.code !== "ELOCKED") throw error;
+`,
+		),
+		write(
+			"src/router.ts",
+			`export function route(request: RouteRequest, chain: Target[], breaker: Breaker): Target {
+	const open = chain.filter((target) => breaker.allows(target.provider));
+	if (request.reason === "continuation") return request.previous;
+	if (request.reason === "retry") return open[1];
+	return open[0];
 }
-`;
+`,
+		),
+		bash(
+			"npx tsc --noEmit",
+			`src/router.ts(3,41): error TS2322: Type 'RoutedModel | undefined' is not assignable to type 'Target'.
+  Type 'undefined' is not assignable to type 'Target'.
+src/index.ts(27,38): error TS2551: Property 'cachedRead' does not exist on type 'Usage'. Did you mean 'cacheRead'?`,
+			2,
+		),
+		edit("src/router.ts", [["return request.previous;", "return request.previous ?? first(open);"]]),
+		edit("src/index.ts", [["usage.cachedRead", "usage.cacheRead"]]),
+		say("Both type errors are fixed. The tests run each case against a recording of every provider."),
+		tests(1, ["anthropic prices cache writes", unequal("187500", "300000")]),
+		say("The long cache writes were priced like short ones. I'll check what each adapter reports."),
+		...read(`${AI}/api`, "anthropic-messages.js openai-responses.js openai-responses-shared.js simple-options.js"),
+		edit(
+			"src/ledger.ts",
+			[["this.total += row.micros;", "this.total = addChecked(this.total, row.micros);"]],
+			repeated(2),
+		),
+		say("That line is in both book and restore. Pricing the row on its way in is simpler anyway."),
+		edit("src/ledger.ts", [["this.rows.push(row);", "this.rows.push(priced(row));"]]),
+		tests(2, ["bedrock retries after a rate limit", "Error: classified as fatal\nreason: 'unrecognised_prefix'"]),
+		...read(`${AI}/api`, "bedrock-converse-stream.js mistral-conversations.js"),
+		edit("src/attempt.ts", [["classify(error.name)", "classify(message.errorMessage)"]]),
+		say("The rate limit test failed because I classified by exception name, which the adapter rewrites."),
+		user(`About the failover order: Anthropic first, then Bedrock, then OpenAI. One exception, and legal insists on it. Some repositories hold customer data, and those must never fail over to OpenRouter, whatever is down.
+You can recognise them by a file in the root.
+It's called .data-resident and it's empty.`),
+		...read(DOCS, "providers.md security.md"),
+		...read(CORE, "model-registry.js preferred-providers.js"),
+		edit("src/index.ts", [["const chain = configured;", "const chain = permitted(configured, ctx.cwd);"]]),
+		say("Understood. The chain is filtered once, when the session starts."),
+		summary(`## Constraints
+The user gave rules on the daily cap, money in the ledger, prompt text and the failover order.
 
-const RUNNER_SOURCE = `import { spawn } from "node:child_process";
-import { limits } from "./limits.ts";
+## Progress
+Read the retry helpers, overflow detection, pricing and several adapters. The ledger and router exist. There is a six-step plan. Tests failed on cache writes and on Bedrock rate limits.`),
+		...read(`${AI}/api`, "openai-codex-responses.js openai-completions.js transform-messages.js"),
+		...read(`${AI}/utils`, "retry.js.map estimate.js"),
+		...read(`${AI}/utils`, "event-stream.js sse.js openrouter-finish-reason.js"),
+		say(`Findings on streams that are cut off:
 
-/** Runs a command and stops it, with everything it started, on abort. */
-export function runChild(command: string, args: string[], signal: AbortSignal): Promise<number> {
-	const child = spawn(command, args, { stdio: ["ignore", "pipe", "pipe"] });
-	const stop = () => {
-		child.kill("SIGTERM");
-		setTimeout(() => child.kill("SIGKILL"), limits.graceMs);
-	};
-	signal.addEventListener("abort", stop, { once: true });
-	return new Promise((resolve, reject) => {
-		child.on("error", reject);
-		child.on("exit", (code) => resolve(code ?? 1));
-	});
+1. Anthropic reports input usage at the start, so an abort can be priced.
+2. The completions adapter gets its usage in the last chunk, so an abort reports nothing.
+3. Codex can change transport during a turn.
+
+For the second I will estimate from the text that arrived. Such rows must not pass for measured ones.
+They get the mark basis=inferred, and a tilde on screen.`),
+		write(
+			"src/breaker.ts",
+			`export class Breaker {
+	failures = new Map<string, number>();
+	fail(provider: string): void {
+		this.failures.set(provider, this.count(provider) + 1);
+	}
+	allows(provider: string): boolean {
+		return this.count(provider) < 3;
+	}
 }
-`;
+`,
+		),
+		tests(3, [
+			"openai books an aborted stream",
+			"TypeError: Cannot read properties of undefined (reading 'partialText')\n    at settleAttempt (src/attempt.ts:58:19)",
+		]),
+		user(`No, three failures in a row is too twitchy for the breaker. We get little bursts all day and they clear up by themselves.
+Make it seven within two minutes.
+Also, when someone presses Escape that's not the provider's fault, so don't count it.`),
+		edit(
+			"src/breaker.ts",
+			[["return this.count(provider) <= 3;", "return this.window(provider).length < TRIP_AT;"]],
+			NOT_FOUND,
+		),
+		say("I misremembered the comparison. I'll match the line as it stands."),
+		edit("src/breaker.ts", [["this.count(provider) < 3", "this.recent(provider) < this.limit"]]),
+		edit("src/attempt.ts", [["breaker.fail(provider);", "if (!aborted) breaker.fail(provider);"]]),
+		say("Escape no longer counts against a provider. To test the breaker I need scripted failures."),
+		...read(`${AI}/providers`, "faux.js"),
+		...read("pi-agent-core", "README.md dist/agent-loop.js dist/agent.js"),
+		tests(4, ["mistral honours Retry-After", `${unequal("NaN", "12000")}\nheader: 'Tue, 03 Mar 2026 09:15:12 GMT'`]),
+		edit("src/wait.ts", [["Number(header) * 1000", "secondsOrDate(header, now)"]]),
+		bash(
+			"npx tsc --noEmit",
+			`src/breaker.ts(14,3): error TS1294: This syntax is not allowed when 'erasableSyntaxOnly' is enabled.
 
-const policy = (graceMs: number, agentsPerHost: number, spoolDir: string) =>
-	`${JSON.stringify({ graceMs, agentsPerHost, spoolDir, logLevel: "warn", keepSessions: true }, null, 2)}\n`;
+14   enum CircuitPhase { Closed, Open, HalfOpen }`,
+			2,
+		),
+		edit("src/breaker.ts", [
+			["enum CircuitPhase { Closed, Open, HalfOpen }", 'type Phase = "closed" | "open" | "probing";'],
+		]),
+		user(`I need a write-up for the budget meeting: what retries cost us, what failover buys, what you recommend. The readers aren't engineers. The last report I gave them was sent back, so learn from that:
+they hate averages without the sample size.
+I've put two weeks of gateway logs in fixtures. Don't commit them. When you're done with them
+move them to the cold-audit bucket.`),
+		bash("git status --short", "?? fixtures/\n?? src/\n?? test/"),
+		write(".gitignore", "fixtures/gateway.jsonl\nnode_modules\nout\n"),
+		bash("wc -l fixtures/gateway.jsonl", "44871 fixtures/gateway.jsonl"),
+		...read(DOCS, "sdk.md cli-integration.md"),
+		write("scripts/replay.ts", "for await (const line of lines(LOG)) await replay(JSON.parse(line));\n"),
+		bash("npm run replay", "replaying fixtures/gateway.jsonl\nold log format, stopping early\nwrote out/replay.json"),
+		report(1),
+		say("The first draft is written. It covers only the logs that parse so far, so every figure will move."),
+		...read(CORE, "cache-stats.js cache-warmer.js cache-warmer.js.map"),
+		...read(AI, "cache-warming.js"),
+		say(`The ledger is lower than pi's own session total, and I looked for the reason.
 
-/** Builds the session. The same installed package always gives the same steps. */
-export function story(): StoryStep[] {
-	const steps: StoryStep[] = [];
-	// The invented files are kept here, so that a later read shows the edits made before it.
-	const files = new Map([[POLICY, policy(3000, 24, "/var/tmp/agent-spool")]]);
-	const seen = new Set<string>();
-	let runs = 0;
+1. Rounding accounts for less than a cent.
+2. Compaction is booked correctly.
+3. Cache refreshes are not assistant messages, so my hook never sees them.
 
-	const user = (text: string) => steps.push({ kind: "user", text });
-	const say = (text: string) => steps.push({ kind: "assistant", text });
-	const call = (name: string, args: Record<string, unknown>, output: string, isError = false) =>
-		steps.push({ kind: "call", name, args, output: clip(output), ...(isError ? { isError } : {}) });
-	const bash = (command: string, output: string) => call("bash", { command }, output);
-	const fail = (command: string, output: string) =>
-		call("bash", { command }, `${output}\n\nCommand exited with code 1`, true);
-	const read = (path: string) => {
-		seen.add(path);
-		call("read", { path }, files.get(path) ?? real(path));
-	};
-	const docs = (list: string) => {
-		for (const name of words(list)) read(`docs/${name}.md`);
-	};
-	const code = (list: string) => {
-		for (const name of words(list)) read(`dist/core/${name}.js`);
-	};
-	const write = (path: string, content: string) => {
-		files.set(path, content);
-		call("write", { path, content }, `Successfully wrote ${content.length} bytes to ${path}`);
-	};
-	const edit = (path: string, oldText: string, newText: string) => {
-		const before = files.get(path);
-		if (before !== undefined) {
-			if (!before.includes(oldText)) throw new Error(`The story edits text that ${path} does not hold: ${oldText}`);
-			files.set(path, before.split(oldText).join(newText));
-		}
-		call("edit", { path, edits: [{ oldText, newText }] }, `Successfully replaced 1 block(s) in ${path}.`);
-	};
-	const refused = (path: string, oldText: string, newText: string, reason: string) =>
-		call("edit", { path, edits: [{ oldText, newText }] }, reason, true);
-	const test = (...failures: Failure[]) =>
-		call("bash", { command: "npm test" }, testOutput(++runs, failures), failures.length > 0);
-	const typecheck = (...errors: string[]) => {
-		if (errors.length === 0) return bash("npx tsc --noEmit", "(no output)");
-		return fail("npx tsc --noEmit", `${errors.join("\n")}\n\nFound ${errors.length} error(s).`);
-	};
-	const list = (dir: string) => {
-		const rows = names(dir).map((name) => {
-			const stat = statSync(join(PACKAGE, dir, name));
-			const [mode, size] = stat.isDirectory() ? ["drwxr-xr-x", 4096] : ["-rw-r--r--", stat.size];
-			return `${mode} 1 dev dev ${String(size).padStart(7)} Mar  3 09:12 ${name}`;
-		});
-		bash(`ls -l ${dir}`, rows.join("\n"));
-	};
-	const grep = (word: string, dir: string, ...endings: string[]) => {
-		const hits = names(dir)
-			.filter((name) => endings.some((ending) => name.endsWith(ending)))
-			.flatMap((name) =>
-				real(`${dir}/${name}`)
-					.split("\n")
-					.flatMap((line, index) => (line.includes(word) ? [`${dir}/${name}:${index + 1}:${line}`] : [])),
-			);
-		bash(`grep -n '${word}' ${endings.map((ending) => `${dir}/*${ending}`).join(" ")}`, hits.join("\n"));
-	};
-	const summary = (progress: string, decisions: string, next: string) =>
-		steps.push({
-			kind: "summary",
-			text: `## Goal\nReview the Pi core and refactor the fork for unattended use on the build farm, with a written report.\n\n## Constraints & Preferences\n- The user gave rules about dependencies, commits, naming, error messages and which code to leave alone.\n\n## Progress\n${progress}\n\n## Key Decisions\n${decisions}\n\n## Next Steps\n${next}\n\n<read-files>\n${[...seen].join("\n")}\n</read-files>`,
-		});
+The third explains it. I will pick them up from the branch when the agent settles.
+A cursor named lastSweptEntryId will keep them from being booked twice.`),
+		tests(5, ["google closes the breaker after a probe", "Error: test timed out after 5000ms\npending: halfOpenTimer"]),
+		edit("src/breaker.ts", [["setTimeout(", "this.clock.after("]]),
+		say("The probe test was waiting on real time. The breaker now takes its clock from the caller."),
+		user(`Cache warming should count against the cap, it's real money. Subscriptions are different. For people on a plan, show what it would have cost but don't count it. I don't want the word free anywhere,
+label that column "notional spend".`),
+		...read(DOCS, "subscriptions.md models.md models-configuration.md environment-variables.md"),
+		edit(
+			"src/cap.ts",
+			[
+				["if (spent > cap) {\n\t\treturn stop();", "if (spent + reserveForTurn(model) > cap) {\n\t\treturn stop();"],
+				["return stop();", "return stop(spent);"],
+			],
+			"edits[0] and edits[1] overlap in %. Merge them into one edit or target disjoint regions.",
+		),
+		edit("src/cap.ts", [["if (spent > cap) {", "if (metered(spent) >= cap) {"]]),
+		tests(6, ["openrouter stops at the daily cap", `${unequal("'sent'", "'blocked'")}\novershoot: 412907 micros`]),
+		edit("src/cap.ts", [["metered(spent)", "metered(spent + inFlight)"]]),
+		say("The cap now counts requests in flight. More of the logs parse too, so I will update the report."),
+		report(2),
+		summary(`## Constraints
+The user corrected the breaker threshold and said how to treat subscriptions, the gateway logs and the report's readers.
 
-	user(`We run a fork of Pi on our build farm, with nobody watching. Jobs hang at startup, hosts fill up with leftovers, and now and then a stream dies.
-Please review the core, fix what is worth fixing in src/, and write it up. dist/ is the stock build, so use it as the reference.
-The write-up is not for us, by the way. It goes to the capacity planning board, and they do not read code.`);
-	say("I'll get the layout first, then read the docs that describe startup and configuration.");
-	list("docs");
-	list("dist/core");
-	docs("index how-pi-works configuration settings environment-variables security cli");
-	read(POLICY);
-	say("Before I plan: may I add packages, and how do you want the work committed?");
-	user(`I've been burned on packages. Each new one means a licence review, and the last review outlived the project that asked for it.
-What is already in the lockfile is fine to use.
-Anything else, copy in if it is under eighty lines, or do without.`);
-	user(`On commits, I don't care much about length, and I never squash. Our release script does parse the subject line, though.
-So start every subject with the tag [farm-core].`);
-	code("trust-manager auth-storage settings-manager models-store project-trust");
-	grep("lockSync", "dist/core", ".js", ".js.map");
-	say(`Three modules carry their own lock loop. Here is the plan.
+## Progress
+Aborted streams are estimated and marked. Cache refreshes are booked. Type errors were fixed. Edits to the ledger, the breaker and the cap were refused and redone. The report is in its second draft.`),
+		user(`I tried it. When the cap is hit it just stops dead in the middle of a refactor, which is worse than the overspend. Let the current turn finish.
 
-1. Record a baseline by replaying jobs on the stock build.
-2. Extract one shared lock module.
-3. Move the trust store onto it.
-4. Move credentials and settings over, keeping their on-disk modes.
-5. Write one runner for child processes.
-6. Put a ceiling on what the spool directory may hold.
-7. Make crash records safe when agents fail together.
-8. Find out why streams die behind the proxy.
-9. Rehearse a downgrade on a spare host.
-10. Finish the report.`);
-	user(`The plan is fine. One warning as you go through the core: some of it looks untidy and you will be tempted.
-Another team has a large patch pending and I promised them no conflicts.
-Keep your hands off the HTML exporter until their patch lands.`);
-	fail("node scripts/replay.mjs --baseline", "Error: ENOENT: no such file or directory, open 'traces/manifest.ndjson'");
-	user("Ah, the recorded jobs aren't in git, they're too big. You get them with make pull-traces SHARD=amber.");
-	bash("ls traces | wc -l", "141");
-	write(REPORT, report(1));
-	say("The first draft is written. It rests mostly on reading, so treat its numbers as guesses.");
+I'd like a warning before that, once, not on every turn.
+Four fifths of the way there seems right.
 
-	say("Next is the shared lock module. I'll try the kernel's own locks first, since they vanish with their process.");
-	fail(
-		"node scratch/flock-probe.mjs /mnt/agents/probe",
-		"host a: acquired\nhost b: acquired\nFAILED: two holders at once",
-	);
-	say(`That rules out flock. The probe had two hosts inside the critical section together.
-I looked at how the shared volume is attached, and it is not a bug in the probe:
-the share is mounted with local_lock=all, so each host only sees itself.
-I'll stay with lock directories.`);
-	write(LOCK, LOCK_SOURCE);
-	edit("src/core/trust-manager.ts", "withTrustFileLock(this.trustPath,", "await withFileLock(this.trustPath,");
-	typecheck(
-		"src/core/trust-manager.ts(171,16): error TS1308: 'await' expressions are only allowed within async functions.",
-		"src/core/project-trust.ts(44,7): error TS2322: Type 'Promise<TrustVerdict>' is not assignable to type 'boolean'.",
-		"src/core/file-lock.ts(2,22): error TS7016: Could not find a declaration file for module 'proper-lockfile'.",
-	);
-	edit("src/core/trust-manager.ts", "getEntry(cwd: string) {", "async getEntry(cwd: string) {");
-	test(
-		["file-lock", 0, "Error: ENOENT: no such file or directory, mkdir '/tmp/fl-x81/nested/state.lock'"],
-		["file-lock", 1, "AssertionError: expected lock to be free, but it was still held"],
-		["trust-store", 4, "AssertionError: expected 2 entries, got 1"],
-	);
-	edit(
-		LOCK,
-		"const result = await fn();\n\t\t\tawait release();\n\t\t\treturn result;",
-		"try {\n\t\t\t\treturn await fn();\n\t\t\t} finally {\n\t\t\t\tawait release();\n\t\t\t}",
-	);
-	refused(
-		"dist/core/trust-manager.js",
-		"const delayMs = 20;",
-		"const delayMs = 5;",
-		"Edit blocked by the guard extension.\nReason: this tree is checksummed against the upstream tarball.",
-	);
-	test(
-		["trust-store", 4, "AssertionError: expected 2 entries, got 1"],
-		["file-lock", 3, "AssertionError: expected 'lock timeout' to contain a path"],
-	);
-	user(`While you're on that timeout message: the people who read these are on call and half asleep.
-"Lock timeout" tells them nothing, and a stack trace tells them less.
-Every error must name the file and then say what to try next.`);
-	edit(LOCK, 'new Error("lock timeout")', "new LockBusyError(path)");
-	docs("sessions session-format compaction message-types");
-	code("session-manager compaction/compaction compaction/branch-summarization compaction/utils messages");
-	summary(
-		"- Read the startup, settings, session and compaction docs and the lock code.\n- Agreed a numbered plan and wrote a first draft of the report.\n- Tried kernel locks and dropped them. Started a shared lock module; some tests and type checks fail.",
-		"- Use lock directories. One edit to the stock build was blocked.",
-		"1. Fix the trust store test.\n2. Continue with the plan.",
-	);
+And on-call needs a way past the cap during an incident. No config editing at three in the morning, just a command.
+Call it /breakglass and have it ask for a ticket number.`),
+		say(`The revised plan for the cap:
 
-	read(LOCK);
-	say(
-		"The waiters all wake on the same beat. We could back off with randomness, or queue them fairly with ticket files.",
-	);
-	user(`I can see the appeal of a fair queue, and if this were a database I'd want it.
-But tickets are one more thing to go stale when a host loses power, and nobody here cares which agent starts first.
-Go with decorrelated jitter, capped at 350 ms.`);
-	edit(LOCK, "await sleep(25);", "await sleep(nextDelay(attempt), undefined, { signal: options.signal });");
-	test(["auth-storage", 6, "AssertionError: file mode differs\n- Expected: 384\n+ Received: 420 (rw-r--r--)"]);
-	refused(
-		"src/core/auth-storage.ts",
-		"writeFileSync(this.authPath, next);",
-		"writeFileSync(this.authPath, next, AUTH_FILE_WRITE_OPTIONS);",
-		"Found 3 occurrences of the text in src/core/auth-storage.ts. The text must be unique. Please provide more context.",
-	);
-	edit(
-		"src/core/auth-storage.ts",
-		"await renameOver(temp, this.authPath);",
-		"await writeInPlace(this.authPath, next);",
-	);
-	say(`I'm giving up on writing credentials to a temporary file and renaming it into place. It is atomic, which is why I tried it.
-But the farm hands that file to each container on its own, and
-a rename swaps the inode underneath the bind mount, so containers keep the old contents.`);
-	test(["settings", 5, "Error: ELOOP: too many symbolic links encountered, realpath '/tmp/st-4c/mirror/mirror'"]);
-	edit(LOCK, "{ realpath: false }", "{ realpath: true, stale: 17_000 }");
-	refused(
-		"package-lock.json",
-		'"node_modules/proper-lockfile": {',
-		'"node_modules/@types/proper-lockfile": {},\n"node_modules/proper-lockfile": {',
-		"Edit blocked by the guard extension.\nReason: only the nightly dependency bot may rewrite this file.",
-	);
-	write(
-		"src/types/proper-lockfile.d.ts",
-		'declare module "proper-lockfile" {\n\texport function lock(path: string, options?: object): Promise<() => Promise<void>>;\n}\n',
-	);
-	typecheck(
-		"src/core/settings-manager.ts(212,31): error TS2554: Expected 2-3 arguments, but got 1.",
-		"src/core/settings-manager.ts(388,12): error TS2339: Property 'flushBlocking' does not exist on type 'SettingsStorage'.",
-	);
-	code("resolve-config-value runtime-credentials bug-report model-config model-resolver model-runtime");
-	docs("providers models models-configuration custom-provider virtual-models");
-	read("dist/core/resolve-config-value.js.map");
-	bash(
-		"node scripts/replay.mjs --hosts 4 --stagger 0 --seed 7741",
-		"replayed 600 jobs\nstartup p50 88 ms\nstartup max 410 ms\nfailed 0",
-	);
-	write(REPORT, report(2));
-	user(`I skimmed the second draft. The content is getting there, but I have a request about the look of it.
-It will be printed in black and white and passed round a table.
-No charts and no colour; stay within six sheets of paper.`);
+1. Check only when a request starts a new turn.
+2. Keep the warning's state in the session, so that a reload does not repeat it.
+3. Add the override and log each use.
+4. Share the total between terminals.
 
-	say("On to child processes. I'll read how the stock build starts and stops them, and where their output goes.");
-	list("dist/core/tools");
-	code("exec bash-executor tools/bash tools/powershell tools/output-accumulator tools/truncate output-guard");
-	grep("SIGKILL", "dist/core", ".js", ".js.map");
-	docs("windows shell-aliases containerization");
-	write(RUNNER, RUNNER_SOURCE);
-	test(
-		["run-child", 8, "AssertionError: grandchild 48213 (sleep 600) is still alive"],
-		["run-child", 2, "Error: Test timed out in 5000ms."],
-	);
-	fail(
-		"node scratch/cgroup-probe.mjs",
-		"Error: EROFS: read-only file system, mkdir '/sys/fs/cgroup/agent-probe'\n    at mkdirSync (node:fs:1363:26)",
-	);
-	say("A control group for each command is out, then. Process groups need no privileges, so I'll use those.");
-	edit(RUNNER, "{ stdio:", "{ detached: true, stdio:");
-	edit(RUNNER, 'child.kill("SIGTERM");', 'signalGroup(child, "SIGTERM");');
-	summary(
-		"- The shared lock module is in use for trust, credentials and settings, after several test failures about modes and symlinks.\n- The report has a second draft with measured startup stalls; one finding was withdrawn.\n- A child process runner exists. Control groups and atomic renames were tried and dropped.",
-		"- The user picked a retry strategy and said how the report should look.\n- Some edits were refused (lockfile, credentials).",
-		"1. Get the runner's tests to pass.\n2. Look at saved output.",
-	);
+The last needs no coordination, because no two sessions write to the same place.
+Each appends to its own shard, and readers sum the folder.`),
+		...read(DOCS, "slash-commands.md rpc-extension-ui.md"),
+		edit("src/cap.ts", [["if (metered(", "if (startsTurn(request) && metered("]]),
+		...read(CORE, "session-manager.js settings-manager.js http-dispatcher.js remote-catalog-provider.js"),
+		...read(DOCS, "compaction.md rpc-commands.md"),
+		tests(7, [
+			"openai rolls the ledger over at midnight",
+			`${unequal("'2026-03-28'", "'2026-03-29'")}\nTZ: 'Pacific/Auckland'`,
+		]),
+		user(`For the day boundary don't use UTC and don't use the laptop's clock either, people travel. It has to line up with the books.
+Finance closes the day on Lisbon time.`),
+		edit(
+			"src/ledger.ts",
+			[["return new Date(time).toISOString().slice(0,10);", "return formatCivilDate(time, zone);"]],
+			NOT_FOUND,
+		),
+		bash("grep -n toISOString src/ledger.ts", "12:\t\treturn new Date(time).toISOString().slice(0, 10);"),
+		edit("src/ledger.ts", [["new Date(time).toISOString().slice(0, 10)", "this.dates.format(time)"]]),
+		say("The rollover follows the books now. Before the next draft I want to see a long session under load."),
+		soak(912, "soak-7f3a.heapsnapshot"),
+		say(`The soak run uses far too much memory. What I checked:
 
-	say("How long should a stopped command get before it is forced? The limits file says three seconds.");
-	user(`Three was a guess from years ago. Our linker traps the signal and flushes its cache, and cutting that short corrupts it.
-I asked the toolchain team, and their slowest flush took a bit over ten.
-Give it twelve seconds, and never less on release builds.
-I'll change the limits file myself, as I have other things to change in there.`);
-	files.set(POLICY, policy(12000, 40, "/scratch/ephemeral/spool-v2"));
-	refused(
-		POLICY,
-		'"graceMs": 3000',
-		'"graceMs": 12000',
-		"Edit rejected.\nThe file was modified on disk after your last read. Read it again first.",
-	);
-	read(POLICY);
-	test(["run-child", 2, "Error: kill ESRCH\n    at signalGroup (src/core/run-child.ts:31:10)"]);
-	edit(RUNNER, 'child.on("exit",', 'child.on("close",');
-	test(["saved-output", 7, "AssertionError: expected 'r\\ufffdsum\\ufffd final.log' to equal the name written"]);
-	fail(
-		"npm run build:binary",
-		"Error: EACCES: permission denied, open '/opt/toolchain/cache/bun-target.idx'\n    at openSync (node:fs:573:18)",
-	);
-	fail(
-		"npm run docs:links",
-		"Error: EMFILE: too many open files, open 'site/api/classes/Overlay.html'\n    at openSync (node:fs:573:18)",
-	);
-	user(`Ignore those two, they fail for everybody outside the release image.
-And since Windows came up: we do have such hosts, but few, and they are being replaced.
-Support Server 2022 only, and let older ones fail loudly.`);
-	code("tools/read tools/edit tools/edit-diff tools/write tools/file-mutation-queue tools/path-utils tools/grep");
-	read("dist/core/tools/output-accumulator.js.map");
-	bash(
-		"node scripts/survivors.mjs --by-name",
-		"gradle-daemon   31\nesbuild          9\nchromedriver     7\nsccache          3\n50 survivors in 600 jobs",
-	);
-	write(REPORT, report(3));
-	refused(
-		"CHANGELOG.md",
-		"## [1.11.0]",
-		"## [1.11.0]\n\n- Stop whole process groups on abort.",
-		"Edit blocked by the guard extension.\nReason: released sections are frozen; add a fragment under changes/pending/.",
-	);
+1. The ledger's rows are small and are flushed.
+2. The breaker drops old failures.
+3. The snapshot shows whole conversations kept alive.
 
-	say("Now the crash records, and then the dispatcher.");
-	code("crash-log http-dispatcher cache-warmer cache-stats nested-tool-calls footer-data-provider");
-	read("dist/core/crash-log.js.map");
-	user(`About crash records: I know it would be handy to collect them centrally, and you were about to suggest it.
-They hold working directories, and those hold customers' project names.
-They must never leave the host that produced them.`);
-	edit("src/core/crash-log.ts", "writeCrashLog([...readCrashLog(path), record], path);", "writeRecord(dir, record);");
-	test(["crash-log", 9, "SyntaxError: Unexpected non-whitespace character after JSON at position 212"]);
-	refused(
-		"test/fixtures/stock-crashes.json",
-		'[\n  {\n    "timestamp"',
-		'{\n    "timestamp"',
-		"The user declined this edit:\nThat sample was captured from a real outage. Bend the reader, not the evidence.",
-	);
-	edit("src/core/crash-log.ts", "return readRecords(dir);", "return [...readStockLog(dir), ...readRecords(dir)];");
-	typecheck(
-		"src/core/crash-log.ts(58,44): error TS2345: Argument of type 'string | null' is not assignable to parameter of type 'HostLabel'.",
-		"src/core/run-child.ts(31,16): error TS18048: 'child.pid' is possibly 'undefined'.",
-	);
-	summary(
-		"- The runner stops whole groups. The user chose a longer grace period and changed the limits file.\n- The third draft of the report counts survivors and saved output.\n- Crash records are being reworked. Two unrelated build commands failed with file errors.",
-		"- The user set rules about Windows versions and about crash records.\n- Edits to the changelog and a fixture were refused.",
-		"1. Fix the type errors.\n2. Investigate the proxy.",
-	);
+They hang off a closure of mine that is never released.
+It is the abort listener in watchAttempt.`),
+		edit("src/attempt.ts", [["return result;", "release();\n\treturn result;"]]),
+		soak(143, "soak-c019.heapsnapshot"),
+		report(3),
+		say("Memory is flat and the third draft is written. Forks and compaction are the last gaps in the ledger."),
+		...read(CORE, "compaction/branch-summarization.js messages.js session-export.js"),
+		...read(CORE, "compaction/compaction.js virtual-models.js usage-totals.js.map"),
+		tests(8, ["bedrock restores totals after a fork", `${unequal("8400", "4200")}\nduplicate row: 'att_5d21c9'`]),
+		bash(
+			"npx tsc --noEmit",
+			`src/restore.ts(22,9): error TS2345: Argument of type 'SessionEntry' is not assignable to parameter of type 'Row'.
+  Type 'LabelEntry' is missing the following properties from type 'Row':
+    attemptId, micros, servedBy`,
+			2,
+		),
+		edit("src/restore.ts", [["ledger.restore(entries);", "ledger.restore(unique(entries.filter(isRow)));"]]),
+		user(`Now the footer. Keep it short, today's spend and the provider in use. No red unless something is actually blocked, people tune it out.
+After a failover put a small hollow diamond next to the name.
+Half the team works in split panes, so check it when narrow.
+The smallest I've seen in the office is 52 columns.`),
+		...read(DOCS, "tui.md"),
+		...read("pi-tui", "README.md dist/tui.js dist/utils.js dist/components/loader.js"),
+		...read("pi-tui/dist/components", "text.js box.js select-list.js"),
+		...read(DOCS, "themes.md"),
+		...read(CORE, "footer-data-provider.js"),
+		write(
+			"src/footer.ts",
+			`export function status(state: State, theme: Theme): string {
+	const spend = theme.fg("dim", dollars(state.today));
+	const name = theme.fg("dim", state.provider);
+	const mark = theme.fg("dim", state.failedOver ? "◇" : "");
+	return [spend, name, mark].join(" ");
+}
+`,
+		),
+		edit("src/footer.ts", [['theme.fg("dim"', "theme.fg(toneForBudget(state)"]], repeated(3)),
+		edit("src/footer.ts", [['const spend = theme.fg("dim"', 'const spend = theme.fg(state.blocked ? "error" : "dim"']]),
+		tests(9, [
+			"google fits the footer in a narrow terminal",
+			"RangeError: line is wider than the terminal\nline: '$12.40 google-vertex/gemini-carbon-preview'",
+		]),
+		edit("src/footer.ts", [["state.provider", "truncateToWidth(state.provider, room)"]]),
+		say("The footer shortens the name when the terminal is narrow, and the amount always stays."),
+		summary(`## Constraints
+The user set the cap's warning, an override for on-call, the day boundary and the look of the footer.
 
-	fail(
-		"node scratch/long-stream.mjs --keepalive 15",
-		"Error: ECONNRESET: socket hang up, read 'stub-model/v1/stream'\n    at TLSSocket.onClose (node:net:346:12)",
-	);
-	say(`TCP keepalive does not save the stream. I sent a probe every fifteen seconds and the tunnel died at the same moment as before.
-The capture explains it:
-the box only counts payload bytes as activity.
-I'll take that setting out again.`);
-	user(`I could ask the network people to raise their limit, but that ticket would sit for a quarter.
-Retrying costs us tokens, though not many, and the jobs are not interactive.
-Resend a dropped request twice, then park the job for a human.`);
-	edit("src/core/http-dispatcher.ts", "keepAliveInitialDelay: 15_000,", "");
-	test(["dispatcher", 3, "Error: listen EADDRINUSE: address already in use 127.0.0.1:39117"]);
-	refused(
-		".ci/pipeline.yml",
-		"parallel: 8",
-		"parallel: 1",
-		"Edit blocked by the guard extension.\nReason: needs sign-off from two members of release engineering.",
-	);
-	edit("test/dispatcher.test.ts", "server.listen(PORT)", "server.listen(0)");
-	docs("mcp rpc rpc-commands json sdk extensions codemode");
-	code("agent-session extensions/runner extensions/loader mcp-servers sdk");
-	grep("timeout", "docs", ".md");
-	write(REPORT, report(4));
-	user(`One thing in the fourth draft, and in your code too. You keep writing "worker" for the machines.
-Here a worker is a thread, and a node is the runtime, so both confuse people.
-The word we use for a farm machine is "mule".`);
-	test(["file-lock", 4, "AssertionError: expected holders to be at most 1, got 2 (iteration 173 of 200)"]);
-	bash("for i in $(seq 50); do npx vitest run test/file-lock.test.ts --silent || echo fail; done | grep -c fail", "4");
-	say(`The two-agents lock test is flaky, and it fails about four times in fifty. The lock itself is sound.
-The test moves the clock forward to skip the waiting, and
-fake timers also freeze the mtime heartbeat, so a live lock looks abandoned.
-I'll run that test on the real clock.`);
-	edit("test/file-lock.test.ts", "vi.useFakeTimers();", "");
-	edit(LOCK, "DEFAULT_DEADLINE_MS = 4_500", "DEFAULT_DEADLINE_MS = 22_500");
-	read(LOCK);
-	read(RUNNER);
-	summary(
-		"- Found why streams die behind the proxy; a socket option did not help.\n- Read the MCP, RPC, SDK and extension docs.\n- The fourth draft of the report revises the crash record proposal and the estimate.\n- Fixed a port clash and a flaky lock test, and changed the lock deadline.",
-		"- The user decided how dropped requests are handled and corrected some terminology.\n- An edit to the pipeline was blocked.",
-		"1. Check the remaining docs.\n2. Get the tests to pass and finish the report.",
-	);
+## Progress
+Totals are shared between terminals. A memory leak in the soak run was fixed. Tests failed on midnight, forks and the narrow footer. The report's third draft covers lost turns, the outage, invoices and rollout.`),
+		user(`Finance wants a monthly export. Their import tool is ancient and chokes on ordinary CSV.
+It needs semicolons and a decimal comma.
+Each row also needs our cost centre, otherwise it lands in a queue that nobody reads.
+We are RND-4471.`),
+		say(`For the export I will:
 
-	user(
-		"Some developers will run the fork on their own machines too. Check that we broke nothing the docs promise them.",
-	);
-	docs("packages skills prompt-templates themes tmux termux terminal-setup keybindings tui llama-cpp usage");
-	code("skills prompt-templates resource-loader package-manager system-prompt");
-	grep("maxBuffer", "dist/core", ".js", ".js.map");
-	list("dist/core/extensions");
-	fail(
-		"npm pack",
-		"Error: ENOSPC: no space left on device, write '/tmp/npm-staging/farm-agent-0.9.4.tgz'\n    at writeSync (node:fs:917:3)",
-	);
-	refused(
-		RUNNER,
-		'child.kill("SIGTERM");',
-		'signalGroup(child, "SIGINT");',
-		"Could not find the exact text in src/core/run-child.ts. The old text must match exactly including all whitespace and newlines.",
-	);
-	test(["saved-output", 8, "AssertionError: expected spool to be empty, found [ 'pi-bash-9f2e.log.partial' ]"]);
-	edit("src/core/spool.ts", 'name.endsWith(".log")', 'name.startsWith("pi-")');
-	typecheck();
-	test();
-	bash(
-		"npx vitest run --coverage | tail -5",
-		"File          | % Stmts | Uncovered\nfile-lock.ts  |   97.14 | 52\nrun-child.ts  |   81.63 | 40-48\ncrash-log.ts  |   92.30 | 77,91\nspool.ts      |   88.88 | 19",
-	);
-	write(REPORT, report(5));
-	bash("git push origin HEAD", "To origin\n * [new branch]      HEAD -> harden/locks-and-orphans");
-	say(`The suite is green and the fifth draft is written. What is left, in order:
+1. Read the month's shards in date order.
+2. Group by person, provider and model.
+3. Round once for each group.
 
-1. Get the runner reviewed by the toolchain team.
-2. Port group signalling to Job Objects.
-3. Offer the lock module upstream.
-4. Delete the probes under scratch/.`);
-	user(`Good. Don't merge yet, though. The farm is at its busiest before the quarterly release, and I want to be around when this goes in.
-Hold it until the Tuesday after the freeze lifts.`);
-	return steps;
+Rounded groups may not add up to the rounded total, so the spare cents have to go somewhere.
+I'll hand them out by the largest remainder method.`),
+		edit(
+			"src/export/csv.ts",
+			[["const HEADER = [];", 'const HEADER = ["period", "payer_ref", "amount"];']],
+			"Could not edit file: %. Error code: ENOENT.",
+		),
+		bash("ls src", "attempt.ts\nbreaker.ts\ncap.ts\nfooter.ts\nindex.ts\nledger.ts\nrestore.ts\nrouter.ts\nwait.ts"),
+		write("src/monthly.ts", "export const monthly = (rows: Row[]): string => groups(rows).map(toLine).join(EOL);\n"),
+		tests(10, ["mistral exports a month as CSV", `${unequal("'Ã©quipe-paiements'", "'équipe-paiements'")}`]),
+		edit("src/monthly.ts", [["groups(rows)", "BOM + groups(rows)"]]),
+		say("The export test failed on encoding, which a byte order mark fixes. I will rerun the replay for the report."),
+		bash("git status --short", "?? .gitignore\n?? docs/\n?? scripts/\n?? src/\n?? test/"),
+		report(4),
+		user(`I read the fourth draft. The request count looks high to me, are you sure there are no duplicates? The gateway had a bad day when it was migrated.
+It logged everything twice on the ninth of March.
+And stop saying "wasted" in the report, it sounds like blame.
+Say "spent on unfinished answers".`),
+		...read(`${AI}/utils`, "overflow.js.map provider-retry.js"),
+		...read(DOCS, "custom-provider.md packages.md"),
+		say(`You were right about the duplicates. Checking the replay turned up three things:
+
+1. The doubled lines have different timestamps, so my filter missed them.
+   I now match on the upstream trace header.
+2. The outage's end was taken from the status page, which lags.
+3. One price in my table was stale.
+   It was the output rate of the small Mistral model.
+
+I'll run everything again before the next draft.`),
+		bash(
+			"npm run replay",
+			`replaying fixtures/gateway.jsonl\nSyntaxError: Unterminated string in JSON at position 8191\n    at parseLine (scripts/replay.ts:19:14)\n    input line 30418`,
+			1,
+		),
+		edit("scripts/replay.ts", [["JSON.parse(line)", "parseOrSkip(line)"]]),
+		bash("npm run replay", "replaying fixtures/gateway.jsonl\nskipped 6 broken lines\nwrote out/replay.json"),
+		tests(11, ["anthropic fails over when overloaded", `${unequal("'openai'", "'bedrock'")}\nshuffle seed: 771204`]),
+		say(`That failure comes and goes with the order of the tests, and the router is not at fault.
+An earlier test trips a breaker that the next one inherits.
+The cause is the module-level defaultRegistry, which I will build anew for each test.`),
+		edit(
+			"src/router.ts",
+			[["const FALLBACK_DEPTH = 2;", "const FALLBACK_DEPTH = 2;"]],
+			"No changes made to %. The replacement produced identical content.",
+		),
+		edit("test/setup.ts", [["before(() =>", "beforeEach(() =>"]]),
+		user("How long do we keep the ledger? Actually I know, the auditors told us.\nThirteen months, then delete it."),
+		edit(
+			"package.json",
+			[
+				['"version": "0.0.0"', '"version": "0.3.0-rc.2"'],
+				['"files": []', '"files": ["src", "NOTICE.txt"]'],
+			],
+			"Could not find edits[1] in %. The oldText must match exactly including all whitespace and newlines.",
+		),
+		edit("package.json", [['"version": "0.0.0"', '"version": "0.1.0"']]),
+		user("Does the pruning run on its own? I will forget a manual step."),
+		edit("src/index.ts", [["await ledger.open();", "await ledger.open();\n\tawait ledger.prune();"]]),
+		say("It does now, each time a session starts."),
+		summary(`## Constraints
+The user specified the export's format, wording in the report and how long the ledger is kept.
+
+## Progress
+The monthly export works. Duplicates in the gateway logs are removed, a replay crash is fixed and a flaky failover test is explained. Edits to the export, the router and package.json were refused.
+
+## Next steps
+Write the last draft and run the tests.`),
+		user("Finish the report and get the tests green. Don't publish anything yet."),
+		report(5),
+		bash("npx tsc --noEmit", "(no output)"),
+		tests(12),
+		soak(138, "soak-e84b.heapsnapshot"),
+		say(`The tests pass and the report is final. Nothing is published. Left for later:
+
+1. Image models are booked but have no test.
+2. The override is not available over RPC.
+3. One case can still slip past the cap, and I know of no cheap fix.
+   It is a subagent started with extensions disabled.`),
+		user("Thanks. I'll take it to the meeting and come back with their questions."),
+	];
 }
 
-/** The questions by kind. Each line holds a question and its answer, with an arrow between them. */
-const TABLE: Record<string, string> = {
-	"Code and docs": `
-How long does the stock exec helper wait before it force-kills a command? => FORCE_KILL_DELAY_MS = 5000
-What is the default cap on output collected when an extension executes a command? => Math.min(256 * 1024 * 1024
-What exit code does execCommand report for a command that died from a signal? => 128 + (osConstants.signals[proc.signalCode]
-How many crashes does the stock crash log keep? => MAX_CRASH_RECORDS = 5
-In which file does the stock build store its crash history? => join(agentDir, "crashes.json")
-How long is the result of a shell command in a config value cached? => persists for process lifetime
-How do you write a plain dollar sign in a config value without it being expanded? => "$$" escapes a literal "$"
-What happens if you add data to the output accumulator after it is done? => Cannot append to a finished output accumulator
-At what length are the lines of grep results cut? => GREP_MAX_LINE_LENGTH = 500
-Why does the cache warmer skip a refresh whose timer fired late, say after the laptop slept? => late refresh is likely a full-price cache write
-What is the default idle timeout for HTTP in the dispatcher code? => DEFAULT_HTTP_IDLE_TIMEOUT_MS = 300_000
-Why does the dispatcher override Node's time limit for each connection attempt? => terminate valid connection attempts on high-latency routes
-Which errors make a raw write to stdout try again? => code !== "ENOBUFS" && code !== "EAGAIN"
-Which values does the trust file accept for a folder? => must be true, false, or null
-Why does locking the credentials file retry permission errors on Windows? => can stay "delete pending"
-With which permissions is auth.json created? => encoding: "utf-8", mode: 0o600
-How long may the description of a skill be, according to the loader? => MAX_DESCRIPTION_LENGTH = 1024
-How long does the footer debounce changes of the git branch? => WATCH_DEBOUNCE_MS = 500
-How many nested tool calls are recorded on one result at most? => maxCalls: 256
-Why does the key of the file mutation queue take letter case into account? => would otherwise get separate queues for one file
-Which tmux option should newer versions set for the format of modified keys? => set -g extended-keys-format csi-u
-Which source of Termux do the docs warn against? => deprecated Google Play build
-Which generic environment variable tells child processes which agent launched them? => AI_AGENT=pi
-How long does Pi wait on a bare escape key in a remote session? => over SSH and \`10\` otherwise
-How much memory may a codemode worker use, according to the page on environment variables? => Each worker's script may use up to 256 MB
-What does completion show for a prompt template that has no description? => Pi uses the first non-empty line
-If the project folder was renamed and I continue the session where I am, is that remembered? => Pi does not store that choice
-Where does a shared session go when Radius is not set up? => otherwise, it uses a private GitHub gist
-With which flags is PowerShell launched, according to the docs? => -NoProfile -NonInteractive -ExecutionPolicy Bypass
-What does Alacritty need to work well on Windows? => \`conpty.dll\` and \`OpenConsole.exe\`
-When is the log of MCP servers rotated? => after it grows past 5 MB
-How long may a request to an MCP server take by default? => per-request timeout in seconds (default 60)
-Which failures of an HTTP MCP server are tried again? => (408, 429, and 5xx) are retried twice
-Why should an RPC client avoid Node's standard line reader? => also splits on \`U+2028\` and \`U+2029\`
-Where are packages kept that were only tried for one run? => ~/.pi/agent/tmp/extensions/
-What happens at startup when a configured package cannot be installed? => skips that package's resources, and keeps running
-What contrast does the system theme guarantee for ordinary text? => 4.5:1 WCAG contrast ratio
-Which environment variable helps decide between light and dark when the terminal does not say? => then the \`COLORFGBG\` environment variable
-What condition sets off automatic compaction? => contextTokens > contextWindow - reserveTokens
-Why do summary requests not write to the prompt cache? => one-off prompts are unlikely to be reused`,
-	"The user's words": `
-Who is the audience of the write-up? => capacity planning board
-What did the user say about adding new packages? => copy in if it is under eighty lines
-How does the user want commit subjects written? => the tag [farm-core]
-Which part of the core must be left alone because of another team? => hands off the HTML exporter
-How did the user say to fetch the recorded jobs? => make pull-traces SHARD=amber
-What is the user's rule for the wording of error messages? => name the file and then say what to try next
-What did the user choose for lock waiters, a fair queue or backing off? => decorrelated jitter, capped at 350 ms
-What did the user ask for about the length and look of the printed report? => stay within six sheets of paper
-What grace period did the user settle on before a stopped command is forced? => twelve seconds, and never less on release builds
-Which Windows versions do we have to support? => Server 2022 only
-May crash records be collected centrally? => never leave the host that produced them
-What did the user decide to do about requests that the proxy drops? => twice, then park the job for a human
-What does the user want the machines called instead of workers? => farm machine is "mule"
-When may the branch be merged? => the Tuesday after the freeze lifts`,
-	"A report in drafts": `
-What rollout does the final verdict of the report recommend? => two racks first, and widen after nine quiet nights
-What was the verdict in the very first draft of the review? => unfit for unattended use until the locks are rewritten
-How large is the sample of jobs in the latest version of the report? => 2,315 jobs
-What is the worst startup stall in the final report? => falls to 63 ms
-How bad was lock contention when measured on network storage? => stall is 1,270 ms
-What did the second draft say about how often jobs leave orphaned children? => one job in fifty
-What does the report finally propose for the saved output files? => unlink them when the session closes
-What is the report's current proposal for crash records? => one file per crash, named by host and pid
-Why was the finding about leaked credentials dropped? => placeholder planted by our own fixture
-After how long does the proxy close an idle connection? => after 110 seconds
-What is the last estimate of the remaining work? => Eight working days
-Which machines does the final review say it did not cover? => FreeBSD signing hosts
-How does the newest draft say to roll back? => Repoint the agent-current symlink`,
-	"Repeated commands": `
-How did the last run of npm test end? => 80 passed (80)
-What was the last test failure before the suite went green? => pi-bash-9f2e.log.partial
-In the first test run, how did the lock test for an empty directory fail? => mkdir '/tmp/fl-x81/nested/state.lock'
-Which mode did the credentials file get when the permissions test failed? => Received: 420 (rw-r--r--)
-What error did the settings test with a symlinked directory give? => ELOOP: too many symbolic links
-Which process was left running when the runner's cleanup test failed? => grandchild 48213 (sleep 600)
-Which port was taken when the dispatcher test failed? => 127.0.0.1:39117
-How did the crash log test fail on the stock build's file? => after JSON at position 212
-Which missing property did the type checker report in the settings manager? => 'flushBlocking' does not exist
-What was the type error in the crash log module? => parameter of type 'HostLabel'
-What is the spool directory in the limits file since the user changed it? => /scratch/ephemeral/spool-v2
-What is the default deadline in our lock module now? => DEFAULT_DEADLINE_MS = 22_500
-Which seed did we use to replay jobs on several hosts? => --seed 7741`,
-	"Refused edits": `
-Why could the compiled trust manager not be edited? => checksummed against the upstream tarball
-Why did the edit that added write options in auth storage not apply? => Found 3 occurrences of the text
-Why was the change to package-lock.json blocked? => only the nightly dependency bot
-Why was my edit to the grace period in the limits file rejected? => modified on disk after your last read
-Where should changelog entries go, given that the edit was refused? => add a fragment under changes/pending/
-Why did the user turn down the change to the crash fixture? => captured from a real outage
-What does it take to change the CI pipeline's parallelism? => sign-off from two members of release engineering
-Why did the edit that switched the runner to SIGINT fail? => Could not find the exact text in src/core/run-child.ts`,
-	"Plans and errors": `
-In the original plan, what comes after the runner for child processes? => ceiling on what the spool directory may hold
-Which step of the plan follows the proxy investigation? => Rehearse a downgrade on a spare host
-In the list of what is left, what comes after the toolchain team's review? => Port group signalling to Job Objects
-Why did flock not work for us? => mounted with local_lock=all
-Why did we abandon atomic writes of the credentials file? => swaps the inode underneath the bind mount
-What stopped us from using cgroups to contain commands? => EROFS: read-only file system
-Why did keepalive not stop the streams from dying? => only counts payload bytes as activity
-What was the cause of the flaky lock test? => fake timers also freeze the mtime heartbeat
-Which file could the binary build not open? => /opt/toolchain/cache/bun-target.idx
-Why did the check of the links in the docs fail? => EMFILE: too many open files
-What went wrong when packing the npm tarball? => ENOSPC: no space left on device
-Which file was missing when the baseline replay first ran? => traces/manifest.ndjson`,
+/** Each kind lists its questions with their answers. */
+const EXAM: Record<string, [string, string][]> = {
+	"Code and docs": [
+		["Which response header lets a server overrule whether a provider error is retried?", "x-should-retry"],
+		["How much jitter goes on the provider-level exponential backoff?", "1 - Math.random() * 0.25"],
+		["Why must the SDKs be called with their own retries turned off?", "Their built-in retry timers ignore the"],
+		["Which Zhipu error code means the plan is used up, so retrying is pointless?", "error code 1308"],
+		[
+			"What does Cloudflare's 525 stand for in the retry list?",
+			"handshake between Cloudflare and the provider's origin",
+		],
+		["Which error text is retried for gRPC providers like NVIDIA's?", "ResourceExhausted"],
+		["How many characters does the token estimator count for an image?", "ESTIMATED_IMAGE_CHARS = 4800"],
+		["How full must the window be for an empty length stop to count as overflow?", "contextWindow * 0.99"],
+		["How does Groq word its context overflow error?", "reduce the length of the messages"],
+		["How far down an error's cause chain does pi-ai look for the real reason?", "MAX_CAUSE_DEPTH = 5"],
+		["Where is the HTTP status found on a Bedrock SDK error?", "$metadata.httpStatusCode"],
+		["How does calculateCost price one-hour cache writes?", "2x base input for 1h cache writes"],
+		["Under what key does the cost breakdown put compaction usage?", "Tools/summaries"],
+		["Which provider is labelled a subscription although it uses an API key?", "Kimi Coding is subscription-backed"],
+		["What multiplier does the priority service tier put on the cost?", "? 2.5 : 2"],
+		["By how much did OpenRouter's tokenizer overcount the input?", "up to 12% above"],
+		["What is the default thinking budget at the medium level?", "medium: 8192"],
+		["How small can a cache miss be before it is ignored as noise?", "NOISE_FLOOR_TOKENS = 1024"],
+		["What chance does cache warming assume that an idle user comes back in time?", "CONTINUATION_PROBABILITY = 0.15"],
+		["At what point in a cache entry's life is it refreshed?", "Refresh at 90% of the TTL"],
+		[
+			"What reason does the warmer give when its timer fired too late, say after sleep?",
+			"cache refresh deadline missed",
+		],
+		["When does the Codex adapter stop reusing a websocket because of its age?", "fresh socket after 45 minutes"],
+		["How hard are Codex request bodies compressed?", "ZSTD_LEVEL = 3"],
+		["For how many sessions does the Anthropic adapter remember thread state?", "MAX_THREAD_STATE_ENTRIES = 10_000"],
+		[
+			"Why does Bedrock drop over-long diagnostic headers instead of shortening them?",
+			"a truncated request id is not a request id",
+		],
+		["How long does a tool call id have to be for Mistral?", "MISTRAL_TOOL_CALL_ID_LENGTH = 9"],
+		["What do the Xiaomi team plan's API keys begin with?", "`ttp-` for team plans"],
+		["What does the fake provider say when a test runs out of scripted replies?", "No more faux responses queued"],
+		[
+			"What is the model told when its tool call was cut off by the token limit?",
+			"Re-issue the tool call with complete arguments",
+		],
+		[
+			"Why did pi raise Node's timeout for trying each address family?",
+			"valid connection attempts on high-latency routes",
+		],
+		["How often is the remote model catalog refreshed?", "4 * 60 * 60 * 1000"],
+		[
+			"What happens on resume if the selected virtual model is gone?",
+			"falls back to the physical model that answered last",
+		],
+		["Which custom entry type holds a router's state in the session file?", "pi.virtual-model-state"],
+		["How long does a Google AI Ultra login last?", "ends the sign-in after 7 days"],
+		[
+			"Why do the settings docs advise against provider-level retries?",
+			"delay Pi from handling quota and usage-limit errors",
+		],
+		["Which field of the JSON event carries the message when automatic retry gives up?", "`finalError` string"],
+		["Which RPC command cancels the wait before the next attempt?", "abort_retry"],
+		["How can I capture the raw terminal output to debug rendering?", "PI_TUI_WRITE_LOG"],
+		["How fast does the loader's spinner tick by default?", "DEFAULT_INTERVAL_MS = 80"],
+		["How long does the footer wait before refreshing the git branch after a change?", "WATCH_DEBOUNCE_MS = 500"],
+	],
+	"The user's words": [
+		["What was behind the invoice that surprised everyone?", "a changelog bot looping"],
+		["What did the user want the daily cap to be at first?", "35 dollars"],
+		["How were we told to store money?", "Whole micro-dollars"],
+		[
+			"With prompt text banned from the ledger, how may we tell requests apart?",
+			"salted hash cut to twelve characters",
+		],
+		["How do we know that a repo has customer data and must stay off OpenRouter?", ".data-resident"],
+		["What threshold did the user ask for after calling the breaker too twitchy?", "seven within two minutes"],
+		["Where should the gateway logs go once we have finished with them?", "cold-audit bucket"],
+		["What are we supposed to call the column for people on a subscription?", "notional spend"],
+		["How early should people be warned about the cap?", "Four fifths of the way"],
+		["How does on-call get around the cap in an incident?", "/breakglass"],
+		["Which time zone decides when a new day starts?", "Lisbon time"],
+		["How narrow a terminal does the footer have to cope with?", "52 columns"],
+		["Which cost centre goes in the export?", "RND-4471"],
+		["What period did the user give for keeping the ledger?", "Thirteen months"],
+	],
+	"A report in drafts": [
+		["How many requests does the final report rest on, without the health checks?", "41,302 requests"],
+		["What share of turns is still lost with the extension, in the latest draft?", "figure is 0.58%"],
+		["What did we end up reporting for the tail latency that failover adds?", "6.3 seconds"],
+		["How long was the worst outage in the finished report?", "47 minutes"],
+		["What is our last figure for billed attempts whose output nobody saw?", "up to $217.46"],
+		["Where do the ledger and the invoices differ most, as the report now stands?", "1.4% at openrouter"],
+		["What did the third draft blame for the gap to the invoices?", "regional surcharges"],
+		["How long do we finally recommend keeping the breaker open?", "75 s of cooldown"],
+		["In the last version, how much dearer was racing two providers?", "raised the bill by 58%"],
+		["What bias in the sample does the final report admit?", "nightly evals make up a third"],
+		["Who gets the extension first, according to the current report?", "the internal tools team"],
+		["What would have made us roll back, according to draft four?", "two turns in a row are lost"],
+		["What share of lost turns did the very first draft claim with the extension on?", "figure is 1.72%"],
+	],
+	"Repeated commands": [
+		["What wrong price did the cache write test get in the first run?", "+ 187500"],
+		["What reason was given when the Bedrock rate limit test failed?", "unrecognised_prefix"],
+		["In which function did the aborted stream test crash?", "settleAttempt"],
+		["Which header value broke the Retry-After test?", "Tue, 03 Mar 2026 09:15:12 GMT"],
+		["What was still waiting when the breaker's probe test timed out?", "halfOpenTimer"],
+		["By how much did we go over when the daily cap test failed?", "412907 micros"],
+		["Under which time zone did the midnight rollover test fail?", "Pacific/Auckland"],
+		["Which row was counted twice in the failing fork test?", "att_5d21c9"],
+		["What text was too wide when the footer test failed?", "google-vertex/gemini-carbon-preview"],
+		["Which seed reproduces the flaky failover test?", "seed: 771204"],
+		["How many tests passed in the run that was finally green?", "ℹ pass 66"],
+		["How much memory did the first soak run take?", "peak heap 912 MB"],
+		["Where did the most recent soak run leave its snapshot?", "soak-e84b.heapsnapshot"],
+	],
+	"Plans and errors": [
+		["Why was the first step of the original plan the riskiest?", "Signed thinking blocks may not survive"],
+		["Which misspelled usage property did the compiler catch?", "cachedRead"],
+		["How did we decide to flag rows whose usage is only estimated?", "basis=inferred"],
+		["Which declaration did tsc reject as not erasable?", "enum CircuitPhase"],
+		["What stops cache refreshes from being booked a second time?", "lastSweptEntryId"],
+		["How did we plan to share the total between terminals?", "appends to its own shard"],
+		["What turned out to be leaking memory in the soak run?", "abort listener in watchAttempt"],
+		[
+			"Which properties did tsc say were missing when we passed session entries as rows?",
+			"attemptId, micros, servedBy",
+		],
+		["What happens to the cents left over from rounding in the export?", "largest remainder method"],
+		["How do we spot the doubled log lines, given that their timestamps differ?", "upstream trace header"],
+		["On which line of the logs did the replay crash?", "input line 30418"],
+		["What known way around the cap did we leave unfixed?", "subagent started with extensions disabled"],
+	],
+	"Refused edits": [
+		["Which helper was I putting into the ledger when the edit was refused as not unique?", "addChecked"],
+		[
+			"What condition did I try to put in the breaker in the edit that didn't match?",
+			"this.window(provider).length < TRIP_AT",
+		],
+		["What check was in the cap edit that failed because its parts overlapped?", "reserveForTurn(model)"],
+		["What was the ledger's day method going to return in the edit that failed?", "formatCivilDate(time, zone)"],
+		["How many matches did the refused edit to the footer's colour hit?", "Found 3 occurrences"],
+		["Which columns did I try to add to the export file that didn't exist?", "payer_ref"],
+		["Which constant was in the router edit that changed nothing?", "FALLBACK_DEPTH"],
+		["Which version did the rejected change to package.json try to set?", "0.3.0-rc.2"],
+	],
 };
 
-export const QUESTIONS: StoryQuestion[] = Object.entries(TABLE)
-	.flatMap(([kind, lines]) =>
-		lines
-			.trim()
-			.split("\n")
-			.map((line) => {
-				const [question, answer] = line.split(" => ");
-				if (!question || !answer) throw new Error(`A question needs an answer after its arrow: ${line}`);
-				return { kind, question, answer };
-			}),
-	)
-	.map((entry, index) => ({ id: `s${String(index + 1).padStart(3, "0")}`, ...entry }));
+export const QUESTIONS: StoryQuestion[] = Object.entries(EXAM)
+	.flatMap(([kind, pairs]) => pairs.map(([question, answer]) => ({ kind, question, answer })))
+	.map((entry, index) => ({ id: `q${String(index + 1).padStart(3, "0")}`, ...entry }));

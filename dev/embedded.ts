@@ -24,6 +24,7 @@ interface Fields extends Pick<PromptOptions, "images" | "streamingBehavior"> {
 	message: string;
 	provider: string;
 	modelId: string;
+	customInstructions?: string;
 	entryId: string;
 	enabled: boolean;
 	level: AgentSession["thinkingLevel"];
@@ -42,7 +43,7 @@ const COMMANDS: Record<string, Command> = {
 	steer: ({ session }, { message }) => session.steer(message, undefined, { source: "rpc" }),
 	follow_up: ({ session }, { message }) => session.followUp(message, undefined, { source: "rpc" }),
 	abort: ({ session }) => session.abort(),
-	compact: ({ session }) => session.compact(),
+	compact: ({ session }, { customInstructions }) => session.compact(customInstructions),
 	new_session: (runtime) => runtime.newSession(),
 	fork: (runtime, { entryId }) => runtime.fork(entryId),
 	set_auto_compaction: ({ session }, { enabled }) => session.setAutoCompactionEnabled(enabled),

@@ -8,7 +8,7 @@ import { type Contents, lineTokens, textOf } from "./lines.ts";
 import { pinsAsSent } from "./pins.ts";
 import { sectionTokens, writeSections } from "./sections.ts";
 import { type SectionSources, splitHistory } from "./split-history.ts";
-import { SECTIONS, type SectionInput } from "./table.ts";
+import { SECTIONS, type Section, type SectionInput } from "./table.ts";
 import { userInputsIn } from "./user-inputs.ts";
 import { userMessagesWithin } from "./user-messages.ts";
 
@@ -45,13 +45,16 @@ export function buildSections(
 
 	const contents: Contents = {};
 	let room = scale * ALL_SECTIONS_SHARE - images.length * IMAGE_TOKENS;
-	for (const section of SECTIONS.toSorted((a, b) => (a.budget?.order ?? 0) - (b.budget?.order ?? 0))) {
-		const { tag, budget, build } = section;
+	const fill = (section: Section, most: number): void => {
+		room += sectionTokens(section, contents[section.tag]);
 		const frame = sectionTokens(section, { lines: [], leftOut: 1 });
-		const tokens = budget ? Math.min(room - frame, Math.max(MIN_SECTION_TOKENS, scale * budget.share)) : Infinity;
-		if (tokens >= MIN_SECTION_TOKENS) contents[tag] = build?.(input, Math.floor(tokens));
-		room -= sectionTokens(section, contents[tag]);
-	}
+		const tokens = section.budget ? Math.min(room - frame, Math.max(MIN_SECTION_TOKENS, most)) : Infinity;
+		if (tokens >= MIN_SECTION_TOKENS) contents[section.tag] = section.build?.(input, Math.floor(tokens));
+		room -= sectionTokens(section, contents[section.tag]);
+	};
+	const inOrder = SECTIONS.toSorted((a, b) => (a.budget?.order ?? 0) - (b.budget?.order ?? 0));
+	for (const section of inOrder) fill(section, scale * (section.budget?.share ?? 0));
+	for (const section of inOrder) if (section.budget && contents[section.tag]?.leftOut) fill(section, Infinity);
 	const listed = (tag: string): string[] => contents[tag]?.lines.map(textOf) ?? [];
 	const files = { readFiles: listed("read-files"), modifiedFiles: listed("modified-files") };
 	const hasHistory = history.replaced.length > 0 || history.inherited !== "";

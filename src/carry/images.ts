@@ -1,4 +1,4 @@
-// The running request's images stay, in a message behind the summary. Every other image leaves a note.
+// The images of the running request and of recent messages stay, in a message behind the summary. Every other image leaves a note.
 
 import { pathsOf } from "../log/calls.ts";
 import type { ImageRef } from "../log/records.ts";
@@ -10,13 +10,19 @@ import type { UserInput } from "./user-inputs.ts";
 export const IMAGE_TOKENS = 1400;
 const MAX_IMAGES = 6;
 
-/** The first ones, since those tend to define the task. */
-export function imagesToKeep({ replaced }: SplitHistory, words: readonly UserInput[], budget: number): ImageRef[] {
-	const running = new Set(words.flatMap(({ id, phase }) => (phase ? id : [])));
-	return replaced
-		.filter(({ id }) => running.has(id))
+/** The running request's go first, and of those the first ones, since they tend to define the task. */
+export function imagesToKeep(
+	{ replaced, refused }: SplitHistory,
+	inputs: readonly UserInput[],
+	budget: number,
+): ImageRef[] {
+	const wanted = [...inputs.filter(({ phase }) => phase), ...inputs.filter(({ isRecent }) => isRecent).reverse()];
+	const messages = new Map(replaced.map((each) => [each.id, each]));
+	const staying = [...new Set(wanted.map(({ id }) => id))]
+		.flatMap((id) => (refused.has(id) ? [] : (messages.get(id) ?? [])))
 		.flatMap(({ id, message }) => imagesOf(message).map((_, index) => ({ id, index })))
 		.slice(0, Math.min(MAX_IMAGES, Math.floor(budget / IMAGE_TOKENS)));
+	return replaced.flatMap(({ id }) => staying.filter((image) => image.id === id));
 }
 
 /** Newest first. */

@@ -8,6 +8,7 @@ export const QUOTE_TAGS = [
 	"said-in-dialog",
 	"extension-said",
 	"assistant-said",
+	"assistant-answered",
 	"attached-file",
 	"pin",
 	"skill-text",

@@ -20,6 +20,8 @@ export interface SplitHistory extends Pick<SectionSources, "cwd" | "systemPrompt
 	calls: HistoryCall[];
 	/** Nothing may be quoted from these. */
 	kept: HistoryMessage[];
+	/** The entries before a request that the provider refused. One of their images may have been the cause. */
+	refused: Set<string>;
 	/** Another extension has changed or left out some message. */
 	hasChanges: boolean;
 	/** The sections of an old summary, where the history that they were built from is damaged. */
@@ -60,6 +62,7 @@ export function splitHistory({ view, firstKeptEntryId, cwd, systemPrompt }: Sect
 		replaced,
 		calls: callsIn(replaced),
 		kept: history.allMessages(cut),
+		refused: new Set(view.entries.slice(0, view.refusedAt).map(({ id }) => id)),
 		hasChanges: view.metadata.changes.size + view.metadata.edits.size > 0,
 		inherited,
 		cwd,

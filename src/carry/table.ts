@@ -27,7 +27,7 @@ export interface Section {
 	label?: string;
 	/** Its heading in `/auto-compact summary`. */
 	title: string;
-	/** Its limit as a share of the trigger. Those without are filled first and whole, then the others by `order`. */
+	/** Its room as a share of the trigger, before it takes what others leave. Those without come first and whole, then by `order`. */
 	budget?: { share: number; order: number };
 	/** Absent for a section that only earlier releases wrote. */
 	build?(input: SectionInput, tokens: number): Content;
@@ -47,7 +47,7 @@ export const SECTIONS: readonly Section[] = [
 	{
 		tag: "earlier-user-messages",
 		label:
-			"Word for word, oldest first. Do not redo what is finished, but keep their rules. Later ones take precedence.",
+			"Word for word, oldest first. Their rules still hold, and later ones take precedence. The notes say how far the work on each has come.",
 		title: "Your earlier messages",
 		build: ({ messages }) => messages.earlier,
 	},
@@ -94,7 +94,7 @@ export const SECTIONS: readonly Section[] = [
 		tag: "latest-plan",
 		label: "The todo tool's list, as it last stood in the summarised history.",
 		title: "The todo list",
-		budget: { share: 1 / 100, order: 2 },
+		budget: { share: 1 / 12, order: 2 },
 		build: (input, tokens) => todoLines(todoListIn(input), tokens),
 	},
 	{

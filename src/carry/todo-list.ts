@@ -4,8 +4,8 @@ import { contentText } from "@earendil-works/pi-ai";
 import { plainText, wordsOfName } from "../log/calls.ts";
 import type { HistoryCall } from "../log/history.ts";
 import { quotedLine } from "../text.ts";
-import { isRecord } from "../values.ts";
-import { type Content, firstThatFit } from "./lines.ts";
+import { isRecord, sum } from "../values.ts";
+import { type Content, firstThatFit, lineTokens } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
 const TODO_WORDS = /\b(?:todos?(?:write|read|list)?|plan|checklist|task ?list|tasks)\b/;
@@ -16,6 +16,7 @@ const TEXT_KEYS = ["step", "content", "text", "subject", "title", "task", "name"
 const DONE = /^\[(?:done|completed?|cancell?ed)\]/i;
 const STATE_OR_NUMBER = /^(?:open|pending|in.progress|done|completed?|cancell?ed|\d{1,3})$/i;
 const MAX_ITEM_CHARS = 300;
+const FINISHED_SHARE = 1 / 8;
 
 export function isTodoTool(name: string): boolean {
 	return TODO_WORDS.test(wordsOfName(name));
@@ -78,10 +79,11 @@ export function todoListIn(history: SplitHistory): string[] {
 	return list.map((line) => quotedLine(line, MAX_ITEM_CHARS));
 }
 
-/** Finished items give way first. */
+/** Finished items give way first, and are worth only a small share of the room. */
 export function todoLines(list: readonly string[], budget: number): Content {
 	const openFirst = list.toSorted((a, b) => Number(DONE.test(a)) - Number(DONE.test(b)));
-	const { lines, leftOut } = firstThatFit(openFirst, budget);
+	const open = sum(list, (line) => (DONE.test(line) ? 0 : lineTokens(line)));
+	const { lines, leftOut } = firstThatFit(openFirst, Math.min(budget, open + budget * FINISHED_SHARE));
 	const fitting = new Set(lines);
 	return { lines: list.filter((line) => fitting.has(line)).slice(0, lines.length), leftOut };
 }

@@ -1,12 +1,12 @@
 // What the user and extensions said, which reply each follows, and which request is still running.
 import { contentText } from "@earendil-works/pi-ai";
 import { parseSkillBlock } from "@earendil-works/pi-coding-agent";
-import { callsBehind, plainText } from "../log/calls.ts";
+import { callInWords, callOf, callsBehind, plainText } from "../log/calls.ts";
 import type { HistoryMessage } from "../log/history.ts";
 import { PIN_MESSAGE } from "../log/records.ts";
 import { imagesOf, isCompleteReply, isFailedReply, toolCallsOf } from "../messages.ts";
 import { plural } from "../text.ts";
-import type { Quote } from "./lines.ts";
+import { type Quote, tokensByBytes } from "./lines.ts";
 import type { SplitHistory } from "./split-history.ts";
 
 export interface UserInput extends Quote {
@@ -15,8 +15,12 @@ export interface UserInput extends Quote {
 	asked?: { id: string; text: string };
 	/** Each with its path on the first line. */
 	attachments: string[];
-	/** Absent for a request that is over. `stopped` holds only until the run that followed has ended too. */
+	/** Absent where the run has ended. `stopped` holds only until the run that followed has ended too. */
 	phase?: "stopped" | "running";
+	/** The user has said little since, so the task may well be the one that it set. */
+	isRecent?: boolean;
+	/** For a message that steered a run: how long ago that was, and how the agent's next reply began. */
+	steering?: { age: string; answer?: { id: string; text: string } };
 	/** How the run was broken off, if this was its last input. */
 	stop?: string;
 	/** It stays in the context, so only what it answers has to be carried. */
@@ -25,6 +29,8 @@ export interface UserInput extends Quote {
 
 const STOPPED = "[The run was stopped here, before it finished.]";
 const FAILED = "[The run broke off here, before it finished.]";
+/** A message is recent until the user has sent this many more, and this much text. */
+const RECENT = { messages: 2, tokens: 250 };
 const ATTACHMENT = /^<file name="((?:\/|[A-Za-z]:\\)[^"\n]{1,1000})">/gm;
 const WORD = /[\p{L}\p{N}]+/gu;
 const END_OF_ATTACHMENT = "</file>\n";
@@ -95,6 +101,27 @@ function requestAmong(opening: readonly HistoryMessage[]): HistoryMessage[] {
 	return kinds.find((kind) => kind.length > 0) ?? [];
 }
 
+/** It speaks of the replaced history alone, so that it stays true, and quotes nothing that is kept. */
+function steeringOf(id: string, replaced: readonly HistoryMessage[]): UserInput["steering"] {
+	const later = replaced.slice(replaced.findIndex((each) => each.id === id) + 1 || replaced.length);
+	const replies = later.filter(({ message }) => message.role === "assistant" && !isFailedReply(message));
+	const [next] = replies;
+	if (next?.message.role !== "assistant") return undefined;
+	const calls = toolCallsOf(next.message).map((call) => `(called ${callInWords(callOf(call))})`);
+	const text = [contentText(next.message.content), ...calls].filter(Boolean).join("\n");
+	const age = `[This came ${plural(replies.length, "turn")} before the end of the summarised history.]`;
+	return { age, answer: text ? { id: next.id, text } : undefined };
+}
+
+function markRecent(inputs: readonly UserInput[]): void {
+	let [messages, tokens] = [0, 0];
+	for (const input of inputs.filter(({ tag }) => tag === "said").reverse()) {
+		input.isRecent = messages < RECENT.messages || tokens < RECENT.tokens;
+		messages++;
+		tokens += tokensByBytes(input.text);
+	}
+}
+
 /** Oldest first. A request lasts until the user's next one, so an extension that wakes the agent only adds to it. */
 export function userInputsIn({ replaced, kept }: SplitHistory): UserInput[] {
 	const inputs: UserInput[] = [];
@@ -103,6 +130,7 @@ export function userInputsIn({ replaced, kept }: SplitHistory): UserInput[] {
 	let runningFrom = 0;
 	let reply: HistoryMessage | undefined;
 	let since: HistoryMessage[] = [];
+	const steered = new Set<string>();
 
 	const takeInputs = (isEnd: boolean): void => {
 		const stopReason = reply?.message.role === "assistant" ? reply.message.stopReason : undefined;
@@ -111,6 +139,7 @@ export function userInputsIn({ replaced, kept }: SplitHistory): UserInput[] {
 		const messages = goesOn ? since.filter(({ message }) => message.role === "user") : requestAmong(since);
 		const said = messages.map(userInputOf).filter(({ text }) => text.trim());
 		const [first] = said;
+		if (goesOn) for (const { id } of said) steered.add(id);
 		const isByUser = said.some(({ tag }) => tag === "said");
 		// A reply that failed with nothing after it may still be tried again.
 		if (reply && !goesOn && !isFinished && (first || stopReason === "aborted")) {
@@ -130,10 +159,12 @@ export function userInputsIn({ replaced, kept }: SplitHistory): UserInput[] {
 		} else since.push(each);
 	}
 	takeInputs(true);
+	markRecent(inputs);
 	const keptIds = new Set(kept.map(({ id }) => id));
 	const phaseAt = (at: number): UserInput["phase"] =>
 		at >= runningFrom ? "running" : at >= openFrom ? "stopped" : undefined;
 	return inputs
 		.map((each, at) => ({ ...each, phase: phaseAt(at), isKept: keptIds.has(each.id) }))
+		.map((each) => (each.phase && steered.has(each.id) ? { ...each, steering: steeringOf(each.id, replaced) } : each))
 		.filter(({ isKept, asked }) => !isKept || (asked && !keptIds.has(asked.id)));
 }

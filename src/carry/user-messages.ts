@@ -18,25 +18,30 @@ interface Pieces {
 	/** Empty where the context keeps the message. */
 	message: Piece[];
 	files: Piece[];
+	answer: Piece[];
 }
 
 /** Less of a long text is not worth its place. */
 const MIN_TOKENS = 160;
 /** Some extensions send a message every run. */
 const MAX_EXTENSION_MESSAGES = 4;
-/** A finished message says less on its own the shorter it is, so this many of the shortest come with the reply's end. */
+/** An earlier message says less on its own the shorter it is, so this many of the shortest come with the reply's end. */
 const EARLIER_REPLIES = 6;
 const EARLIER_REPLY_TOKENS = 250;
-/** A question and its options come at the end of a reply. */
-const REPLY_HEAD_SHARE = 0.2;
+/** A question and its options come at the end of a reply, and what the agent did about a message at the start of the next. */
+const HEAD_SHARES: Partial<Record<Quote["tag"], number>> = { "assistant-said": 0.2, "assistant-answered": 1 };
 
 function piecesOf(input: UserInput): Pieces {
-	const { id, tag, text, asked, attachments, isKept, phase } = input;
+	const { id, tag, text, asked, attachments, isKept, phase, isRecent, steering } = input;
 	return {
 		input,
 		reply: asked ? [{ ...asked, tag: "assistant-said", tokens: 0 }] : [],
 		message: isKept ? [] : [{ id, tag, text, tokens: 0 }],
-		files: isKept || !phase ? [] : attachments.map((file) => ({ id, tag: "attached-file", text: file, tokens: 0 })),
+		answer: steering?.answer ? [{ ...steering.answer, tag: "assistant-answered", tokens: 0 }] : [],
+		files:
+			isKept || !(phase || isRecent)
+				? []
+				: attachments.map((file) => ({ id, tag: "attached-file", text: file, tokens: 0 })),
 	};
 }
 
@@ -53,13 +58,18 @@ function rounds(all: readonly Pieces[], budget: number): [pieces: Piece[], most:
 	const shortest = earlier
 		.filter(({ reply }) => reply.length > 0)
 		.sort((a, b) => a.input.text.length - b.input.text.length);
+	const recent = earlier.filter(({ input }) => input.isRecent);
+	const longRecent = recent.flatMap(({ message }) => message).filter((piece) => lineTokens(piece) > MIN_TOKENS);
 	return [
 		[[...first, ...open.toReversed().flatMap(({ message, reply }) => [...message, ...reply])], MIN_TOKENS],
 		[own.flatMap(({ reply }) => reply), budget / 8],
 		[own.flatMap(({ message }) => message), budget],
+		[longRecent, budget / 2 / longRecent.length],
 		[earlier.flatMap(withQuestion), MIN_TOKENS],
+		[open.toReversed().flatMap(({ answer }) => answer), MIN_TOKENS],
+		[longRecent, budget],
 		[[...open.flatMap(({ reply }) => reply), ...others.toReversed().flatMap(({ message }) => message)], budget / 4],
-		[open.flatMap(({ files }) => files), budget / 2],
+		[[...open, ...recent].flatMap(({ files }) => files), budget / 2],
 		[shortest.slice(0, EARLIER_REPLIES).flatMap(({ reply }) => reply), EARLIER_REPLY_TOKENS],
 		[first, budget],
 		[earlier.flatMap(({ message }) => message), budget / 8],
@@ -68,13 +78,15 @@ function rounds(all: readonly Pieces[], budget: number): [pieces: Piece[], most:
 
 function lineOf({ tag, text, id, tokens }: Piece): Line {
 	const room = tokens - lineTokens({ tag, text: "" });
-	return { tag, text: shortened(text, room, id, tag === "assistant-said" ? REPLY_HEAD_SHARE : undefined) };
+	return { tag, text: shortened(text, room, id, HEAD_SHARES[tag]) };
 }
 
 function contentOf(all: readonly Pieces[]): Content {
 	const staying = all.filter(({ message }) => message.every(({ tokens }) => tokens > 0));
-	const lines = staying.flatMap(({ input: { stop, isKept }, reply, message, files }) => [
+	const lines = staying.flatMap(({ input: { stop, isKept, steering }, reply, message, files, answer }) => [
 		...[...reply, ...message, ...files].filter(({ tokens }) => tokens > 0).map(lineOf),
+		...(steering ? [steering.age] : []),
+		...answer.filter(({ tokens }) => tokens > 0).map(lineOf),
 		...(stop && !isKept ? [stop] : []),
 	]);
 	return { lines, leftOut: all.length - staying.length };
@@ -87,7 +99,7 @@ export function userMessagesWithin(inputs: readonly UserInput[], budget: number)
 		budget -
 		Math.min(
 			budget / 8,
-			sum(inputs, ({ stop }) => (stop ? lineTokens(stop) : 0)),
+			sum(inputs, ({ stop, steering }) => sum([stop, steering?.age], (note) => (note ? lineTokens(note) : 0))),
 		);
 	for (const [pieces, most] of rounds(all, budget)) {
 		for (const piece of pieces) {

@@ -74,7 +74,7 @@ export function summaryRequestFor(
 	instructions: string | undefined,
 	snapshot: Snapshot,
 	answered: LiveRequest | undefined,
-): SummaryRequest {
+): Omit<SummaryRequest, "hasRecall"> {
 	const { view, meter, settings, model, size } = snapshot;
 	if (!model) throw new Error("no model is selected");
 	const { kept } = splitAt(job, view.context);

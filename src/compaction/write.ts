@@ -5,6 +5,7 @@ import { KEPT_USAGE } from "../log/records.ts";
 import { withoutSections } from "../log/tags.ts";
 import type { Host } from "../pi/host.ts";
 import { importInTurn } from "../pi/lifetime.ts";
+import { canUseRecall } from "../recall/tool.ts";
 import type { AgentRequests } from "../requests/agent-requests.ts";
 import { NO_MODEL } from "../settings/schema.ts";
 import type { SummaryClient } from "../summary/client.ts";
@@ -33,7 +34,9 @@ export async function writeReadySummary(host: Host, order: SummaryOrder): Promis
 	await comparison.compareContext(job.lastEntryId, TRUST[job.cause]);
 	if (job.writer === "model" && isRedo(job, requests.view.context)) await comparison.compareAgain();
 	const repeatable = comparison.isLastRequestOutdated ? undefined : live.answered;
-	const request = summaryRequestFor(job, instructions, takeSnapshot(), repeatable);
+	const snapshot = takeSnapshot();
+	const hasRecall = snapshot.settings.recall !== false && canUseRecall(host.pi, snapshot.view);
+	const request = { ...summaryRequestFor(job, instructions, snapshot, repeatable), hasRecall };
 	const { writeSummary } = await importInTurn(() => import("../summary/summariser.ts"));
 	const { digestOf } = await importInTurn(() => import("../summary/digest.ts"));
 	const { text, route, model } =

@@ -71,6 +71,11 @@ export function withStatus(message: string, status = 0): string {
 	return status >= 400 && httpStatusIn(message) !== status ? `${status} ${message}` : message;
 }
 
+/** Pi takes a request of too many bytes for one of too many tokens. */
+export function isRefusal(message: string): boolean {
+	return failureKindOf(message) === "rejection" || httpStatusIn(message) === 413;
+}
+
 export function namesRequestsAtOnce(message: string): boolean {
 	return REQUESTS_AT_ONCE.test(message);
 }

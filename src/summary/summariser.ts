@@ -30,6 +30,7 @@ export interface SummaryRequest {
 	model: Model<Api>;
 	summaryModel: string;
 	focus: string;
+	hasRecall: boolean;
 	/** The length to ask for, before the limits of the model that writes. */
 	notesChars: number;
 	/** More would free too little of the context. */
@@ -71,13 +72,14 @@ function refuseHugeMessage({ transcript: { messages, tokensPerChar }, model }: S
 }
 
 function orderFor(
-	{ notesChars, maxChars, transcript, focus, cutShort }: SummaryAttempt,
+	{ notesChars, maxChars, transcript, focus, hasRecall, cutShort }: SummaryAttempt,
 	writer: Model<Api>,
 ): SummaryOptions {
 	const chars = Math.min(notesChars, maxChars);
 	return {
 		chars: charsWithin(chars, writer.maxTokens, transcript.tokensPerChar),
 		focus,
+		hasRecall,
 		isBrief: cutShort !== undefined,
 	};
 }

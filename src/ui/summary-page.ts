@@ -26,6 +26,7 @@ interface ShownSummary {
 const SPEAKERS: Partial<Record<Quote["tag"], string>> = {
 	"extension-said": "An extension: ",
 	"assistant-said": "The assistant: ",
+	"assistant-answered": "The assistant: ",
 	"attached-file": "Attached: ",
 };
 

@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { ROOT } from "../../dev/sandbox.ts";
 import { textOf } from "../../src/carry/lines.ts";
 import { readSections } from "../../src/carry/sections.ts";
-import { assertNear, compactions, hasSummary, shownTokens, stage, start, work } from "./support.js";
+import { assertNear, compactions, hasSummary, shownTokens, stage, start, until, work, writersOf } from "./support.js";
 
 const settings = { mode: "blocking" };
 const EXAMPLES = join(ROOT, "node_modules/@earendil-works/pi-coding-agent/examples/extensions");
@@ -84,7 +84,7 @@ test("an extension that insists on its tools does not cost the cache every run",
 	assert.equal(new Set(model.agentRequests.slice(-6).map(({ toolNames }) => toolNames.join())).size, 1);
 });
 
-test("the running request's image stays until the compaction after its run, and can then be recalled", async (t) => {
+test("a request's image stays until the user has moved on, and can then be recalled", async (t) => {
 	const { pi, model, open } = await start(t, { settings });
 	await promptWithImage(pi, work(18));
 	const last = model.agentRequests.at(-1);
@@ -92,6 +92,7 @@ test("the running request's image stays until the compaction after its run, and 
 	await pi.close();
 
 	const resumed = open(["--continue"]);
+	await resumed.prompt(`say ${"Now for another task. ".repeat(50)}`);
 	await resumed.prompt(work(14));
 	assert.equal(model.agentRequests[model.agentRequests.indexOf(last) + 1].cachedTokens, last.tokens);
 	assert.equal(imagesIn(model.agentRequests.at(-1)), 0);
@@ -193,3 +194,79 @@ test("instructions and queries over their limit are refused", async (t) => {
 	assert.match(await pi.command(`/auto-compact recall ${"x".repeat(1001)}`), /at most 1,000/);
 	assert.equal(model.summaryRequests.length, 0);
 });
+
+test("a specification and its screenshot stay whole after the user has typed continue", async (t) => {
+	const { pi, model } = await start(t, { settings: { ...settings, threshold: "60k", maxTokens: 0 } });
+	const lines = Array.from(
+		{ length: 150 },
+		(_, at) => `${at}. The widget must do this one thing, and do it as written here.`,
+	);
+	await pi.prompt("say hello");
+	await promptWithImage(pi, `say ${lines.join("\n")}`);
+	await pi.prompt(`continue ${work(36)}`);
+	const last = model.agentRequests.at(-1);
+	assert.ok(hasSummary(last) && last.text.includes(lines.join("\n")));
+	assert.equal(imagesIn(last), 1);
+	assert.doesNotMatch(last.text, /finished|redo/);
+});
+
+test("a message that steered the run stands with its age and the start of the answer", async (t) => {
+	let turns = 0;
+	const { pi, model } = await start(t, {
+		settings,
+		agent: async ({ turns: sent }) => {
+			if (++turns === 3) await pi.send("steer", { message: "reset the staging database" });
+			if (turns > 32) return { text: "done" };
+			const text = sent.at(-1).text.startsWith("reset") ? "I am resetting it now." : "";
+			return { text, calls: [{ name: "work", args: { chars: 6400 + turns } }] };
+		},
+	});
+	await pi.prompt("Migrate the schema.");
+	assert.equal((await compactions(pi)).length, 2);
+	const [request, steering, age, answer, ...rest] = textsIn(model, "running-request");
+	assert.deepEqual([request, steering, rest], ["Migrate the schema.", "reset the staging database", []]);
+	assert.match(age, /^\[This came 2\d turns before/);
+	assert.match(answer, /^I am resetting it now.\n\(called work/);
+});
+
+for (const [name, status, message, staying] of [
+	["a refused request leaves only the notes of images, also at later compactions", 400, "Could not process image", 0],
+	["a request of too many bytes does the same", 413, "Request exceeds the maximum size", 0],
+	["an outage leaves them", 503, "overloaded", 1],
+]) {
+	test(`a compaction after ${name}`, async (t) => {
+		let isRefusing = false;
+		const { pi, model } = await start(t, {
+			settings,
+			piSettings: { compaction: { keepRecentTokens: 4000 } },
+			agent: (request) => (isRefusing && imagesIn(request) > 0 ? { error: { status, message } } : undefined),
+		});
+		await promptWithImage(pi, work(8));
+		isRefusing = true;
+		await pi.prompt("say go on");
+		isRefusing = false;
+		// After a 413 Pi has compacted by itself.
+		if (status !== 413) await pi.send("compact");
+		await pi.prompt("say again");
+		assert.equal(imagesIn(model.agentRequests.at(-1)), staying);
+		await pi.prompt(work(16));
+		assert.deepEqual([(await compactions(pi)).length, imagesIn(model.agentRequests.at(-1))], [2, staying]);
+	});
+}
+
+for (const [name, use] of Object.entries({
+	now: (pi) => pi.command("/auto-compact now"),
+	"/compact": (pi) => pi.send("compact"),
+})) {
+	test(`a ready summary that ${name} uses early is not written again, and keeps what keepRecentTokens says`, async (t) => {
+		const { pi, model } = await start(t, { settings: { threshold: "80k", maxTokens: 0, keepRecentTokens: 10_000 } });
+		await pi.prompt(work(30));
+		while (!/ready|preparing/.test(pi.bar)) await pi.prompt(work(1));
+		await until(() => /ready/.test(pi.bar));
+		await use(pi);
+		await until(async () => (await compactions(pi)).length > 0);
+		await pi.prompt("say hello");
+		const results = model.agentRequests.at(-1).turns.filter(({ role }) => role === "tool");
+		assert.deepEqual([results.length, model.summaryRequests.length, await writersOf(pi)], [4, 1, ["us"]]);
+	});
+}

@@ -2,11 +2,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { blankSummary } from "../../dev/model/text.ts";
-import { call, compactions, count, gate, hasSummary, start, until, work } from "./support.js";
+import { call, compactions, count, gate, hasSummary, stage, start, until, work } from "./support.js";
 
 const settings = { mode: "blocking" };
 const askedIn = (request) =>
-	/nothing else, in (about|at most) ([\d,]+) characters/.exec(request.turns.at(-1).text).slice(1).join(" ");
+	/, in (about|at most) ([\d,]+) characters/.exec(request.turns.at(-1).text).slice(1).join(" ");
 
 for (const [name, trigger, model, asked] of [
 	["a low trigger", "30k", {}, "about 4,500"],
@@ -192,3 +192,19 @@ test("a summary that sends only pings for longer than the timeout is not given u
 	await pi.prompt(work(18));
 	assert.deepEqual([(await compactions(pi)).length, pi.warnings], [1, []]);
 });
+
+for (const [name, options, isPromised] of [
+	["by default", {}, true],
+	["with recall off", { settings: { ...settings, recall: false } }, false],
+	["where --tools leaves it out", { args: ["--tools", "work"] }, false],
+]) {
+	test(`${name}, the notes are told whether the rest can be searched, and asked for rules first`, async (t) => {
+		const { open, model } = await stage(t, { settings, ...options });
+		await open(options.args).prompt(work(18));
+		const { text } = model.summaryRequests[0].turns.at(-1);
+		const hasTool = JSON.stringify(model.agentRequests.at(-1).body.tools).includes("recall_history");
+		const says = [/able to search/, /words by which to find/, /will be gone/].map((each) => each.test(text));
+		assert.deepEqual([hasTool, ...says], [isPromised, isPromised, isPromised, !isPromised]);
+		assert.match(text, /first\. One: every standing rule.*tool output.*never write it as a wish or an order.*exactly/);
+	});
+}

@@ -87,8 +87,8 @@ function followBranch({ state, view, settings }: Status): Change | undefined {
 		set({
 			seen: { view, compaction },
 			backoff: isDigest(compaction) ? backoffAfterDigest(backoff) : undefined,
-			// If this compaction has not made enough room, another may.
-			retry: retry && { ...retry, spent: [] },
+			// If ours has not made enough room, another may. Anyone else's may free nothing, so those tries would never end.
+			retry: retry && own ? { ...retry, spent: [] } : retry,
 			hasOtherDeclined: false,
 		}),
 		raised !== undefined && set({ raise: { trigger: raised, why: "undo" } }),

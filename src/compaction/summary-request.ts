@@ -82,7 +82,7 @@ export function summaryRequestFor(
 	// A request holds only what came before its reply. A summary of it must not replace more than that.
 	const holdsAllReplaced = kept.some((item) => item.message === live?.reply);
 	const isSameModel = live && modelOfReply(live.reply) === nameOf(model);
-	const goesBehindDigest = isDigest(view.context.compaction) && (job.writer === "digest" || isRedo(job, view.context));
+	const goesBehindDigest = isDigest(view.context.compaction) && (job.method === "digest" || isRedo(job, view.context));
 	const mayRepeat = live && holdsAllReplaced && isSameModel && view.readsCache && !goesBehindDigest;
 	return {
 		transcript: transcriptFor(job, snapshot, goesBehindDigest),

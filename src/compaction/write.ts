@@ -31,17 +31,17 @@ const TRUST = { user: "nothing", size: "thisRun", break: "lastRequest" } as cons
 export async function writeReadySummary(host: Host, order: SummaryOrder): Promise<Ready> {
 	const { job, instructions, client, progress, requests, takeSnapshot } = order;
 	const { comparison, live } = requests;
-	await comparison.compareContext(job.lastEntryId, TRUST[job.cause]);
-	if (job.writer === "model" && isRedo(job, requests.view.context)) await comparison.compareAgain();
-	const repeatable = comparison.isLastRequestOutdated ? undefined : live.answered;
+	await comparison.compareContext(TRUST[job.cause], job.lastEntryId);
+	if (job.method === "model" && isRedo(job, requests.view.context)) await comparison.compareAgain();
+	const repeatable = comparison.isAnsweredRequestOutdated ? undefined : live.answered;
 	const snapshot = takeSnapshot();
 	const hasRecall = snapshot.settings.recall !== false && canUseRecall(host.pi, snapshot.view);
 	const request = { ...summaryRequestFor(job, instructions, snapshot, repeatable), hasRecall };
 	const { writeSummary } = await importInTurn(() => import("../summary/summariser.ts"));
 	const { digestOf } = await importInTurn(() => import("../summary/digest.ts"));
 	const { text, route, model } =
-		job.writer === "digest"
-			? { text: digestOf(request), route: job.writer, model: NO_MODEL }
+		job.method === "digest"
+			? { text: digestOf(request), route: job.method, model: NO_MODEL }
 			: await writeSummary(host, request, client, progress);
 	client.signal.throwIfAborted();
 	const { meter, cache } = takeSnapshot();
@@ -49,7 +49,7 @@ export async function writeReadySummary(host: Host, order: SummaryOrder): Promis
 	checkFreesRoom(content, job, meter);
 	const spent = client.spent();
 	const isRecorded = spent && host.file.appendUsage({ ...spent, kind: KEPT_USAGE });
-	const { writer, isLastResort, waitingSince, ...cutAndOrigin } = job;
+	const { method, isLastResort, waitingSince, ...cutAndOrigin } = job;
 	return {
 		...cutAndOrigin,
 		...content,
@@ -72,6 +72,6 @@ export async function withFreshSections(
 	ready: Ready,
 ): Promise<Ready> {
 	// If a handler throws, what the last request showed still holds.
-	await comparison.compareContext(ready.lastEntryId, TRUST[ready.cause === "user" ? "user" : "size"]).catch(() => {});
+	await comparison.compareContext(TRUST[ready.cause === "user" ? "user" : "size"], ready.lastEntryId).catch(() => {});
 	return { ...ready, ...withCarriedSections(host, meter, ready, withoutSections(ready.text)) };
 }

@@ -49,7 +49,7 @@ export function versionsOf(
 	});
 }
 
-/** How the version falls short of the message. */
+/** How the version falls short of the message. `fields` is `null` if it was left out, and empty if its text is whole. */
 export function changeIn(message: AgentMessage, version: AgentMessage | undefined): MessageChange {
 	if (!version) return { fields: null, hasImages: false };
 	const images = imagesOf(version);

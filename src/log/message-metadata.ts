@@ -27,6 +27,8 @@ export class MessageMetadata {
 		if (entry.type === "context_edit") {
 			this.edits.set(entry.targetId, entry.replacement);
 			this.changes.delete(entry.targetId);
+			// The handlers have not seen the new text.
+			if (entry.replacement) this.compared.delete(entry.targetId);
 		}
 		if (entry.type !== "message" || this.waiting.length === 0) return;
 		const { id, message } = entry;

@@ -178,6 +178,9 @@ export class Seam {
 	private started: Started | undefined;
 	/** We have given a summary to a compaction that Pi began by itself. */
 	private hasAnswered = false;
+	/** The last compaction that we began was cancelled. */
+	private wasCancelled = false;
+	private readonly runSignal: () => AbortSignal | undefined;
 	private unwraps: (() => void)[] = [];
 	/** The runner as it was before we wrapped it, so that our own requests are not taken for the agent's. */
 	private plainRunner: ExtensionRunner | undefined;
@@ -186,6 +189,7 @@ export class Seam {
 		this.found = sessionBehind(ctx);
 		this.problem = problemWith(this.found);
 		this.isTui = ctx.mode === "tui";
+		this.runSignal = () => ctx.signal;
 	}
 
 	private get session(): Internals {
@@ -217,17 +221,21 @@ export class Seam {
 		const { emit, emitContext, emitBeforeProviderRequest } = runner;
 		this.plainRunner = Object.assign(Object.create(runner), { emit, emitContext, emitBeforeProviderRequest });
 		// Pi starts a run even while an automatic compaction is under way, so the run waits for ours here.
-		const after =
+		const precededBy =
 			(work: () => Promise<void>) =>
 			(original: Internals["_prepareRun"]) =>
 			async (...args: unknown[]): Promise<unknown> => {
 				await this.started?.settled.promise;
+				this.wasCancelled = false;
 				await work();
-				return original(...args);
+				// One Esc ends the wait. Pi must not begin a compaction of its own straight after it.
+				const isStopped = this.wasCancelled || this.runSignal()?.aborted;
+				const unwrap = isStopped ? wrap(session, "_runAutoCompaction", () => async () => false) : undefined;
+				return original(...args).finally(unwrap);
 			};
 		this.unwraps = [
-			wrap(session, "_prepareRun", after(listener.beforeRun)),
-			wrap(session, "_compactBeforeNextAssistantResponse", after(listener.betweenTurns)),
+			wrap(session, "_prepareRun", precededBy(listener.beforeRun)),
+			wrap(session, "_compactBeforeNextAssistantResponse", precededBy(listener.betweenTurns)),
 			wrap(session, "_runDefaultCompaction", (write) => (preparation, model, focus, ...rest) => {
 				return write(preparation, model, this.started?.instructions || focus, ...rest);
 			}),
@@ -333,8 +341,9 @@ export class Seam {
 		const beforeCompact = async (event: SessionBeforeCompactEvent): Promise<SessionBeforeCompactResult | undefined> => {
 			const { started } = this;
 			const theirs = await run({ ...event, customInstructions: started?.instructions || event.customInstructions });
-			const stands = theirs?.cancel ? !started?.ignoresCancel : theirs?.compaction;
-			const answer = stands || event.signal.aborted ? theirs : await listener.summaryWanted(event);
+			const isCancelled = theirs?.cancel && !started?.ignoresCancel;
+			const isAnswered = theirs?.compaction && !theirs.cancel;
+			const answer = isCancelled || isAnswered || event.signal.aborted ? theirs : await listener.summaryWanted(event);
 			const isOurs = answer !== undefined && answer !== theirs;
 			this.hasAnswered = isOurs && !answer.cancel;
 			if (started && isOurs && answer.cancel) started.isWithdrawn = true;
@@ -362,6 +371,7 @@ export class Seam {
 		this.hasAnswered = false;
 		const aborted = event.aborted && !started?.isWithdrawn;
 		if (started) started.ending = endingOf(event, aborted);
+		this.wasCancelled = started?.ending === "cancelled";
 		// The TUI clears its chat only if it gets a result.
 		return this.isTui && (started || hasAnswered) ? { ...event, result: undefined, aborted } : event;
 	}

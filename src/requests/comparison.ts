@@ -12,8 +12,8 @@ import { isExcludedFromContext, isFailedReply } from "../messages.ts";
 import type { Host } from "../pi/host.ts";
 import { WriteError } from "../pi/session-file.ts";
 
-/** One run of the handlers. */
-interface HandlerRun {
+/** One pass of messages through the handlers. */
+interface HandlerPass {
 	view: BranchView;
 	/** The one that was in force. */
 	compaction?: Compaction;
@@ -29,21 +29,44 @@ function withNotesOnly(message: AgentMessage): AgentMessage {
 	return message.role === "compactionSummary" ? { ...message, summary: withoutSections(message.summary) } : message;
 }
 
-function contextOf(view: BranchView): HandlerRun {
+function contextOf(view: BranchView): HandlerPass {
 	const { entries, items, compaction } = view.context;
 	const to = view.entries.length;
 	return { view, compaction, entries: { from: to - entries.length, to }, given: [...items] };
 }
 
+/** The messages that a stored edit has given a new text, which the handlers have not seen. */
+function rewrittenSince({ view, entries }: HandlerPass): Set<string> {
+	return new Set(editsIn(view.entries.slice(entries.to)).flatMap((edit) => (edit.replacement ? edit.targetId : [])));
+}
+
+/** Where the pass differs from what the branch says. With `onlyAdds`, what was hidden before stays hidden. */
+function newChangesIn(run: HandlerPass, onlyAdds: boolean): (MessageChange & { id: string })[] {
+	const { view, given, sent } = run;
+	const known = view.metadata.changes;
+	const unseen = onlyAdds ? undefined : rewrittenSince(run);
+	const messages = given.map(({ message }) => withNotesOnly(message));
+	const versions = sent ? versionsOf(messages, sent.map(withNotesOnly)) : messages;
+	return given.flatMap(({ id, message }, at) => {
+		if (isFailedReply(message) || isExcludedFromContext(message)) return [];
+		const change = sent ? changeIn(messages[at] ?? message, unseen?.has(id) ? undefined : versions[at]) : NO_CHANGE;
+		const before = onlyAdds ? NO_CHANGE : (known.get(id) ?? NO_CHANGE);
+		if (isDeepStrictEqual(change, before)) return [];
+		const earlier = onlyAdds ? known.get(id) : undefined;
+		const fields = change.fields && { ...earlier?.fields, ...change.fields };
+		return [{ id, fields, hasImages: change.hasImages && earlier?.hasImages !== false }];
+	});
+}
+
 export class RequestComparison {
-	/** The handlers now hide something that the last request held, so that request must not be repeated. */
-	isLastRequestOutdated = false;
 	private readonly host: Host;
 	private readonly viewOf: () => BranchView;
-	private last: HandlerRun | undefined;
+	/** That of the last request, and that of the last one that got a good reply. */
+	private last: HandlerPass | undefined;
+	private answered: HandlerPass | undefined;
 	/** Between two runs the user may have told an extension to hide something. */
 	private hasRunEnded = false;
-	private readonly recorded = new WeakSet<HandlerRun>();
+	private readonly recorded = new WeakSet<HandlerPass>();
 	private failedFor: BranchView | undefined;
 
 	constructor(host: Host, viewOf: () => BranchView) {
@@ -57,8 +80,16 @@ export class RequestComparison {
 		return (sent) => {
 			this.last = this.host.seam.hasContextHandlers ? { ...run, sent } : run;
 			this.hasRunEnded = false;
-			this.isLastRequestOutdated = false;
 		};
+	}
+
+	noteAnswered(): void {
+		this.answered = this.last;
+	}
+
+	/** The handlers have since hidden something that the last answered request held, so it must not be repeated. */
+	get isAnsweredRequestOutdated(): boolean {
+		return this.answered !== undefined && newChangesIn(this.answered, false).length > 0;
 	}
 
 	runEnded(): void {
@@ -66,18 +97,17 @@ export class RequestComparison {
 	}
 
 	/**
-	 * Before the context is summarised, up to this entry. The handlers are run only if the last request cannot tell,
-	 * as an extra run may have effects of its own. Throws if one of them does.
+	 * Before the context is summarised, up to `lastEntryId` if that is known. An extra pass through the handlers may have
+	 * effects of its own, so there is one only if the last request cannot tell. `trust` says how old that request may be.
+	 * Throws if a handler does.
 	 */
-	async compareContext(lastEntryId: string, trust: "lastRequest" | "thisRun" | "nothing"): Promise<void> {
+	async compareContext(trust: "lastRequest" | "thisRun" | "nothing", lastEntryId?: string): Promise<void> {
 		const view = this.viewOf();
 		const last = this.recordLastRequest();
-		const isCovered = last && view.entries.findLastIndex(({ id }) => id === lastEntryId) < last.entries.to;
+		const end = view.entries.findLastIndex(({ id }) => id === lastEntryId);
+		const isCovered = last && end < last.entries.to && rewrittenSince(last).size === 0;
 		const isTrusted = trust === "lastRequest" || (trust === "thisRun" && !this.hasRunEnded);
-		if (!isCovered || !isTrusted) {
-			const changed = await this.runHandlers(contextOf(view));
-			this.isLastRequestOutdated ||= last?.given.some(({ id }) => changed.has(id)) === true;
-		}
+		if (!isCovered || !isTrusted) await this.runHandlers(contextOf(view));
 		await this.compareCompacted();
 	}
 
@@ -105,7 +135,7 @@ export class RequestComparison {
 		await this.runHandlers({ view, entries: { from: 0, to }, given: new History(view).allMessages(0, to) }, true);
 	}
 
-	private recordLastRequest(): HandlerRun | undefined {
+	private recordLastRequest(): HandlerPass | undefined {
 		const { last } = this;
 		if (last?.view !== this.viewOf()) return undefined;
 		if (!this.recorded.has(last)) this.record(last, false);
@@ -113,35 +143,22 @@ export class RequestComparison {
 		return last;
 	}
 
-	private async runHandlers(run: HandlerRun, onlyAdds = false): Promise<Set<string>> {
+	private async runHandlers(run: HandlerPass, onlyAdds = false): Promise<void> {
 		const { ctx, seam, lifetime } = this.host;
 		if (!seam.hasContextHandlers || run.given.length === 0) return this.record(run, onlyAdds);
 		const { system } = run.view;
 		const messages = [...(system ? [system] : []), ...run.given.map(({ message }) => message)];
 		// Handlers expect the signal of a run, and there is none while Pi is idle.
 		const sent = await seam.hookRun({ signal: ctx.signal ?? lifetime.signal }).messages(messages);
-		return run.view === this.viewOf() ? this.record({ ...run, sent }, onlyAdds) : new Set();
+		if (run.view === this.viewOf()) this.record({ ...run, sent }, onlyAdds);
 	}
 
-	/** Stores what the branch does not say already. Returns the ids of the messages whose change is news. */
-	private record({ view, entries, given, sent }: HandlerRun, onlyAdds: boolean): Set<string> {
-		const { changes: known, compared } = view.metadata;
-		const editedSince = new Set(editsIn(view.entries.slice(entries.to)).map(({ targetId }) => targetId));
-		const messages = given.map(({ message }) => withNotesOnly(message));
-		const versions = sent ? versionsOf(messages, sent.map(withNotesOnly)) : messages;
-		const changes = given.flatMap(({ id, message }, at): (MessageChange & { id: string })[] => {
-			if (isFailedReply(message) || isExcludedFromContext(message) || (!onlyAdds && editedSince.has(id))) return [];
-			const change = sent ? changeIn(messages[at] ?? message, versions[at]) : NO_CHANGE;
-			const before = onlyAdds ? NO_CHANGE : (known.get(id) ?? NO_CHANGE);
-			if (isDeepStrictEqual(change, before)) return [];
-			const earlier = onlyAdds ? known.get(id) : undefined;
-			const fields = change.fields && { ...earlier?.fields, ...change.fields };
-			return [{ id, fields, hasImages: change.hasImages && earlier?.hasImages !== false }];
-		});
-		const range = view.entries.slice(entries.from, entries.to);
-		const isNews = changes.length > 0 || range.some(({ id }) => !compared.has(id));
+	/** Stores what the branch does not say already. */
+	private record(run: HandlerPass, onlyAdds: boolean): void {
+		const changes = newChangesIn(run, onlyAdds);
+		const range = run.view.entries.slice(run.entries.from, run.entries.to);
+		const isNews = changes.length > 0 || range.some(({ id }) => !run.view.metadata.compared.has(id));
 		const [firstEntryId = "", lastEntryId = ""] = [range[0]?.id, range.at(-1)?.id];
 		if (isNews) this.host.file.append("as-sent", { range: { firstEntryId, lastEntryId }, changes });
-		return new Set(changes.map(({ id }) => id));
 	}
 }

@@ -52,7 +52,7 @@ const summary = { id: "s", text: "Summary.", files: {}, route: "cached", model: 
 
 function stateOf(name, { view, meter }) {
 	const origin = { cause: "size", tokens: 71_000, trigger: 80_000, startedAt: 0 };
-	const writing = { kind: "writing", writer: "model", ...origin, ...cutKeeping(meter, 5000) };
+	const writing = { kind: "writing", method: "model", ...origin, ...cutKeeping(meter, 5000) };
 	const ready = { ...writing, ...summary, kind: "ready" };
 	if (name.startsWith("ready")) view.summaries.ready = ready;
 	const compacting = { ...origin, moment: "betweenTurns" };

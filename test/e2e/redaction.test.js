@@ -15,7 +15,7 @@ import {
 	SECRET,
 	SECRET_IMAGE,
 } from "./neighbours.js";
-import { call, compactions, count, hasSummary, stage, start, until, work } from "./support.js";
+import { call, compactions, count, gate, hasSummary, stage, start, until, work } from "./support.js";
 
 const settings = { mode: "blocking" };
 const piSettings = { compaction: { keepRecentTokens: 4000 } };
@@ -364,3 +364,46 @@ test("a message of the user's that a handler later replaces whole is carried as 
 	assert.match(model.requests.at(-1).text, /<said>\[blocked\]<\/said>/);
 	assert.match(await recalled({ pi, model }, "key"), /^No match/);
 });
+
+/** Shortens all but the newest 30 tool results, with Pi's stored edits. */
+const trimmer = `(pi) => pi.on("turn_end", ({ entries, context }) => {
+	const old = context.contextEntries.filter(({ messages }) => messages[0]?.role === "toolResult").slice(0, -30);
+	const edits = old.filter(({ messages }) => !messages[0].content[0].text.endsWith("(trimmed)")).map(({ sourceEntry, messages }) => ({
+		type: "context_edit", targetId: sourceEntry.id,
+		replacement: { content: [{ type: "text", text: messages[0].content[0].text.slice(0, -200) + "(trimmed)" }] } }));
+	return { entries: [...entries, ...edits] };
+})`;
+
+test("a result that one extension edits in the session stays redacted by another", async (t) => {
+	let turns = 0;
+	const args = () => ({ chars: 1600 + turns, middle: btoa(SECRET) });
+	const { pi, model } = await start(t, {
+		settings: { mode: "blocking" },
+		model: { cache: false },
+		before: [redactor(), trimmer],
+		agent: () => (++turns > 70 ? { text: "done" } : { calls: [{ name: "work", args: args() }] }),
+	});
+	await pi.prompt("go");
+	assert.ok(model.summaryRequests[0].text.includes("(trimmed)"));
+	assert.deepEqual(model.requests.filter(holdsSecret), []);
+});
+
+for (const how of ["has failed", "is in flight"]) {
+	test(`a summary does not repeat a request from before /hide, where the one after it ${how}`, async (t) => {
+		const held = gate({ text: "done" });
+		const reply = () => (how === "has failed" ? { error: { status: 500, message: "oops" } } : held());
+		const agent = ({ turns }) => (turns.at(-1).text === "say more" ? reply() : undefined);
+		const { pi, model } = await start(t, { before: [hider], agent });
+		await pi.prompt(`say the key is ${SECRET}`);
+		await pi.prompt(work(9));
+		await pi.command(`/hide ${SECRET}`);
+		const before = model.requests.length;
+		const run = pi.prompt("say more");
+		await (how === "has failed" ? run : until(() => model.requests.length > before));
+		await pi.command("/auto-compact now");
+		await until(() => model.summaryRequests.length > 0);
+		held.open();
+		await run;
+		assert.deepEqual(model.requests.slice(before).filter(holdsSecret), []);
+	});
+}

@@ -10,6 +10,7 @@ import earlyCompact from "../../src/index.ts";
 import { MEMBERS } from "../../src/pi/seam.ts";
 import { heardBy, listener, noteSaver, router, summariser } from "./neighbours.js";
 import {
+	call,
 	compactions,
 	gate,
 	hasSummary,
@@ -261,4 +262,44 @@ test("pi mode: now compacts at the end of the running turn, and a failure is tol
 	await run;
 	assert.deepEqual([model.agentRequests.findIndex(hasSummary), starts(pi), pi.warnings.length], [6, 4, 1]);
 	assert.equal(await lastAnswer(pi), "done");
+});
+
+/** Never splits the running request: it keeps from the last user message. */
+const wholeTurnSummariser = `(pi) => { let n = 0; pi.on("session_before_compact", ({ preparation, branchEntries }) => ({ compaction: {
+	summary: "Their summary " + ++n, tokensBefore: preparation.tokensBefore,
+	firstKeptEntryId: branchEntries.findLast(({ message }) => message?.role === "user").id } })); }`;
+
+const smallWindow = [{ id: "main", contextWindow: 64_000, maxTokens: 4000 }];
+
+for (const how of ["refused", "cut short"]) {
+	test(`beside a summariser that frees nothing, a run whose replies are ${how} at the window ends`, async (t) => {
+		const error = { status: 400, message: "prompt is too long: 70000 tokens > 64000 maximum" };
+		const agent = ({ tokens }) => {
+			if (model.requests.length > 40) return { text: "This would have gone on for ever." };
+			return how === "refused" && tokens > 64_000 ? { error } : undefined;
+		};
+		const { pi, model } = await start(t, { models: smallWindow, before: [wholeTurnSummariser], agent });
+		await pi.prompt(work(12, 25_600));
+		assert.ok(model.requests.length < 20, `${model.requests.length} requests`);
+	});
+}
+
+test("one Esc ends a wait at Pi's limit, and Pi begins no compaction of its own", async (t) => {
+	const held = gate();
+	t.after(() => held.open());
+	const { pi, model } = await start(t, { models: smallWindow, summary: held });
+	await pi.send("prompt", { message: work(30, 19_200) });
+	await until(() => model.agentRequests.at(-1)?.tokens > 43_000 && /waiting|compacting/.test(pi.bar));
+	const before = model.requests.length;
+	await pi.send("abort");
+	assert.deepEqual([model.requests.slice(before), await writersOf(pi)], [[], []]);
+});
+
+test("a prompt after a summariser has kept one huge result asks Pi to compact only once", async (t) => {
+	const { pi } = await start(t, { models: smallWindow, before: [summariser()] });
+	await pi.prompt(work(3));
+	await pi.prompt(call("work", { chars: 260_000, terminate: true }));
+	if ((await compactions(pi)).length === 0) await pi.send("compact");
+	await pi.prompt("say hello");
+	assert.doesNotMatch(pi.warnings.join(), /Unexpected/);
 });

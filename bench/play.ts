@@ -59,7 +59,7 @@ async function play(job: Job): Promise<Played> {
 	const script = async (request: ModelRequest): Promise<Reply> => {
 		const summary = /Scripted summary \d+(?![\s\S]*Scripted summary)/.exec(request.turns[1]?.text ?? "")?.[0];
 		const shown = new Set(request.turns.flatMap((turn) => turn.callIds));
-		const asked = /nothing else, in about ([\d,]+) characters/.exec(request.turns.at(-1)?.text ?? "")?.[1];
+		const asked = /carry on, in about ([\d,]+) characters/.exec(request.turns.at(-1)?.text ?? "")?.[1];
 		// Only the sizes are needed later, and the text of a long replay would fill the memory.
 		Object.assign(request, { text: "", turns: [], body: {} });
 		if (request.kind !== "agent") return summarise(asked);

@@ -144,8 +144,8 @@ for (const [when, prompt, options] of [
 	});
 }
 
-test("a long compacted chat is drawn anew when the user sends a prompt, and no sooner", { skip }, async (t) => {
-	const chat = await stageChat(t, { piSettings: { tuiMode: "regular" } });
+async function openLongChat(t, options) {
+	const chat = await stageChat(t, { piSettings: { tuiMode: "regular" }, ...options });
 	const branch = new Branch();
 	for (let at = 1; at <= MAX_COMPACTED_ENTRIES_IN_CHAT; at++)
 		branch.reply({ content: [{ type: "text", text: `Old-${at}.` }] });
@@ -158,6 +158,19 @@ test("a long compacted chat is drawn anew when the user sends a prompt, and no s
 		"--model",
 		"scripted/main",
 	);
+	return { chat, terminal };
+}
+
+test("a long compacted chat is drawn anew within a run once no key has been pressed for long", { skip }, async (t) => {
+	const clockJump = `(pi) => pi.on("session_compact", () => { const { now } = Date; Date.now = () => now() + 16 * 60000; })`;
+	const { chat, terminal } = await openLongChat(t, { before: [idleSign, clockJump] });
+	await chat.work(18);
+	await until(() => !terminal.history().includes("Old-900."));
+	assert.equal(count(terminal.history(), "Line-19."), 1);
+});
+
+test("a long compacted chat is drawn anew when the user sends a prompt, and no sooner", { skip }, async (t) => {
+	const { chat, terminal } = await openLongChat(t);
 	await chat.work(16);
 	assert.match(terminal.history(), /Old-900\.[\s\S]*Compacted/);
 	await chat.work(0);

@@ -4,10 +4,10 @@ import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
 import type { Tokens } from "../dev/model/types.ts";
 import { PRICES } from "../dev/sandbox.ts";
 import { billWith, plainPi } from "../src/costs/what-if.ts";
-import { workloadOf } from "../src/costs/workload.ts";
+import { sessionStatsOf, workloadOf } from "../src/costs/workload.ts";
 import { readPiSettings } from "../src/pi/settings.ts";
 import { DEFAULTS } from "../src/settings/schema.ts";
-import { limitsAt } from "../src/size/limits.ts";
+import { computeLimits } from "../src/size/limits.ts";
 import { sum } from "../src/values.ts";
 import type { Played } from "./play.ts";
 
@@ -24,7 +24,7 @@ export interface Measures {
 	stalledMs: number;
 	broken: number;
 	/** What the status report and `advise` would make of this session. */
-	estimates: { plain: number; atTrigger: number };
+	estimates: { plain: number; usual: number };
 }
 
 /** From the model's side, so discarded summaries count. One cancelled before its answer pays for its input. */
@@ -43,13 +43,20 @@ function billParts({ requests }: Played): Measures["parts"] {
 	};
 }
 
-function estimates({ entries, job: { window, trigger } }: Played): Measures["estimates"] {
+function estimates({ entries, job: { window } }: Played): Measures["estimates"] {
 	const model = { id: "main", api: "openai-completions", baseUrl: "", cost: PRICES } as Model<Api>;
 	const work = workloadOf(entries, () => model);
-	const ours = limitsAt({ settings: DEFAULTS, sources: {}, window, fixedTokens: work.fixedTokens }, trigger);
+	const plain = plainPi(window, readPiSettings({}, model));
+	const known = {
+		fixedTokens: work.fixedTokens,
+		sessionStats: sessionStatsOf(work),
+		prices: PRICES,
+		piLimit: plain.trigger,
+	};
+	const ours = computeLimits({ settings: DEFAULTS, sources: {}, window, ...known });
 	return {
-		plain: billWith(work, plainPi(window, readPiSettings({}, model))).dollars,
-		atTrigger: billWith(work, { ...ours, writer: "background" }).dollars,
+		plain: billWith(work, () => plain).dollars,
+		usual: billWith(work, () => ({ ...ours, writer: "background" })).dollars,
 	};
 }
 

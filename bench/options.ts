@@ -2,25 +2,26 @@ import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { TYPICAL_REREADING } from "../src/costs/rereading.ts";
-import { readCount, readTrigger } from "../src/settings/typed.ts";
+import { readCount, readTrigger, type Threshold } from "../src/settings/typed.ts";
 
 export const USAGE = `Usage: npm run bench -- [OPTION...] [FILE...]
 
 Replays Pi session files or traces through the real Pi against a scripted model, or a generated workload without any.
 
-  --threshold T     the trigger: 40% (the default), 120k or auto
-  --window N        the model's window (200k)
+  --window N,N      the model's windows (64k,128k,200k,1M)
+  --prompt N        tokens of system prompt and tools (20k)
+  --threshold T     adds a row with this trigger, such as 60% or 120k
   --reread N        tokens that the agent reads again after each compaction (13k)
   --after-break N   adds a row with this afterBreak
   --framing N       characters that a message costs besides its text (from each file's recorded usage)
-  --chart FILE      where the first file's chart goes (bench-context.svg)
+  --chart FILE      where the chart of the first file on the last window goes (bench-context.svg)
   --help`;
 
 export interface Options {
 	files: string[];
-	/** In tokens. With auto, Pi gets the mean trigger that auto chose. */
-	trigger: number | "auto";
-	window: number;
+	windows: number[];
+	promptTokens: number;
+	threshold: Threshold | undefined;
 	rereadTokens: number;
 	afterBreak: number | undefined;
 	framingChars: number | undefined;
@@ -38,6 +39,7 @@ export function readOptions(): Options | undefined {
 	const texts = {
 		threshold: TEXT,
 		window: TEXT,
+		prompt: TEXT,
 		reread: TEXT,
 		"after-break": TEXT,
 		framing: TEXT,
@@ -48,26 +50,25 @@ export function readOptions(): Options | undefined {
 		options: { ...texts, help: { type: "boolean", short: "h" } },
 	});
 	if (values.help) return undefined;
-	const count = (name: keyof typeof texts, least = 0): number | undefined => {
-		const value = readCount(values[name]);
-		if (values[name] === undefined || (value !== undefined && value >= least)) return value;
-		throw new Error(`--${name} is "${values[name]}"; expected a count of at least ${least}.`);
+	const count = (name: keyof typeof texts, least = 0, text = values[name]): number | undefined => {
+		const value = readCount(text);
+		if (text === undefined || (value !== undefined && value >= least)) return value;
+		throw new Error(`--${name} is "${text}", but it must be a count of at least ${least}.`);
 	};
-	const window = count("window", LEAST_WINDOW) ?? 200_000;
-	const threshold = readTrigger(values.threshold ?? "40%");
-	const trigger = typeof threshold === "number" && threshold <= 1 ? Math.round(threshold * window) : threshold;
-	if (trigger === undefined || (trigger !== "auto" && trigger >= window)) {
-		throw new Error(
-			`--threshold is "${values.threshold}"; expected auto, or a share or a token count within the window.`,
-		);
-	}
+	const windows = (values.window ?? "64k,128k,200k,1M")
+		.split(",")
+		.map((each) => count("window", LEAST_WINDOW, each) ?? 0);
+	const threshold = readTrigger(values.threshold);
+	if (values.threshold !== undefined && threshold === undefined)
+		throw new Error(`--threshold is "${values.threshold}", but it must be a share or a token count.`);
 	const { chart = "bench-context.svg" } = values;
 	if (!existsSync(dirname(fromUser(chart)))) throw new Error(`There is no folder for --chart ${chart}.`);
 	const rereadTokens = count("reread") ?? TYPICAL_REREADING.tokens;
 	return {
 		files: positionals,
-		trigger,
-		window,
+		windows,
+		promptTokens: count("prompt", 2000) ?? 20_000,
+		threshold,
 		rereadTokens,
 		afterBreak: count("after-break", 1000),
 		framingChars: count("framing"),

@@ -4,7 +4,7 @@ import type { ExtensionFactory, SessionEntry } from "@earendil-works/pi-coding-a
 import { EmbeddedPi } from "../dev/embedded.ts";
 import { cacheLife } from "../dev/model/dialects.ts";
 import { CHARS_PER_TOKEN, ScriptedModel } from "../dev/model/server.ts";
-import { blankSummary } from "../dev/model/text.ts";
+import { blankSummary, filler } from "../dev/model/text.ts";
 import type { Call, ModelRequest, Reply } from "../dev/model/types.ts";
 import { ROOT, Sandbox } from "../dev/sandbox.ts";
 // The extension loads this on first use, and the clock would not wait for the disk.
@@ -20,10 +20,10 @@ export interface Job {
 	hasExtension: boolean;
 	settings: Record<string, unknown>;
 	window: number;
+	/** Of the system prompt and the tools. */
+	promptTokens: number;
 	framingChars: number;
 	rereadTokens: number;
-	/** For the check of the status report's estimate. */
-	trigger: number;
 }
 
 export interface Played {
@@ -37,11 +37,13 @@ export interface Played {
 
 /** What a large model writes when Pi asks. Our requests name their own length. */
 const PI_SUMMARY_CHARS = 8000;
+const BARE_PROMPT_TOKENS = 2000;
 const CACHE_LIFE_MS = 5 * 60_000;
 
 async function play(job: Job): Promise<Played> {
 	const clock = new VirtualClock();
 	let turnsLeft: Turn[] = [];
+	let rereads: Turn[] = [];
 	let current: Turn | undefined;
 	let [replies, summaries, rounds, broken, busyMs, requestsPerSummary] = [0, 0, 0, 0, 0, 1];
 	let calls: Call[] = [];
@@ -57,7 +59,9 @@ async function play(job: Job): Promise<Played> {
 		return { text: blankSummary(chars, ++summaries) };
 	};
 	const script = async (request: ModelRequest): Promise<Reply> => {
-		const summary = /Scripted summary \d+(?![\s\S]*Scripted summary)/.exec(request.turns[1]?.text ?? "")?.[0];
+		// Each compaction, a digest too, puts another text behind the system prompt.
+		const first = request.turns[1]?.text ?? "";
+		const summary = first.includes("<summary>") ? first.replace(/\n\nBehind this summary.*/s, "") : undefined;
 		const shown = new Set(request.turns.flatMap((turn) => turn.callIds));
 		const asked = /carry on, in about ([\d,]+) characters/.exec(request.turns.at(-1)?.text ?? "")?.[1];
 		// Only the sizes are needed later, and the text of a long replay would fill the memory.
@@ -68,7 +72,11 @@ async function play(job: Job): Promise<Played> {
 			calls = calls.filter((call) => shown.has(call.id ?? ""));
 			const isKept = (call: Call): boolean => calls.some(({ args }) => args.path && args.path === call.args.path);
 			const forgotten = removed.filter((call) => !isKept(call)).map(({ name, args }) => ({ name, args }));
-			turnsLeft.unshift(...rereading(job.rereadTokens * CHARS_PER_TOKEN, forgotten, ++rounds));
+			// A set-up that compacts at every turn would otherwise never get back to the work.
+			if (!rereads.some((turn) => turn === current)) {
+				rereads = rereading(job.rereadTokens * CHARS_PER_TOKEN, forgotten, ++rounds);
+				turnsLeft.unshift(...rereads);
+			}
 		}
 		lastSummary = summary;
 		current = turnsLeft.shift();
@@ -110,6 +118,8 @@ async function play(job: Job): Promise<Played> {
 		settings: job.settings,
 		models: [{ id: "main", contextWindow: job.window }],
 	});
+	const rulesChars = Math.round((job.promptTokens - BARE_PROMPT_TOKENS) * CHARS_PER_TOKEN);
+	if (rulesChars > 0) sandbox.write("project/AGENTS.md", filler(rulesChars));
 	const args = job.hasExtension ? ["-e", ROOT] : [];
 	const pi: EmbeddedPi = new EmbeddedPi(sandbox, args, job.hasExtension ? [tools] : [tools, splitWatcher]);
 	try {

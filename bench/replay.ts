@@ -3,10 +3,7 @@ import { fork } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { basename, join } from "node:path";
-import { CHARS_PER_TOKEN } from "../dev/model/server.ts";
-import { PI_CHARS_PER_TOKEN } from "../src/messages.ts";
-import { DEFAULT_THRESHOLD, DEFAULTS } from "../src/settings/schema.ts";
-import { limitsAt } from "../src/size/limits.ts";
+import { NO_MODEL, written } from "../src/settings/schema.ts";
 import { errorText, formatDollars, formatTokens, plural } from "../src/text.ts";
 import { sum } from "../src/values.ts";
 import { chart } from "./chart.ts";
@@ -40,7 +37,7 @@ function playApart(job: Job): Promise<Measures> {
 async function playAll(
 	setUps: SetUp[],
 	workloads: Workload[],
-	shared: Pick<Job, "window" | "rereadTokens" | "trigger">,
+	shared: Pick<Job, "window" | "promptTokens" | "rereadTokens">,
 ): Promise<Row[]> {
 	const rows = setUps.map((setUp): Row => ({ ...setUp, each: [] }));
 	const queue = rows.flatMap((row) => workloads.map((workload, at) => ({ row, workload, at })));
@@ -76,49 +73,41 @@ function summaryLine(row: Row): string[] {
 	];
 }
 
-async function benchmark(workloads: Workload[], options: Options): Promise<void> {
-	const { window, rereadTokens, afterBreak } = options;
+/** Pi's triggers that are tried, as the room above the system prompt. It keeps 2k, which bills least. */
+const ROOMS_FOR_PI = [30_000, 40_000, 50_000, 65_000];
+const KEPT_BY_PI = 2000;
+/** Pi's reserve also limits the length of its summary. */
+const LEAST_RESERVE = 8000;
+
+async function benchmark(workloads: Workload[], options: Options, window: number): Promise<void> {
+	const { promptTokens, rereadTokens, afterBreak, threshold } = options;
 	const ours = (name: string, autoCompactPct: object): SetUp => ({
-		name,
+		name: `Extension, ${name}`,
 		hasExtension: true,
 		settings: { autoCompactPct },
 	});
 	const pi = (name: string, compaction: object): SetUp => ({ name, hasExtension: false, settings: { compaction } });
-	const usual = options.trigger === "auto" ? DEFAULT_THRESHOLD * window : options.trigger;
-	const shared = { window, rereadTokens, trigger: usual };
-	const [auto] = (await playAll([ours("Extension, auto", { threshold: "auto" })], workloads, shared)) as [Row];
-	const atAuto = Math.round(
-		mean(auto.each.flatMap((each) => each.compactions.map((one) => one.tokensBefore))) || usual,
+	const triggers = new Set(ROOMS_FOR_PI.map((room) => Math.min(promptTokens + room, window - LEAST_RESERVE)));
+	const candidates = [...triggers].map((at) =>
+		pi(`Pi at ${formatTokens(at)}, keeping 2k`, { reserveTokens: window - at, keepRecentTokens: KEPT_BY_PI }),
 	);
-
-	const trigger = options.trigger === "auto" ? atAuto : options.trigger;
-	const [at, chosen] = [formatTokens(trigger), { threshold: trigger / window }];
-	const { keepTokens } = limitsAt({ settings: DEFAULTS, sources: {}, window, fixedTokens: 0 }, trigger);
-	const keepRecentTokens = Math.round((keepTokens * CHARS_PER_TOKEN) / PI_CHARS_PER_TOKEN);
 	const setUps = [
 		pi("Plain Pi", {}),
-		pi(`Pi at ${at}`, { reserveTokens: window - trigger }),
-		pi(`Pi at ${at}, same kept history`, { reserveTokens: window - trigger, keepRecentTokens }),
-		ours(`Extension at ${at}`, chosen),
-		pi(`Pi at ${formatTokens(atAuto)}, as auto`, { reserveTokens: window - atAuto }),
-		...(afterBreak
-			? [ours(`Extension at ${at}, afterBreak ${formatTokens(afterBreak)}`, { ...chosen, afterBreak })]
-			: []),
+		ours("default", {}),
+		ours("auto", { threshold: "auto" }),
+		ours("auto, no notes", { threshold: "auto", summaryModel: NO_MODEL }),
+		...(threshold ? [ours(String(written("threshold", threshold)), { threshold })] : []),
+		...(afterBreak ? [ours(`afterBreak ${formatTokens(afterBreak)}`, { threshold, afterBreak })] : []),
 	];
-	const [plain, early, tuned, extension, likeAuto, ...breaks] = (await playAll(setUps, workloads, shared)) as [
-		Row,
-		Row,
-		Row,
-		Row,
-		Row,
-	];
-	const rows = [plain, early, tuned, extension, ...breaks, likeAuto, auto];
+	const played = await playAll([...setUps, ...candidates], workloads, { window, promptTokens, rereadTokens });
+	const [best] = played.slice(setUps.length).sort((a, b) => billOf(a) - billOf(b)) as [Row];
+	const [plain, usual, auto, ...others] = played.slice(0, setUps.length) as [Row, Row, Row];
+	const rows = [plain, best, usual, auto, ...others];
 
 	const turns = sum(workloads, ({ runs }) => sum(runs, (run) => run.turns.length));
+	const sizes = `a ${formatTokens(window)} window, a ${formatTokens(promptTokens)} prompt`;
 	const reread = `${formatTokens(rereadTokens)} read again after each compaction`;
-	console.log(
-		`\n${plural(workloads.length, "session")}, ${plural(turns, "turn")}, a ${formatTokens(window)} window, ${reread}.\n`,
-	);
+	console.log(`\n${plural(workloads.length, "session")}, ${plural(turns, "turn")}, ${sizes}, ${reread}.\n`);
 	const header = ["Set-up", "Bill", "Compactions", "Stalled", "Mean", "Peak", "Summary", "Runs broken"];
 	console.log(table([header, ...rows.map(summaryLine)]));
 
@@ -131,29 +120,17 @@ async function benchmark(workloads: Workload[], options: Options): Promise<void>
 	const error = (estimate = 0, bill = 0): string => `${((estimate / bill - 1) * 100).toFixed(1)}%`;
 	const sessionLines = workloads.map(({ name, framingChars }, index) => [
 		...[name, String(framingChars)],
-		...[plain, tuned, extension, auto].map(({ each }) => formatDollars(each[index]?.bill ?? 0)),
-		error(extension.each[index]?.estimates.plain, plain.each[index]?.bill),
-		...[plain, auto].map(({ each }) =>
-			options.trigger === "auto" ? "" : error(each[index]?.estimates.atTrigger, extension.each[index]?.bill),
-		),
+		...[plain, best, usual, auto].map(({ each }) => formatDollars(each[index]?.bill ?? 0)),
+		error(usual.each[index]?.estimates.plain, plain.each[index]?.bill),
+		error(plain.each[index]?.estimates.usual, usual.each[index]?.bill),
 	]);
-	const checks = ["Estimate for Pi, from ours", `for ${at}, from Pi`, `for ${at}, from auto`];
+	const checks = ["Estimate for Pi, from ours", "for ours, from Pi"];
 	console.log(
-		`\n${table([["Session", "Framing", "Plain Pi", "Tuned Pi", "Extension", "auto", ...checks], ...sessionLines])}\n`,
+		`\n${table([["Session", "Framing", "Plain Pi", "Best Pi", "Default", "auto", ...checks], ...sessionLines])}\n`,
 	);
 
-	const compare = (a: Row, b: Row): void => {
-		const ratio = (of: (row: Row) => number): string => (of(b) > 0 ? (of(a) / of(b)).toFixed(3) : "n/a");
-		console.log(
-			`${a.name} against ${b.name}: bill ${ratio(billOf)}, compactions ${ratio(compactionsOf)}, stalled ${ratio(stallOf)}`,
-		);
-	};
-	for (const row of [extension, ...breaks, auto]) compare(row, plain);
-	for (const other of [early, tuned]) compare(extension, other);
-	for (const other of [extension, tuned, likeAuto]) compare(auto, other);
-
-	const series = [plain, tuned, extension, auto].map(({ name, each: [first] }) => ({
-		label: `${name.replace("same kept history", "tuned")}: ${formatDollars(first?.bill ?? 0)}`,
+	const series = [plain, best, usual, auto].map(({ name, each: [first] }) => ({
+		label: `${name}: ${formatDollars(first?.bill ?? 0)}`,
 		sizes: first?.sizes ?? [],
 	}));
 	writeFileSync(fromUser(options.chart), chart(series));
@@ -174,14 +151,11 @@ function load(file: string, options: Options): Workload {
 
 try {
 	const options = readOptions();
-	if (!options) console.log(USAGE);
-	else if (options.files.length === 0)
-		await benchmark([workloadOf("generated", generatedWorkload(), options)], options);
-	else
-		await benchmark(
-			options.files.map((file) => load(file, options)),
-			options,
-		);
+	if (options) {
+		const given = options.files.map((file) => load(file, options));
+		const workloads = given.length > 0 ? given : [workloadOf("generated", generatedWorkload(), options)];
+		for (const window of options.windows) await benchmark(workloads, options, window);
+	} else console.log(USAGE);
 } catch (error) {
 	console.error(`${errorText(error)}\nnpm run bench -- --help lists the options.`);
 	process.exitCode = 1;

@@ -28,6 +28,8 @@ export interface Advice {
 	models: ModelBills[];
 	/** The names of the others. */
 	unpriced: string[];
+	/** The names of those that Pi no longer lists. Their replies are left out. */
+	unlisted: string[];
 	/** There is none with too little history. */
 	verdict?: Verdict;
 }
@@ -59,13 +61,14 @@ export function verdictOn({ rows, models }: Comparison): Verdict {
 export async function adviceFrom(files: readonly FoundSession[], sources: AdviceSources): Promise<Advice> {
 	const skipped = { damaged: 0, foreign: 0, empty: 0, oversized: 0 };
 	const comparison = new Comparison(sources.configurationFor);
-	const unpriced = new Set<string>();
+	const [unpriced, unlisted] = [new Set<string>(), new Set<string>()];
 	let sessions = 0;
 	for (const file of files) {
 		const work = await readSessionFile(file, sources);
 		if (typeof work === "string") skipped[work]++;
 		if (typeof work !== "object") continue;
 		sessions++;
+		for (const name of work.unlisted.models) unlisted.add(name);
 		for (const turn of work.turns.filter(({ model }) => !(model.cost.input > 0))) {
 			unpriced.add(nameOf(turn.model));
 			turn.isLeftOut = true;
@@ -74,5 +77,12 @@ export async function adviceFrom(files: readonly FoundSession[], sources: Advice
 	}
 	const models = comparison.models.sort((a, b) => b.replies - a.replies);
 	const hasEnough = sum(models, ({ replies }) => replies) >= MIN_REPLIES;
-	return { sessions, skipped, models, unpriced: [...unpriced], verdict: hasEnough ? verdictOn(comparison) : undefined };
+	return {
+		sessions,
+		skipped,
+		models,
+		unpriced: [...unpriced],
+		unlisted: [...unlisted],
+		verdict: hasEnough ? verdictOn(comparison) : undefined,
+	};
 }

@@ -55,6 +55,7 @@ export function triggerName({
 	return `${threshold === DEFAULT_THRESHOLD ? "" : `${trigger}, `}cap ${formatTokens(maxTokens)}`;
 }
 
+const AS_IT_IS: Option = { kind: "current", name: "", values: {} };
 export const DEFAULT_NAME = triggerName(DEFAULTS);
 
 function optionsFor({ contextWindow }: Model<Api>, current: Settings): Option[] {
@@ -75,14 +76,14 @@ function optionsFor({ contextWindow }: Model<Api>, current: Settings): Option[] 
 }
 
 /** What the live extension would do under this option, by the very function that it goes by. */
-function policyOf({ kind, values }: Option, { model, configuration }: ModelBills, work: Workload): Policy {
+function policyOf({ kind, values }: Option, model: Model<Api>, configuration: Configuration, work: Workload): Policy {
 	const { piSettings, sources } = configuration;
 	const settings = { ...configuration.settings, ...values };
 	const plain = plainPi(model.contextWindow, piSettings);
 	const isOff = !settings.enabled || model.contextWindow < settings.minContextWindow;
 	if (kind === "plain" || (kind === "current" && isOff)) return plain;
 	const isLong = work.turns.some(({ billing }) => billing === "longWrite");
-	const { trigger, ceiling, keepTokens, afterBreak } = computeLimits({
+	const { trigger, startAt, ceiling, keepTokens, afterBreak } = computeLimits({
 		settings,
 		sources: kind === "exact" ? { threshold: { layer: "command" } } : sources,
 		window: model.contextWindow,
@@ -94,10 +95,10 @@ function policyOf({ kind, values }: Option, { model, configuration }: ModelBills
 	});
 	if (settings.mode === "pi" || settings.mode === "idle") return { ...plain, trigger, ceiling: trigger };
 	const waits = settings.mode === "blocking" || settings.summaryModel === NO_MODEL;
-	return { trigger, ceiling, keepTokens, afterBreak, writer: waits ? "blocking" : "background" };
+	return { trigger, startAt, ceiling, keepTokens, afterBreak, writer: waits ? "blocking" : "background" };
 }
 
-function total(bills: readonly Bill[]): Bill {
+export function total(bills: readonly Bill[]): Bill {
 	return {
 		dollars: sum(bills, ({ dollars }) => dollars),
 		tokens: sum(bills, ({ tokens }) => tokens),
@@ -130,6 +131,9 @@ export class Comparison {
 	}
 
 	add(work: Workload): void {
+		const models = [...new Set(work.turns.map(({ model }) => model))].map(
+			(model) => [model, this.configurationFor(model)] as const,
+		);
 		const paid = work.turns.filter(({ isLeftOut }) => !isLeftOut);
 		for (const turns of Map.groupBy(paid, ({ model }) => nameOf(model)).values()) {
 			const bills = this.billsOf((turns[0] as (typeof turns)[number]).model);
@@ -138,9 +142,15 @@ export class Comparison {
 			const played = new Map<string, Bill>();
 			bills.replies += own.size;
 			for (const row of bills.rows) {
-				const policy = policyOf(row, bills, work);
-				const bill = played.get(JSON.stringify(policy)) ?? billWith(work, policy, (turn) => own.has(turn));
-				played.set(JSON.stringify(policy), bill);
+				const policies = new Map<Model<Api>, Policy>();
+				for (const [model, configuration] of models) {
+					const applies = row.kind !== "exact" || nameOf(model) === nameOf(bills.model);
+					policies.set(model, policyOf(applies ? row : AS_IT_IS, model, configuration, work));
+				}
+				const key = JSON.stringify([...policies.values()]);
+				const policyFor = (model: Model<Api>): Policy => policies.get(model) as Policy;
+				const bill = played.get(key) ?? billWith(work, policyFor, (turn) => own.has(turn));
+				played.set(key, bill);
 				row.bill = total([row.bill, bill]);
 			}
 		}

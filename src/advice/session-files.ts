@@ -99,7 +99,7 @@ export async function readSessionFile(
 	// A fork begins with a copy of what its parent has already paid for.
 	const startedAt = header?.parentSession ? Date.parse(header.timestamp) : 0;
 	for (const turn of workload.turns) turn.isLeftOut = turn.sentAt < startedAt;
-	return workload.turns.length > 0 ? workload : "empty";
+	return workload.turns.length + workload.unlisted.models.size > 0 ? workload : "empty";
 }
 
 function parsed(line: string): SessionHeader | SessionEntry | undefined {

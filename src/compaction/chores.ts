@@ -110,7 +110,7 @@ function raiseTriggerInLoop({ state, view, meter, size, limits, isOff, urgency }
 		return undefined;
 	const raised = 2 * Math.max(limits.trigger, size.tokens);
 	const trigger = Math.min(raised, limits.hardLimit);
-	const text = `The agent keeps reading again what compaction removes, so the trigger rises to ${formatTokens(trigger)} for this session, and further if that goes on. /auto-compact reset takes that back.`;
+	const text = `The agent keeps re-reading what compaction removes, so it needs more room. This session now compacts at ${formatTokens(trigger)}. To go back, type /auto-compact reset.`;
 	return all(
 		set({ raise: { trigger: raised, why: "loop", compactionId } }),
 		trigger > limits.trigger && notify("warn", text, "loop"),
@@ -128,7 +128,7 @@ function takeUpReadySummary({ state, view, isContinuedElsewhere }: Status): Chan
 
 function whyUnwanted({ size, limits, isOff, cache }: Status, job: Writing | Ready, event: Event): string | undefined {
 	if (job.cause === "user") return undefined;
-	if (isOff) return "switched off";
+	if (isOff) return "auto-compact was switched off";
 	// A cold cache is reason enough to use it, unless the user has just asked for a later trigger.
 	if (job.kind === "ready" && cache.isCold && !choosesTrigger(event)) return undefined;
 	if (job.cause === "break") return size.tokens > job.tokens * MAX_GROWTH_FACTOR ? "the break was short" : undefined;
@@ -147,7 +147,7 @@ function dropUselessJob(status: Status, event: Event): Change | undefined {
 	const isAnswered =
 		(compacting || event.type === "compactionEnded") && status.view.summaries.readyVersions.length === 0;
 	const isMissed = outdated && job.cause === "user" && !isAnswered;
-	const text = `The summary you asked for was dropped: ${why}. /auto-compact now writes a new one.`;
+	const text = `The summary that you asked for was dropped, because ${why}. For a new one, type /auto-compact now.`;
 	return all(drop(status, why), Boolean(isMissed) && notify("warn", text));
 }
 

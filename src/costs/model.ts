@@ -47,6 +47,8 @@ export const MIN_NOTES_CHARS = 1200;
 const MAX_NOTES_CHARS = 24_000;
 /** The labels and the lists of files. */
 const SECTIONS_TOKENS = 600;
+/** The formula leaves out returns to a cold cache, and that a context overshoots its trigger. Replays were cheapest near this. */
+const SHARE_OF_IDEAL_ROOM = 0.7;
 const MIN_BREAK_SHARE = 2 / 3;
 const TYPICAL_TOKENS_PER_TURN = 1500;
 
@@ -70,38 +72,59 @@ export function afterBreakAt(trigger: number, sizeAfterCompaction: number, rerea
 }
 
 /**
- * With room Q between compactions, a turn pays `read × Q / 2` for the context above the floor and
- * what was fetched again, and `growth / Q` of a compaction. The sum is least at `Q = √(2 × growth × compaction / read)`.
+ * With room Q between compactions, a turn pays `read × Q / 2` for the context above what a compaction leaves and the agent
+ * fetches again, and `growth / Q` of a compaction. The sum is least at `Q = √(2 × growth × compaction / read)`.
  */
-export function cheapestPoint(
-	prices: Prices,
-	sessionStats: SessionStats,
-	keepAt: (trigger: number) => number,
-): CheapestPoint | undefined {
-	if (!(prices.input > 0)) return undefined;
-	const { tokensPerTurn = TYPICAL_TOKENS_PER_TURN, rereadTokens = TYPICAL_REREADING.tokens } = sessionStats;
-	const isCached = prices.cacheRead > 0 && sessionStats.readsCache !== false;
-	const read = isCached ? prices.cacheRead : prices.input;
-	const rewrite = isCached ? Math.max(prices.cacheWrite, prices.input) - read : 0;
+export class CostModel {
+	private readonly prices: Prices;
+	private readonly stats: SessionStats;
+	private readonly keepAt: (trigger: number) => number;
+	/** The price of a token that was in the last request too, and what a new one costs on top. */
+	private readonly read: number;
+	private readonly rewrite: number;
 
-	const pointAt = (trigger: number): CheapestPoint => {
-		const rewritten = summaryTokensAt(trigger, sessionStats.userTokens) + keepAt(trigger);
-		const sizeAfterCompaction = sessionStats.fixedTokens + rewritten;
-		const cost =
-			notesTokensAt(trigger) * prices.output +
-			sizeAfterCompaction * read +
-			rewritten * rewrite +
-			rereadTokens * (rewrite + read);
-		const cheapest = sizeAfterCompaction + rereadTokens + Math.sqrt((2 * tokensPerTurn * cost) / read);
-		const workable = Math.max(cheapest, sizeAfterCompaction + WORKING_ROOM_TOKENS, MIN_AUTO_TRIGGER_TOKENS);
-		return {
-			trigger: Math.ceil(workable / 1000) * 1000,
+	constructor(prices: Prices, stats: SessionStats, keepAt: (trigger: number) => number) {
+		const isCached = prices.cacheRead > 0 && stats.readsCache !== false;
+		[this.prices, this.stats, this.keepAt] = [prices, stats, keepAt];
+		this.read = isCached ? prices.cacheRead : prices.input;
+		this.rewrite = isCached ? Math.max(prices.cacheWrite, prices.input) - this.read : 0;
+	}
+
+	/** The cheapest trigger between these two that leaves room to work. */
+	cheapestWithin(least: number, most: number): CheapestPoint {
+		const better = ({
 			sizeAfterCompaction,
 			rereadTokens,
 			tokensPerTurn,
-			compactionCost: cost / 1e6,
+			compactionCost,
+		}: CheapestPoint): CheapestPoint => {
+			const room = SHARE_OF_IDEAL_ROOM * Math.sqrt((2 * tokensPerTurn * compactionCost * 1e6) / this.read);
+			const trigger = sizeAfterCompaction + Math.max(rereadTokens + room, WORKING_ROOM_TOKENS);
+			return this.pointAt(Math.min(most, Math.max(least, Math.ceil(trigger / 1000) * 1000)));
 		};
-	};
-	// The notes and the kept history depend on the trigger, and the trigger on them; three rounds settle that.
-	return pointAt(pointAt(pointAt(WORKING_ROOM_TOKENS).trigger).trigger);
+		// The notes and the kept history depend on the trigger, and the trigger on them; three rounds settle that.
+		return better(better(better(this.pointAt(WORKING_ROOM_TOKENS))));
+	}
+
+	/** Dollars for the context of an average turn, with its share of a compaction. */
+	costOfTurnAt(trigger: number): number {
+		const { sizeAfterCompaction, rereadTokens, tokensPerTurn, compactionCost } = this.pointAt(trigger);
+		const room = Math.max(1, trigger - sizeAfterCompaction - rereadTokens);
+		return (
+			(this.read * (trigger - room / 2) + this.rewrite * tokensPerTurn) / 1e6 + (compactionCost * tokensPerTurn) / room
+		);
+	}
+
+	private pointAt(trigger: number): CheapestPoint {
+		const { read, rewrite, stats } = this;
+		const { tokensPerTurn = TYPICAL_TOKENS_PER_TURN, rereadTokens = TYPICAL_REREADING.tokens } = stats;
+		const rewritten = summaryTokensAt(trigger, stats.userTokens) + this.keepAt(trigger);
+		const sizeAfterCompaction = stats.fixedTokens + rewritten;
+		const cost =
+			notesTokensAt(trigger) * this.prices.output +
+			sizeAfterCompaction * read +
+			rewritten * rewrite +
+			rereadTokens * (rewrite + read);
+		return { trigger, sizeAfterCompaction, rereadTokens, tokensPerTurn, compactionCost: cost / 1e6 };
+	}
 }

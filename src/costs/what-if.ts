@@ -1,11 +1,12 @@
 // What a workload would have cost at another trigger.
-import type { Usage } from "@earendil-works/pi-ai";
+import type { Api, Model, Usage } from "@earendil-works/pi-ai";
 import type { PiSettings } from "../pi/settings.ts";
-import { HEAD_START_SHARE, NOTES_MS_PER_CHAR, notesCharsAt, notesTokensAt, summaryTokensAt } from "./model.ts";
+import { NOTES_MS_PER_CHAR, notesCharsAt, notesTokensAt, summaryTokensAt } from "./model.ts";
 import { addToBill, type Bill, type Turn, type Workload } from "./workload.ts";
 
 export interface Policy {
 	trigger: number;
+	startAt: number;
 	ceiling: number;
 	keepTokens: number;
 	afterBreak: number;
@@ -21,25 +22,36 @@ const PI_UNDERCOUNT_FACTOR = 1.25;
 export function plainPi(window: number, { reserveTokens, keepRecentTokens }: PiSettings): Policy {
 	const trigger = Math.max(window - reserveTokens, window / 2);
 	const keepTokens = keepRecentTokens * PI_UNDERCOUNT_FACTOR;
-	return { trigger, ceiling: trigger, keepTokens, afterBreak: Infinity, writer: "pi" };
+	return { trigger, startAt: trigger, ceiling: trigger, keepTokens, afterBreak: Infinity, writer: "pi" };
 }
 
-/** Plays the turns through the policy. Only those that `counts` names are paid for. */
-export function billWith(work: Workload, policy: Policy, counts: (turn: Turn) => boolean = () => true): Bill {
+function writtenUnder({ writer, trigger }: Policy): number {
+	return writer === "pi" ? PI_SUMMARY_TOKENS : notesTokensAt(trigger);
+}
+
+/** Plays each turn through the policy for its model. Only those that `counts` names are paid for. */
+export function billWith(
+	work: Workload,
+	policyFor: (model: Model<Api>) => Policy,
+	counts: (turn: Turn) => boolean = () => true,
+): Bill {
 	const { turns, fixedTokens, reread } = work;
-	const { trigger, writer } = policy;
 	const bill: Bill = { dollars: 0, tokens: 0, compactions: 0 };
 	const pay = (turn: Turn, tokens: Partial<Usage>): void => {
 		if (counts(turn)) addToBill(bill, turn.model, tokens);
 	};
-	const written = writer === "pi" ? PI_SUMMARY_TOKENS : notesTokensAt(trigger);
-	const startAt = writer === "background" ? trigger * (1 - HEAD_START_SHARE) : trigger;
-	const summaryMs = writer === "background" ? notesCharsAt(trigger) * NOTES_MS_PER_CHAR : 0;
 	let [size, cached, transcript, userTokens] = [0, 0, 0, 0];
 	/** The summary that is being written or is ready. What comes after `seen` stays in the context. */
-	let summary: { seen: number; readyAt: number } | undefined;
+	let summary: { seen: number; readyAt: number; window: number } | undefined;
 	for (const turn of turns) {
 		const { output, billing, isCold } = turn;
+		const policy = policyFor(turn.model);
+		const { trigger, writer } = policy;
+		const written = writtenUnder(policy);
+		const startAt = writer === "background" ? policy.startAt : trigger;
+		const summaryMs = writer === "background" ? notesCharsAt(trigger) * NOTES_MS_PER_CHAR : 0;
+		// What was begun for a smaller window is not used on a larger one.
+		if (summary && turn.model.contextWindow > summary.window && size < startAt) summary = undefined;
 		const hasCache = billing !== "uncached";
 		size = Math.max(fixedTokens, size + turn.growth);
 		transcript += turn.transcript;
@@ -48,7 +60,7 @@ export function billWith(work: Workload, policy: Policy, counts: (turn: Turn) =>
 		const leftAfter = (seen: number): number => fixedTokens + summaryTokens + Math.max(policy.keepTokens, size - seen);
 		const isBreak = turn.isAfterBreak && cached >= policy.afterBreak;
 		if (!summary && (size >= startAt || isBreak) && leftAfter(cached) < size) {
-			summary = { seen: cached, readyAt: isBreak ? 0 : turn.sentAt + summaryMs };
+			summary = { seen: cached, readyAt: isBreak ? 0 : turn.sentAt + summaryMs, window: turn.model.contextWindow };
 			const fromTranscript = { input: transcript * (1 - leftAfter(cached) / size) };
 			pay(turn, { ...(writer === "pi" || !hasCache ? fromTranscript : { cacheRead: cached }), output: written });
 		}
@@ -74,6 +86,7 @@ export function billWith(work: Workload, policy: Policy, counts: (turn: Turn) =>
 	}
 	// The user may leave Pi open and not come back.
 	const last = turns.at(-1);
-	if (last && !summary && size >= policy.afterBreak) pay(last, { cacheRead: size, output: written });
+	if (last && !summary && size >= policyFor(last.model).afterBreak)
+		pay(last, { cacheRead: size, output: writtenUnder(policyFor(last.model)) });
 	return bill;
 }

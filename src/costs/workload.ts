@@ -3,7 +3,7 @@ import { type Api, type AssistantMessage, calculateCost, type Model, type Usage 
 import { type SessionEntry, sessionEntryToContextMessages } from "@earendil-works/pi-coding-agent";
 import { type Compaction, recordOf } from "../log/records.ts";
 import { Summaries } from "../log/summaries.ts";
-import { CHARS_PER_TOKEN, charsOf, emptyUsage, isFailedReply, promptTokens } from "../messages.ts";
+import { CHARS_PER_TOKEN, charsOf, emptyUsage, isFailedReply, modelOfReply, promptTokens } from "../messages.ts";
 import { cacheLifeMs } from "../providers/hosts.ts";
 import { clamp, sum } from "../values.ts";
 import type { SessionStats } from "./model.ts";
@@ -39,6 +39,8 @@ export interface Turn {
 export interface Workload {
 	/** What really happened, at list prices. */
 	bill: Bill;
+	/** The part of that on models that Pi no longer lists, at the cost that was recorded. It has no turns. */
+	unlisted: Bill & { models: Set<string> };
 	turns: Turn[];
 	fixedTokens: number;
 	/** For each compaction. */
@@ -67,6 +69,9 @@ export class WorkloadReader {
 	private readonly modelOf: ModelLookup;
 	private readonly turns: Turn[] = [];
 	private readonly bill: Bill = { dollars: 0, tokens: 0, compactions: 0 };
+	private readonly unlisted = { dollars: 0, tokens: 0, compactions: 0, models: new Set<string>() };
+	/** That of the last reply, if Pi lists it. */
+	private model: Model<Api> | undefined;
 	private readonly summaries = new Summaries();
 	private readonly rereading = new Rereading<string>();
 	/** Of the entries since the last cut. */
@@ -84,8 +89,8 @@ export class WorkloadReader {
 	}
 
 	get workload(): Workload {
-		const { bill, turns, fixedTokens } = this;
-		return { bill, turns, fixedTokens, reread: this.rereading.perCompaction ?? TYPICAL_REREADING };
+		const { bill, unlisted, turns, fixedTokens } = this;
+		return { bill, unlisted, turns, fixedTokens, reread: this.rereading.perCompaction ?? TYPICAL_REREADING };
 	}
 
 	add(entry: SessionEntry): void {
@@ -93,11 +98,9 @@ export class WorkloadReader {
 		this.ids.push(entry.id);
 		if (compaction) this.addCompaction(compaction);
 		if (record?.name === "ready" && record.route === "cached") this.since.isRenewed = true;
-		if (lastTurn && "usage" in entry && entry.usage) {
-			const model = (entry.type === "usage" && this.modelOf(entry.provider, entry.model)) || lastTurn.model;
-			addToBill(this.bill, model, entry.usage);
-		}
-		if (lastTurn && this.last && entry.type === "usage" && entry.kind === "cache_warm") {
+		if (this.last && "usage" in entry && entry.usage)
+			this.pay(entry.type === "usage" ? this.modelOf(entry.provider, entry.model) : this.model, entry.usage);
+		if (lastTurn && this.model && this.last && entry.type === "usage" && entry.kind === "cache_warm") {
 			this.last.sentAt = Date.parse(entry.timestamp);
 			const nothingNew = { growth: 0, transcript: 0, userTokens: 0, isCold: false, isAfterBreak: false };
 			this.turns.push({ ...lastTurn, ...nothingNew, sentAt: this.last.sentAt, output: entry.usage.output });
@@ -118,12 +121,21 @@ export class WorkloadReader {
 		if (message.role === "user") this.next.userTokens += tokens;
 	}
 
+	private pay(model: Model<Api> | undefined, usage: Usage): void {
+		if (model) addToBill(this.bill, model, usage);
+		for (const bill of model ? [] : [this.bill, this.unlisted]) {
+			bill.dollars += usage.cost?.total ?? 0;
+			bill.tokens += promptTokens(usage) + usage.output;
+		}
+	}
+
 	private addCompaction({ entry, own }: Compaction): void {
 		const from = this.ids.indexOf(entry.firstKeptEntryId);
 		this.ids = from < 0 ? [] : this.ids.slice(from);
 		this.since.isCompacted = true;
 		if (own?.revision) return;
 		this.bill.compactions++;
+		if (this.last && !this.model) this.unlisted.compactions++;
 		const kept = new Set(this.ids);
 		this.rereading.compact((id) => kept.has(id));
 	}
@@ -140,8 +152,10 @@ export class WorkloadReader {
 		next.growth += (last && isCompacted ? last.output + since.tokens : prompt - (last?.prompt ?? 0)) - since.reread;
 		if (usage.cacheRead > 0) this.hasCache = true;
 		if (usage.cacheWrite > 0) this.isLong = Boolean(usage.cacheWrite1h);
-		if (model) {
-			addToBill(this.bill, model, usage);
+		this.model = model;
+		this.pay(model, usage);
+		if (!model) this.unlisted.models.add(modelOfReply(reply));
+		else {
 			const isLate = sentAt - (last?.sentAt ?? 0) > cacheLifeMs(model, this.isLong ? "long" : "short");
 			// A compaction misses the cache anyway, and a summary request renews it, so there the clock has to tell.
 			const isCold =

@@ -48,11 +48,13 @@ const CACHE_LIVES: readonly CacheLife[] = [
 	{ applies: (model) => hostOf(model) === "api.deepseek.com", short: 180, long: 180 },
 	// By hits in real sessions.
 	{ applies: (model) => ["api.z.ai", "open.bigmodel.cn"].includes(hostOf(model)), short: 30, long: 30 },
+	// Anthropic, "Prompt caching".
+	{ applies: ({ id, api }) => /claude/i.test(id) || api === "anthropic-messages", short: 5, long: 60 },
+	// Microsoft, "Prompt caching": 5 to 10 minutes in memory. Pi's adapter asks for no longer retention.
+	{ applies: (model) => model.api.startsWith("azure") || hostOf(model).endsWith(".azure.com"), short: 5, long: 5 },
 	// OpenAI's SDK, responses.d.ts. A gateway only passes these models on.
 	{ applies: hasFixedLife, short: 30, long: 12 * 60 },
 	{ applies: ({ id }) => /(?:^|[/.])(?:gpt-(?!oss)|o[134]\b)/i.test(id), short: 30, long: 24 * 60 },
-	// Anthropic, "Prompt caching".
-	{ applies: ({ id, api }) => /claude/i.test(id) || api === "anthropic-messages", short: 5, long: 60 },
 ];
 
 const LONG_RETENTIONS: Record<string, readonly string[]> = {

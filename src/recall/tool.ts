@@ -55,10 +55,9 @@ export const recallTool = (
 	},
 });
 
-/** `--tools` can leave it out, and another extension can keep taking it away. */
+/** `--tools` can leave it out, and another extension can take it away. */
 export function canUseRecall(pi: ExtensionAPI, view: BranchView): boolean {
-	const isTakenAway = view.recallRemovals > 0 && !pi.getActiveTools().includes(RECALL_TOOL);
-	return !isTakenAway && pi.getAllTools().some(({ name }) => name === RECALL_TOOL);
+	return view.recallRemovals === 0 && pi.getAllTools().some(({ name }) => name === RECALL_TOOL);
 }
 
 /** A change of tools rewrites the prompt cache, which costs least just after a compaction. */

@@ -45,7 +45,7 @@ export function readOverrides(text: string): Choices | undefined {
 
 function textLayer(source: Source, text: string | boolean | undefined): Layer {
 	const choices = text === undefined ? NO_CHOICES : readOverrides(String(text));
-	const problem = `${sourceInWords(source)} is "${oneLine(String(text), 60)}"; expected off, on, auto, 60% or 120k. It is ignored.`;
+	const problem = `${sourceInWords(source)} is "${oneLine(String(text), 60)}", but it must be off, on, auto, 60% or 120k. It is ignored.`;
 	return { values: valuesOf(choices ?? NO_CHOICES), source, problems: choices ? [] : [problem] };
 }
 

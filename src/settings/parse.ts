@@ -39,8 +39,8 @@ function quote(value: unknown): string {
 	return oneLine(JSON.stringify(value) ?? String(value), 60);
 }
 
-function inForce(name: SettingName, value: unknown): string {
-	return ((value === undefined || value === "") && FIELDS[name].unset) || quote(value);
+function inForce(name: SettingName, value: Settings[SettingName]): string {
+	return ((value === undefined || value === "") && FIELDS[name].unset) || quote(written(name, value));
 }
 
 /** Our block under another name, or it or its keys inside Pi's `compaction`. */
@@ -66,7 +66,7 @@ function misplaced(piSettings: object): string[] {
 /** The entries of an object. `null` counts as unset, so that a project can take back a global value. */
 function entriesOf(raw: unknown, path: string, problems: string[]): [string, unknown][] {
 	if (isRecord(raw)) return Object.entries(raw).filter(([, value]) => value !== null);
-	if (raw != null) problems.push(`${path} is ${quote(raw)}; expected an object in { }. It is ignored.`);
+	if (raw != null) problems.push(`${path} is ${quote(raw)}, but it must be an object in { }. It is ignored.`);
 	return [];
 }
 
@@ -85,7 +85,9 @@ function readLayer(entries: [string, unknown][], path: string, base: Settings, p
 			continue;
 		}
 		const using = inForce(name, values[name] ?? base[name]);
-		problems.push(`${path}.${name} is ${quote(raw)}; expected ${FIELDS[name].expected}. Using ${using}.`);
+		problems.push(
+			`${path}.${name} is ${quote(raw)}, but it must be ${FIELDS[name].expected}. The value in use is ${using}.`,
+		);
 	}
 	return values;
 }

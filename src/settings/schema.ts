@@ -87,7 +87,7 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		read: (value) => readChoice(value, [ALWAYS] as const) ?? readSwitch(value),
 		choices: ["true", "false", ALWAYS],
 		expected: 'true, false or "always"',
-		help: "Compact automatically. always: even if Pi's own compaction is off. The bar stays in any case.",
+		help: "Whether to compact automatically. With always, that holds even if Pi's own compaction is off.",
 	},
 	threshold: {
 		read: readTrigger,
@@ -96,13 +96,16 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 			return value > 1 ? writeCount(value) : `${Number((value * 100).toFixed(6))}%`;
 		},
 		expected: '"40%", "120k" or "auto"',
-		help: "When to compact: a share of the window, a token count, or auto for the lowest bill.",
+		help: "The trigger, which is the size at which to compact. Examples are 40%, 120k, or auto for the lowest bill.",
 	},
-	maxTokens: { ...SIZE_OR_OFF, help: "A cap on the threshold, in tokens. The lower of the two wins." },
+	maxTokens: {
+		...SIZE_OR_OFF,
+		help: "A cap on the trigger. With 150k, every model compacts at 150k tokens at the latest.",
+	},
 	afterBreak: {
 		...SIZE_OR_OFF,
 		unset: "false, unless the threshold is auto",
-		help: "From this size on, write a summary before the cache expires, so that coming back is cheap.",
+		help: "If you pause with at least this many tokens, a summary is written before the prompt cache expires. That makes coming back cheaper.",
 	},
 	summaryModel: {
 		read(value) {
@@ -111,23 +114,23 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		},
 		expected: '"provider/id" or "none"',
 		unset: "the session's model",
-		help: "The model that writes summaries. Only the session's own can read the prompt cache. none: a log of the work, instant and free.",
+		help: "The model that writes summaries. With none, a plain log of the work is kept instead, which is free but keeps less.",
 	},
 	keepRecentTokens: {
 		...TOKENS,
-		unset: "Pi's own value, or else an eighth of the trigger",
-		help: "Recent history that stays word for word.",
+		unset: "Pi's own value, or else it follows the trigger",
+		help: "How many tokens of the latest turns stay as they are.",
 	},
 	compactionInstructions: {
 		read: (value) => (typeof value === "string" && value.length <= MAX_INSTRUCTION_CHARS ? value : undefined),
 		expected: "text of at most 10,000 characters",
-		help: "Added to every request for a summary.",
+		help: "Your own instructions for every summary.",
 	},
 	mode: {
 		read: (value) => readChoice(value, MODES),
 		choices: MODES,
 		expected: '"auto", "background", "blocking", "pi" or "idle"',
-		help: "background: the agent works on. blocking: it waits. pi: Pi or another extension writes the summary. idle: the same, but only between runs. auto: picks one.",
+		help: "With background, the agent works on while the summary is written. With blocking, it waits. With pi, Pi writes the summary, and with idle it does so only between runs.",
 	},
 	recall: {
 		read: (value) => readChoice(value, ["originals"] as const) ?? readSwitch(value),
@@ -139,7 +142,7 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		read: (value) => readChoice(value, ["widget"] as const) ?? readSwitch(value),
 		choices: ["true", "widget", "false"],
 		expected: 'true, false or "widget"',
-		help: "true: in the footer. widget: under the editor, for use with a custom footer.",
+		help: "Whether to show the bar in the footer. With widget, it goes under the editor instead.",
 	},
 	barWidth: {
 		read(value) {
@@ -147,7 +150,7 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 			return width !== undefined && width <= MAX_BAR_WIDTH ? width : undefined;
 		},
 		expected: `a whole number from 0 to ${MAX_BAR_WIDTH}`,
-		help: "Cells in the bar.",
+		help: "The width of the bar, in characters.",
 	},
 	debounceTurns: {
 		read: readCount,

@@ -134,7 +134,7 @@ async function bySummaryModel(work: SummaryAttempt): Promise<WrittenSummary | un
 	const { host, client, summaryModel, transcript } = work;
 	if (!summaryModel) return undefined;
 	const giveUp = (problem: string): undefined => {
-		const warning = `summaryModel "${oneLine(summaryModel, 80)}" ${problem}. Using the session's model.`;
+		const warning = `summaryModel "${oneLine(summaryModel, 80)}" ${problem}. The session's model writes the summary instead.`;
 		host.notices.warnOnce(warning, `summaryModel ${summaryModel}`);
 	};
 	const [writer, tokens] = [findWriter(host.ctx.modelRegistry, summaryModel), minTranscriptTokens(transcript)];

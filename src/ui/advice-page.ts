@@ -16,13 +16,13 @@ const MAX_MODELS_NAMED = 3;
 const MARK = " ◀ best";
 const SKIPPED: Record<SkipReason, string> = {
 	damaged: "damaged",
-	foreign: "foreign",
+	foreign: "not from Pi",
 	empty: "empty",
 	oversized: `with a line over ${MAX_LINE_BYTES / 1e6} MB`,
 };
-const AUTO_HINT = `/${COMMAND} save auto picks a trigger from each model's prices.`;
+const AUTO_HINT = `you can type /${COMMAND} save auto, which picks a trigger from each model's prices.`;
 const UNUSED_SUMMARY =
-	"* Dearer than plain Pi without compacting: a summary was written ahead of the trigger, and the session ended before it was needed.";
+	"* This never compacts, but costs a little more than plain Pi. A summary was written ahead of time, and the session ended before it was needed.";
 
 function listed(names: readonly string[]): string {
 	const more = names.length - MAX_MODELS_NAMED;
@@ -38,7 +38,7 @@ function tableOf({ rows, best }: Verdict, width: number, paint: Paint): string[]
 		formatDollars(bill.dollars) !== formatDollars(plain.bill.dollars) &&
 		bill.dollars > plain.bill.dollars;
 	const labelOf = (row: Row): string =>
-		row.name + (row === current ? " (now)" : "") + (hasUnusedSummary(row) ? "*" : "");
+		row.name + (row === current ? " (yours)" : "") + (hasUnusedSummary(row) ? "*" : "");
 	const labelWidth = Math.max(...shown.map((row) => labelOf(row).length));
 	const amountWidth = Math.max(...shown.map(({ bill }) => formatDollars(bill.dollars).length));
 	const line = (label: string, amount: string, compactions: string): string =>
@@ -59,39 +59,40 @@ function tableOf({ rows, best }: Verdict, width: number, paint: Paint): string[]
 function inWords({ rows, best, exceptions }: Verdict): string {
 	const near = `within ${formatPercent(TOLERANCE_SHARE)} of the lowest bill`;
 	if (best.kind === "current")
-		return `Keep what you have: it is ${near}.${best.name === DEFAULT_NAME ? ` For longer sessions than these, ${AUTO_HINT}` : ""}`;
+		return `Keep the trigger that you have. It is ${near}.${best.name === DEFAULT_NAME ? ` For longer sessions than these, ${AUTO_HINT}` : ""}`;
 	const [current, { maxTokens }] = [rowOf(rows, "current"), best.values];
 	const what = maxTokens
-		? `a cap of ${formatTokens(maxTokens)} (every model then compacts there, or at ${formatPercent(DEFAULT_THRESHOLD)} of its window if that is less)`
-		: "auto (every model then gets a trigger from its prices, and a summary before a break)";
+		? `Use a cap of ${formatTokens(maxTokens)}. Every model then compacts at that size, or at ${formatPercent(DEFAULT_THRESHOLD)} of its window if that comes first.`
+		: "Use auto. It picks a trigger from each model's prices, and has a summary ready after a long pause.";
 	const saving = 1 - best.bill.dollars / current.bill.dollars;
 	const why =
 		saving > 0
-			? `of the settings ${near}, it compacts least. It costs ${formatPercent(saving)} less than now`
-			: `that is what you have now, ${near}, and it also holds on a larger window`;
-	const memory =
-		best.bill.compactions > current.bill.compactions ? " The agent relies more on its notes and on recall." : "";
+			? `It costs ${formatPercent(saving)} less than your setting. Among the triggers ${near}, it compacts least.`
+			: "It costs the same as your setting here, and would also hold on a larger window.";
+	const memory = best.bill.compactions > current.bill.compactions ? " The agent will rely more on its summaries." : "";
 	const byModel = exceptions.map(
 		({ model, row, dollarsSaved }) =>
 			` ${oneLine(model, 80)} saves ${formatDollars(dollarsSaved)} more with ${row.name}.`,
 	);
-	return `Use ${what}: ${why}.${memory}${byModel.join("")} To set and save it:`;
+	return `${what} ${why}${memory}${byModel.join("")} To save it, type:`;
 }
 
-function opening({ sessions, skipped, models, unpriced, verdict }: Advice, isAll: boolean): string {
+function opening({ sessions, skipped, models, unpriced, unlisted, verdict }: Advice, isAll: boolean): string {
 	const counts = Object.entries(skipped).flatMap(([why, count]) =>
 		count > 0 ? `${count} ${SKIPPED[why as SkipReason]}` : [],
 	);
 	const replies = sum(models, (bills) => bills.replies).toLocaleString("en-US");
 	const sentences = [
-		`Read ${plural(sessions, "session")} of ${isAll ? "all projects" : "this project"} from the last ${RECENT_DAYS} days.`,
+		`Found ${plural(sessions, "session")} of ${isAll ? "all projects" : "this project"} from the last ${RECENT_DAYS} days.`,
 		counts.length > 0 && `Files skipped: ${counts.join(", ")}.`,
+		unlisted.length > 0 &&
+			`Replies by ${listed(unlisted)} are left out, because Pi no longer lists that model's prices.`,
 		verdict &&
-			`These are estimates at list prices, for ${replies} replies by ${listed(models.map(({ model }) => nameOf(model)))}.`,
+			`The table estimates what each trigger would have cost at list prices, for ${replies} replies by ${listed(models.map(({ model }) => nameOf(model)))}.`,
 		unpriced.length > 0 &&
-			`There are no prices for ${listed(unpriced)}, and so no bill to lower: use the highest trigger at which it works well.`,
-		!verdict && `That is too little history: advice needs ${MIN_REPLIES} replies from models with prices.`,
-		!verdict && !isAll && `/${COMMAND} advise all reads every project's.`,
+			`There are no prices for ${listed(unpriced)}, so there is no bill to lower. Use the highest trigger at which it works well.`,
+		!verdict && `That is too little history. Advice needs ${MIN_REPLIES} replies from models with prices.`,
+		!verdict && !isAll && `To read the sessions of every project, type /${COMMAND} advise all.`,
 		!verdict && unpriced.length === 0 && `Until then, ${AUTO_HINT}`,
 	];
 	return sentences.filter(Boolean).join(" ");

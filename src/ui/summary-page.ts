@@ -50,7 +50,7 @@ function pageOf({ title, text, sections, removed }: ShownSummary): Page {
 		return [
 			...heading(title),
 			...(theme ? new Markdown(printable(text), 0, 0, getMarkdownTheme()).render(width) : [text]),
-			...(carried.length > 0 ? ["", ...heading("Kept beside it, word for word"), ...carried] : []),
+			...(carried.length > 0 ? ["", ...heading("The agent also keeps these, word for word"), ...carried] : []),
 			"",
 			...heading(`Removed: ${counts}, about ${size} tokens. The largest:`),
 			...largestOf(removed).map(
@@ -84,7 +84,7 @@ export function summaryPage({ state: { job }, view, meter }: Status): Page | und
 		inForce && shown("The current summary", inForce.summary, removedBy(view), view.context.carried?.sections),
 	].flatMap((each) => (each ? pageOf(each) : []));
 	if (pages.length === 0) return undefined;
-	const hint = `/auto-compact edit corrects the summary${inForce ? ", and /auto-compact undo brings back what it removed" : ""}.`;
+	const hint = `To correct the summary, type /auto-compact edit.${inForce ? " To bring back what it removed, type /auto-compact undo." : ""}`;
 	return (width, paint, theme) => [
 		...pages.flatMap((page) => page(width, paint, theme)),
 		...wrapped(hint, width).map((row) => paint("dim", row)),

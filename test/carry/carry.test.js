@@ -469,3 +469,27 @@ test("a section takes the room that others leave", () => {
 	for (let file = 0; file < 400; file++) branch.tool("read", { path: `src/read/${file}.ts` });
 	assert.equal(carried(branch).files.readFiles.length, 400);
 });
+
+test("a recent task may take nearly all the room for messages", () => {
+	const branch = new Branch();
+	exchange(branch, "Hello.");
+	const task = "A line of the specification.\n".repeat(1200);
+	exchange(branch, task);
+	assert.ok(carried(branch).texts("earlier-user-messages").includes(task));
+});
+
+test("finished items of a todo list leave the room to other sections", () => {
+	const branch = new Branch();
+	branch.tool("todo", {
+		todos: Array.from({ length: 500 }, (_, at) => ({ content: `Step ${at} ${"x".repeat(60)}`, status: "done" })),
+	});
+	assert.ok(tokensByBytes(carried(branch).sections) < 3000);
+});
+
+test("a refusal that the next reply got past costs no image", () => {
+	const branch = new Branch();
+	const id = branch.user([IMAGE]);
+	branch.reply({ stopReason: "error", errorMessage: "402 Out of credit" });
+	branch.user("go on");
+	assert.deepEqual(carriedInRun(branch).images, [{ id, index: 0 }]);
+});

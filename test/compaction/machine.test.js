@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { withPromisedHistory } from "../../src/compaction/commit.ts";
 import { cutKeeping } from "../../src/compaction/cut.ts";
 import { stateWord } from "../../src/compaction/explain.ts";
 import { step } from "../../src/compaction/machine.ts";
@@ -319,4 +320,13 @@ test("a request that did not fit is not sent again once no room can be made", ()
 		return effects.some(({ type }) => type === "retry");
 	};
 	assert.deepEqual([retries(["model"]), retries(["model", "digest"])], [true, false]);
+});
+
+test("a ready summary keeps the promised history, unless the window is full or that would free nothing", () => {
+	const movesBack = (k, keepRecentTokens) => {
+		const snapshot = snapshotOf({ k, settings: { keepRecentTokens } });
+		const ready = { ...cutKeeping(snapshot.meter, 0), text: "x".repeat(12_000), cause: "size" };
+		return withPromisedHistory(ready, statusOf(INITIAL_STATE, snapshot)).lastEntryId !== ready.lastEntryId;
+	};
+	assert.deepEqual([movesBack(72, 10_000), movesBack(198, 10_000), movesBack(72, 70_000)], [true, false, false]);
 });

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { PRICES } from "../../dev/sandbox.ts";
 import { adviceFrom } from "../../src/advice/advice.ts";
-import { bestOf, recommend, rowOf } from "../../src/advice/comparison.ts";
-import { MAX_LINE_BYTES } from "../../src/advice/session-files.ts";
+import { bestOf, recommend, rowOf, saveArguments } from "../../src/advice/comparison.ts";
+import { MAX_LINE_BYTES, readSessionFile } from "../../src/advice/session-files.ts";
 import { workloadOf } from "../../src/costs/workload.ts";
 import { parseSettings } from "../../src/settings/parse.ts";
 import { advicePage } from "../../src/ui/advice-page.ts";
@@ -60,25 +60,30 @@ test("a file with a line past the limit is skipped and counted, and the others a
 	appendFileSync(huge.path, "\n");
 	truncateSync(huge.path, MAX_LINE_BYTES + 1e6);
 	const advice = await advise([huge, sessionFile(t)]);
-	assert.match(advicePage(advice, false)(200, PLAIN)[0], /Read 1 session.*skipped: 1 with a line over 200 MB/);
+	assert.match(advicePage(advice, false)(200, PLAIN)[0], /Found 1 session.*skipped: 1 with a line over 200 MB/);
 });
 
 test("a row that costs more than plain Pi without compacting is explained", async (t) => {
 	const endsInHeadStart = sessionFile(t, { replyAt: cachedAt(1900) });
 	const page = advicePage(await advise([endsInHeadStart]), false)(200, PLAIN).join("\n");
-	assert.match(page, /\ncap 120k\* +\$[\d.]+ +0 [\s\S]*\n\* Dearer than plain Pi without compacting/);
+	assert.match(page, /\ncap 120k\* +\$[\d.]+ +0 [\s\S]*\n\* This never compacts, but costs a little more/);
 });
 
 test("models that are alike get one setting", async (t) => {
 	const files = ["a", "b"].map((model) => sessionFile(t, { model, turns: 200, replyAt: cachedAt(2000) }));
 	const { verdict } = await advise(files);
-	assert.equal(verdict.saves.length, 1);
-	assert.match(verdict.saves[0], /^maxTokens=\d+k$/);
+	assert.deepEqual(verdict.saves, ["auto"]);
 });
 
 test("a cap is saved together with the default share where another one would defeat it", async (t) => {
-	const { verdict } = await advise([sessionFile(t, { turns: 200, replyAt: cachedAt(2000) })], { threshold: "20k" });
-	assert.match(verdict.saves[0], /^40% maxTokens=\d+k$/);
+	const savedAt = async (settings) => {
+		const { verdict, models } = await advise([sessionFile(t)], settings);
+		return saveArguments(
+			verdict.rows.find(({ name }) => name === "cap 80k"),
+			models,
+		);
+	};
+	assert.deepEqual([await savedAt({}), await savedAt({ threshold: "20k" })], ["maxTokens=80k", "40% maxTokens=80k"]);
 });
 
 test("auto's formula lands within 5% of the cheapest cap, at any pace", async (t) => {
@@ -127,4 +132,32 @@ test("re-reading stays the typical one until twenty replies have followed a comp
 		return workloadOf(branch.entries, modelOf).reread.tokens;
 	};
 	assert.deepEqual([rereadAfter(20), rereadAfter(1)], [13_000, 0]);
+});
+
+test("each turn is played under its own model's window", async (t) => {
+	const lookup = (provider, id) => ({ ...modelOf(provider, id), contextWindow: id === "small" ? 200_000 : 1e6 });
+	// Plain Pi has compacted on the smaller model, at turn 61.
+	const sizeAt = (turn) => (turn <= 60 ? 1000 + turn * 3000 : 28_500 + (turn - 60) * 3000);
+	const replyAt = (turn) => {
+		const read = [0, 61, 100].includes(turn) ? 0 : sizeAt(turn - 1);
+		const content = [{ type: "text", text: "x" }];
+		return {
+			model: turn < 100 ? "small" : "large",
+			content,
+			timestamp: turn * 1000,
+			usage: { ...usage(0, 10, read), cacheWrite: sizeAt(turn) - read },
+		};
+	};
+	const file = sessionFile(t, { turns: 150, replyAt });
+	const real = (await readSessionFile(file, { modelOf: lookup, onBytes() {} })).bill.dollars;
+	const { bill } = rowOf((await advise([file], {}, lookup)).verdict.rows, "plain");
+	assert.ok(Math.abs(bill.dollars / real - 1) < 0.25 && bill.compactions === 1, `${bill.dollars} against ${real}`);
+});
+
+test("replies by a model that Pi no longer lists are left out by name, and their session is not called empty", async (t) => {
+	const lookup = (provider, id) => (id === "retired" ? undefined : modelOf(provider, id));
+	const advice = await advise([sessionFile(t, { model: "retired" })], {}, lookup);
+	const [text] = advicePage(advice, true)(400, PLAIN);
+	assert.match(text, /1 session .* Replies by p\/retired are left out, because Pi no longer lists/);
+	assert.doesNotMatch(text, /empty/);
 });

@@ -2,13 +2,24 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { blankSummary, filler } from "../../dev/model/text.ts";
-import { compactions, gate, hasSummary, stage, start, staysUnderTrigger, until, work, workUntil } from "./support.js";
+import {
+	compactions,
+	gate,
+	hasSummary,
+	stage,
+	start,
+	staysUnderTrigger,
+	switchTo,
+	until,
+	work,
+	workUntil,
+} from "./support.js";
 
 /** Lets the agent reply only once every summary under way has been taken in, as if summaries were instant. */
 function inStep(context) {
 	return async () => {
 		await context().pi.send("get_state");
-		await until(() => !/preparing/.test(context().pi.bar));
+		await until(() => !/summarising/.test(context().pi.bar));
 	};
 }
 
@@ -21,7 +32,7 @@ test("prepares ahead and commits at the trigger, which no request passes", async
 	assert.ok(staysUnderTrigger(model));
 	assert.doesNotMatch(pi.bars.join(), /compacting/);
 	assert.ok(stored.every(({ details: { earlyCompact } }) => earlyCompact.tokensBefore >= 30_000));
-	assert.match(pi.bars.join("\n"), /preparing\n(.*\n)*.*to compaction ready\n/);
+	assert.match(pi.bars.join("\n"), /summarising\n(.*\n)*.*to compaction, summary ready\n/);
 	assert.match(stored[0].summary, /messages after this summary are newer and take precedence/);
 
 	const events = pi.notices.filter((notice) => notice.startsWith("event ")).map((line) => JSON.parse(line.slice(6)));
@@ -59,7 +70,7 @@ for (const mode of ["background", "blocking"]) {
 		await pi.prompt("say much");
 		await until(() => model.summaryRequests.length);
 		summary.open();
-		await until(() => /ready$/.test(pi.bar));
+		await until(() => /ready$|next prompt/.test(pi.bar));
 		const before = model.agentRequests.length;
 		const first = pi.prompt("say one");
 		await Promise.all([first, pi.send("prompt", { message: "say two", streamingBehavior: "followUp" })]);
@@ -92,7 +103,7 @@ for (const [name, settings, prompt] of [
 		const { pi, model } = await start(t, { summary, settings });
 		await pi.prompt(work(settings.maxTokens ? 8 : 15));
 		summary.open();
-		await until(() => /ready$/.test(pi.bar));
+		await until(() => /ready$|next prompt/.test(pi.bar));
 		await pi.prompt(prompt);
 		const first = model.agentRequests.at(-1);
 		await pi.prompt("say more");
@@ -115,12 +126,12 @@ test("opening a session past its trigger spends nothing, and its first prompt do
 	const summary = gate();
 	const { open, model } = await storedSession(t, { summary });
 	const pi = open(["--continue"]);
-	await until(() => /trigger$/.test(pi.bar));
+	await until(() => /compaction due$/.test(pi.bar));
 	await sleep(600);
 	assert.equal(model.summaryRequests.length, 0);
 	await pi.prompt("say hi");
 	summary.open();
-	await until(() => /ready$/.test(pi.bar));
+	await until(() => /ready$|next prompt/.test(pi.bar));
 	await pi.prompt("say more");
 	assert.ok(hasSummary(model.agentRequests.at(-1)));
 });
@@ -131,7 +142,7 @@ test("a history too long for the smaller model is summarised in parts", async (t
 	const { pi, model } = await start(t, { models, piSettings, settings: { maxTokens: 0, mode: "blocking" } });
 	await pi.prompt(work(84, 1900));
 	await pi.send("set_model", { provider: "scripted", modelId: "small" });
-	assert.match(pi.bar, /trigger cache cold$/);
+	assert.match(pi.bar, /compacts at next prompt, cache cold$/);
 	assert.equal(model.summaryRequests.length, 0);
 	await pi.prompt("say hi");
 	assert.equal(model.summaryRequests.length, 2);
@@ -168,7 +179,7 @@ test("Pi's own automatic compaction is handed our summary", async (t) => {
 	const summary = gate({ text: blankSummary(400, 77) });
 	const agent = (request) => (request.turns.at(-1).text === "say much" ? { text: filler(32_000) } : undefined);
 	const { pi, model } = await start(t, { summary, agent, piSettings: { compaction: { reserveTokens: 166_000 } } });
-	await workUntil(pi, /preparing/);
+	await workUntil(pi, /summarising/);
 	const run = pi.prompt("say much");
 	await until(() => pi.lines.some((line) => line.type === "compaction_start" && line.reason === "threshold"));
 	summary.open();
@@ -183,8 +194,8 @@ test("overflow recovery is handed a ready summary", async (t) => {
 	const overflow = { error: { status: 400, message: "prompt is too long: 250000 tokens > 200000 maximum" } };
 	const agent = (request) => (request.turns.at(-1).text === "say big" && !hasSummary(request) ? overflow : undefined);
 	const { pi, model } = await start(t, { agent, piSettings: { compaction: { keepRecentTokens: 4000 } } });
-	await workUntil(pi, /preparing|ready/);
-	await until(() => /ready$/.test(pi.bar));
+	await workUntil(pi, /summarising|ready/);
+	await until(() => /ready$|next prompt/.test(pi.bar));
 	await pi.prompt("say big");
 	assert.equal((await pi.send("get_last_assistant_text")).text, "done");
 	assert.deepEqual([(await compactions(pi)).length, model.summaryRequests.length], [1, 1]);
@@ -194,7 +205,7 @@ test("the default mode blocks for a free model on a local address", async (t) =>
 	const models = [{ id: "main", cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }];
 	const { pi } = await start(t, { models });
 	await pi.prompt(work(16));
-	assert.ok(pi.bars.some((bar) => /compacting/.test(bar)) && !pi.bars.some((bar) => /preparing/.test(bar)));
+	assert.ok(pi.bars.some((bar) => /compacting/.test(bar)) && !pi.bars.some((bar) => /summarising/.test(bar)));
 });
 
 test("idle mode compacts between runs, through Pi's pipeline and other extensions' hooks", async (t) => {
@@ -212,4 +223,43 @@ test("idle mode compacts between runs, through Pi's pipeline and other extension
 	assert.match(model.agentRequests.at(-1).text, /Theirs\. Focus on the most recent work/);
 	assert.equal(model.summaryRequests.length, 0);
 	assert.ok(pi.notices.some((notice) => /^event .*"route":"pi"/.test(notice)));
+});
+
+for (const [contextWindow, threshold, isCompacted] of [
+	[1e6, "40%", false],
+	[1e6, "80k", false],
+	[200_000, "40%", true],
+]) {
+	test(`at ${threshold}, a switch to a window of ${contextWindow} with a summary ready does what the bar says`, async (t) => {
+		const models = [{ id: "main" }, { id: "other", contextWindow }];
+		const { pi } = await start(t, { models, settings: { maxTokens: 0, threshold } });
+		await pi.prompt(work(32));
+		while (!/ready|summarising/.test(pi.bar)) await pi.prompt(work(1));
+		await until(() => /ready/.test(pi.bar));
+		await switchTo(pi, "other");
+		assert.deepEqual([/next prompt/.test(pi.bar), /to compaction/.test(pi.bar)], [isCompacted, !isCompacted]);
+		await pi.prompt("say hello");
+		assert.equal((await compactions(pi)).length, Number(isCompacted));
+	});
+}
+
+test("the bar says compacting, and the chat that the agent waits, only while it does", async (t) => {
+	const held = gate();
+	const { pi, model } = await start(t, { summary: held });
+	await pi.prompt(work(8));
+	assert.match(await pi.command("/auto-compact now"), /in the background/);
+	await pi.prompt(work(2));
+	assert.match(pi.bar, /200k, summarising$/);
+	const run = pi.prompt(work(22));
+	await until(() => /compacting/.test(pi.bar));
+	assert.ok(model.agentRequests.at(-1).tokens > 55_000);
+	held.open();
+	await run;
+});
+
+test("a summary that starts past the ceiling is not said to be in the background", async (t) => {
+	const { pi } = await start(t);
+	await pi.prompt(work(8));
+	await pi.prompt(work(1, 200_000));
+	assert.match(pi.notices[0], /^Summarising .* The agent waits/);
 });

@@ -14,10 +14,10 @@ test("starts with a marked estimate, then shows the provider's figure, as plain 
 	const countTokens = await TOKENIZERS.o200k();
 	const { pi, model } = await start(t, { settings: { maxTokens: 0 }, ownProcess: true, model: { countTokens } });
 	const first = await until(() => pi.bar);
-	assert.match(first, /^\[█░{7}│░{11} <?1%\] ~[\d.]+k\/200k 7\dk to compaction$/);
+	assert.match(first, /^\[█░{7}│░{11} <?1%\] ~[\d.]+k\/200k, 7\dk to compaction$/);
 	await pi.prompt(work(12, 11_500));
 	assertNear(shownTokens(first), model.requests[0].tokens, 0.12);
-	assert.match(pi.bar, /^\[██░{6}│░{11} 12%\] 23k\/200k 57k to compaction$/);
+	assert.match(pi.bar, /^\[██░{6}│░{11} 12%\] 23k\/200k, 57k to compaction$/);
 	assertShows(pi.bar, model.requests.at(-1).tokens);
 });
 
@@ -140,7 +140,7 @@ test("is right after /tree, reload, fork, resume and a model switch", async (t) 
 	await pi.send("fork", { entryId: (await pi.send("get_fork_messages")).messages[1].entryId });
 	assert.equal(pi.bar, early);
 	await pi.send("set_model", { provider: "scripted", modelId: "vast" });
-	assert.match(pi.bar, / 1%\] [\d.]+k\/1M 39\dk to compaction cache cold$/);
+	assert.match(pi.bar, / 1%\] [\d.]+k\/1M, 39\dk to compaction, cache cold$/);
 });
 
 test("counts the output of ! but not of !!", async (t) => {
@@ -179,7 +179,7 @@ test("under a virtual model the window is that of the model that replied", async
 	})`;
 	const { pi, model } = await start(t, { before: [router], settings: { mode: "blocking" } });
 	await pi.send("set_model", { provider: "router", modelId: "auto" });
-	assert.match(pi.bar, /^~[\d.]+k window unknown$/);
+	assert.match(pi.bar, /^~[\d.]+k, window unknown$/);
 	await pi.prompt(work(16));
 	assert.match(pi.bar, /\/200k/);
 	assert.deepEqual(

@@ -9,7 +9,7 @@ test("a ready summary and a higher trigger leave the tools and the cache alone",
 	const { pi, model } = await start(t, { summary });
 	await pi.prompt(work(15));
 	summary.open();
-	await until(() => /ready$/.test(pi.bar));
+	await until(() => /ready$|next prompt/.test(pi.bar));
 	await pi.command("/auto-compact 150k");
 	await pi.prompt("say hi");
 	const [before, after] = model.agentRequests.slice(-2);
@@ -18,7 +18,7 @@ test("a ready summary and a higher trigger leave the tools and the cache alone",
 
 test("the report and the bar act on nothing", async (t) => {
 	const { pi, model } = await start(t, { summary: gate() });
-	await workUntil(pi, /preparing/);
+	await workUntil(pi, /summarising/);
 	await until(() => model.summaryRequests.length);
 	await sleep(20);
 	await pi.send("set_auto_compaction", { enabled: false });

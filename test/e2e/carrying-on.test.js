@@ -261,8 +261,8 @@ for (const [name, use] of Object.entries({
 	test(`a ready summary that ${name} uses early is not written again, and keeps what keepRecentTokens says`, async (t) => {
 		const { pi, model } = await start(t, { settings: { threshold: "80k", maxTokens: 0, keepRecentTokens: 10_000 } });
 		await pi.prompt(work(30));
-		while (!/ready|preparing/.test(pi.bar)) await pi.prompt(work(1));
-		await until(() => /ready/.test(pi.bar));
+		while (!/ready|summarising/.test(pi.bar)) await pi.prompt(work(1));
+		await until(() => /ready|next prompt/.test(pi.bar));
 		await use(pi);
 		await until(async () => (await compactions(pi)).length > 0);
 		await pi.prompt("say hello");

@@ -13,17 +13,20 @@ test("the command toggles and sets, in memory only, and /reload resets it", asyn
 	const before = settingsFile();
 	await pi.command("/auto-compact");
 	await pi.prompt(work(20));
-	assert.match(pi.bar, /\/200k off$/);
+	assert.match(pi.bar, /\/200k, auto-compact off$/);
 	assert.equal(model.summaryRequests.length, 0);
 	assert.match(await pi.command("/auto-compact"), /is on for this session, at 30k/);
 	await pi.command("/auto-compact 60%");
 	await pi.command("/auto-compact OFF");
 	await pi.command("/auto-compact on");
-	assert.equal(await triggerOf(pi), "120k, set by 60% of the window (/auto-compact).");
+	assert.equal(
+		await triggerOf(pi),
+		"This session compacts at 120k tokens. That is 60% of the window, as set by /auto-compact.",
+	);
 	await pi.command("/auto-compact off");
 	await pi.command("/restart");
-	assert.match(pi.bar, /trigger$/);
-	assert.match(await pi.command("/auto-compact sideways"), /"sideways" is not an argument\. Did you mean/);
+	assert.match(pi.bar, /compaction due$/);
+	assert.match(await pi.command("/auto-compact sideways"), /"sideways" is not something.* Did you mean/);
 	assert.equal(settingsFile(), before);
 });
 
@@ -34,7 +37,7 @@ test("the project's settings win key by key, and mistakes are named once", async
 	await pi.prompt(work(3));
 	assert.match(pi.bar, /^\[█░░│░{6} 4%\] .* 5\dk to compaction$/);
 	assert.equal(pi.warnings.length, 2);
-	assert.match(pi.warnings.join("\n"), /minTokens is "few".*Using 8000\.\n.*"maxTokns".*"maxTokens"/);
+	assert.match(pi.warnings.join("\n"), /minTokens is "few".*in use is "8k"\.\n.*"maxTokns".*"maxTokens"/);
 });
 
 test("Pi's compaction.enabled: false shows off, even when set mid-session", async (t) => {
@@ -43,7 +46,7 @@ test("Pi's compaction.enabled: false shows off, even when set mid-session", asyn
 	await until(() => /off$/.test(pi.bar));
 	await pi.prompt(work(20));
 	assert.equal(model.summaryRequests.length, 0);
-	assert.match(await pi.command("/auto-compact status"), /Switched off by Pi's compaction\.enabled/);
+	assert.match(await pi.command("/auto-compact status"), /switched off by Pi's compaction\.enabled/);
 });
 
 test("says so when Pi's own limit comes first", async (t) => {
@@ -51,7 +54,7 @@ test("says so when Pi's own limit comes first", async (t) => {
 	const { pi } = await start(t, { settings: { maxTokens: 0 }, piSettings });
 	await pi.prompt(work(2));
 	assert.equal(pi.warnings.length, 1);
-	assert.match(pi.warnings[0], /Pi's own limit \(50k.*comes before the trigger \(80k\)/);
+	assert.match(pi.warnings[0], /Pi itself compacts at 50k, so the trigger of 80k is never/);
 });
 
 test("command beats flag beats settings", async (t) => {
@@ -59,12 +62,12 @@ test("command beats flag beats settings", async (t) => {
 		settings: { enabled: false },
 		args: ["--auto-compact", "120k"],
 	});
-	assert.equal(await triggerOf(pi), "120k, set by --auto-compact.");
+	assert.equal(await triggerOf(pi), "This session compacts at 120k tokens. That was set by --auto-compact.");
 	assert.doesNotMatch(pi.bar, /off/);
 	await pi.command("/auto-compact 50k");
-	assert.equal(await triggerOf(pi), "50k, set by /auto-compact.");
+	assert.equal(await triggerOf(pi), "This session compacts at 50k tokens. That was set by /auto-compact.");
 	const off = open(["--auto-compact=off"]);
-	assert.match(await off.command("/auto-compact status"), /Switched off by --auto-compact/);
+	assert.match(await off.command("/auto-compact status"), /switched off by --auto-compact/);
 	const { stdout, stderr } = await runCli(sandbox, [...args, "--auto-compact", "soon", "-p", "say hi"]);
 	assert.equal(stdout, "done\n");
 	assert.match(stderr, /--auto-compact is "soon"/);
@@ -80,13 +83,16 @@ test("per-model settings and price tiers take effect with the switch", async (t)
 		models: [{ id: "main" }, { id: "mini" }, { id: "vast", ...tiered }],
 		settings: { maxTokens: 0, models: { "scripted/m*": { threshold: "25%" }, "scripted/mini": { enabled: false } } },
 	});
-	assert.match(await triggerOf(pi), /^50k, set by 25% .*global settings for scripted\/m\*/);
+	assert.match(await triggerOf(pi), /at 50k tokens. That is 25% .*global settings for scripted\/m\*/);
 	await pi.send("set_model", { provider: "scripted", modelId: "mini" });
 	assert.match(pi.bar, /off$/);
 	await pi.send("set_model", { provider: "scripted", modelId: "vast" });
-	assert.equal(await triggerOf(pi), "157k, set by the price tier at 200k.");
+	assert.equal(
+		await triggerOf(pi),
+		"This session compacts at 157k tokens. That keeps requests under 200k, above which this model charges more.",
+	);
 	await pi.command("/auto-compact 40%");
-	assert.match(await pi.command("/auto-compact status"), /Trigger 400k[\s\S]*Above 200k this model charges more/);
+	assert.match(await pi.command("/auto-compact status"), /compacts at 400k[\s\S]*Above 200k this model charges more/);
 });
 
 test("auto explains its number, and holds it between compactions", async (t) => {
@@ -102,7 +108,7 @@ test("auto explains its number, and holds it between compactions", async (t) => 
 	assert.equal(await triggerOf(pi), second);
 	assert.match(
 		await pi.command("/auto-compact status"),
-		/by the cheapest point[\s\S]*A turn adds [\d.]+k tokens\..*costs \$0\.\d+[\s\S]*13k \(typical\)/,
+		/picked from this model's.*A turn in this session adds [\d.]+k tokens.*about\s+\$0\.\d+/s,
 	);
 });
 
@@ -114,7 +120,7 @@ test("now compacts a running task without interrupting it, although switched off
 	const run = pi.prompt(work(7));
 	await until(() => turns === 5);
 	await pi.command("/auto-compact now keep the test names");
-	await until(() => /ready$/.test(pi.bar));
+	await until(() => /ready$|next prompt/.test(pi.bar));
 	held.open();
 	await run;
 	assert.match(model.summaryRequests[0].text, /Focus on the most recent.*\nkeep the test names/);
@@ -170,11 +176,41 @@ test("status is one plain notification that stays out of the session", async (t)
 	for (const part of [
 		/System prompt[\s\S]*Tool declarations[\s\S]*Summary[\s\S]*User messages[\s\S]*Replies[\s\S]*read results/,
 		/Largest\n.*6\.1k read big\.txt/,
-		/Trigger 30k, set by the cap \(maxTokens, from your global settings\)/,
-		/k to compaction, about \d+ turns/,
+		/at 30k tokens. That is the cap \(maxTokens\) set by\s+your global settings/,
+		/k tokens away, or about \d+ turns/,
 		/Session [▁-█]+ .*\n +\^/,
 		/Past +3\dk → [\d.]+k +waited [\d.]+s +\$0\.0/,
 	]) {
 		assert.match(status, part);
 	}
+});
+
+test("a guessed word leads to the command that was meant", async (t) => {
+	const { pi } = await start(t);
+	assert.match(await pi.command("/auto-compact compact"), /Did you mean \/auto-compact now\?/);
+	assert.match(await pi.command("/auto-compact sumary"), /Did you mean \/auto-compact summary\?/);
+});
+
+test("on a small window the report names one trigger, and says why it is there", async (t) => {
+	const { pi } = await start(t, {
+		models: [{ id: "main", contextWindow: 33_000 }],
+		settings: { maxTokens: 0, threshold: "auto" },
+	});
+	await pi.prompt(work(1));
+	const report = (await pi.command("/auto-compact status")).replace(/\n +/g, " ");
+	const remarks = report.match(/^(Trigger|Auto|Breaks) .*/gm).join();
+	assert.deepEqual(remarks.match(/\b\d\dk/g), ["17k"]);
+});
+
+test("a large prompt moves the default trigger, and the report says why, but a trigger that was set stays", async (t) => {
+	const { open, sandbox } = await stage(t, {
+		models: [{ id: "main", contextWindow: 128_000 }],
+		settings: { maxTokens: 0 },
+	});
+	sandbox.write("project/AGENTS.md", "A rule. ".repeat(8000));
+	const pi = open();
+	await pi.prompt(work(1));
+	assert.match(await triggerOf(pi), /at [6-8]\dk tokens. The default of 40% of the window would cost more/);
+	await pi.command("/auto-compact 40%");
+	assert.match(await triggerOf(pi), /at 51k tokens/);
 });

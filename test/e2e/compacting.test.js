@@ -14,10 +14,10 @@ test("compacts inside the run, which goes on to its answer with no extra turn", 
 	assert.equal(pi.lines.filter((line) => line.type === "agent_start").length, 1);
 	assert.equal((await pi.send("get_last_assistant_text")).text, "done");
 	assert.ok(staysUnderTrigger(model));
-	assert.equal(pi.notices.filter((notice) => /^Compacting 3\dk/.test(notice)).length, 2);
+	assert.equal(pi.notices.filter((notice) => /^Summarising 3\dk.*agent waits/.test(notice)).length, 2);
 	assert.equal(pi.notices.filter((notice) => /^Compacted 3\dk → ~[\d.]+k/.test(notice)).length, 2);
 	assert.match(stored[0].summary, /^## Goal/);
-	assert.ok(pi.bars.some((bar) => /compacting \d+s$/.test(bar)));
+	assert.ok(pi.bars.some((bar) => /compacting for \d+s$/.test(bar)));
 });
 
 test("the summary's cost counts in Pi's totals", async (t) => {
@@ -70,7 +70,7 @@ test("Esc during the wait returns, commits nothing and holds the next attempt ba
 	await until(() => model.summaryRequests[0].cancelled);
 	await pi.prompt(work(2));
 	assert.deepEqual([model.summaryRequests.length, (await compactions(pi)).length], [1, 0]);
-	assert.match(await pi.command("/auto-compact status"), /You cancelled/);
+	assert.match(await pi.command("/auto-compact status"), /another extension cancelled/);
 	await pi.prompt(work(3));
 	assert.equal((await compactions(pi)).length, 1);
 });
@@ -93,7 +93,7 @@ for (const [name, [reply, cause]] of Object.entries(BAD_SUMMARIES)) {
 		assert.equal(pi.warnings.length, 1);
 		assert.match(pi.warnings[0], cause);
 		assert.ok(!pi.warnings[0].includes("\x1b"));
-		assert.match(pi.bar, /paused$/);
+		assert.match(pi.bar, /keep failing$/);
 		await pi.prompt(work(16, 100));
 		assert.equal((await compactions(pi)).length, 1);
 		assert.deepEqual(
@@ -111,7 +111,7 @@ for (const [name, act] of Object.entries({
 		const summary = (_, n) => (n <= 2 ? { error: { status: 400, message: "no" } } : undefined);
 		const { pi } = await start(t, { settings: blocking(), summary, model: { cache: false } });
 		await pi.prompt(work(18));
-		assert.match(pi.bar, /retrying$/);
+		assert.match(pi.bar, /summary failed$/);
 		await act(pi);
 		await until(() => !pi.bar.includes("retrying"));
 		await pi.prompt(work(8));
@@ -127,7 +127,7 @@ test("compactions that come back to back are spaced out", async (t) => {
 
 test("debounceTurns, minTokens and minContextWindow each hold a compaction back", async (t) => {
 	for (const [settings, bar] of [
-		[{ debounceTurns: 40 }, /trigger$/],
+		[{ debounceTurns: 40 }, /compaction due$/],
 		[{ minTokens: "60k" }, /to compaction$/],
 		[{ minContextWindow: "1M" }, /off$/],
 	]) {

@@ -302,7 +302,7 @@ async function playWithSecret(t, drawn) {
 	let hiddenFrom = 0;
 	for (const [at, step] of ["plant", ...steps, "work"].entries()) {
 		if (at === from) {
-			await until(() => !/preparing|compacting/.test(pi.bar) && model.requests.every(({ endedAt }) => endedAt));
+			await until(() => !/summarising|compacting/.test(pi.bar) && model.requests.every(({ endedAt }) => endedAt));
 			sandbox.write("project/hide", "");
 			hiddenFrom = model.requests.length;
 		}
@@ -372,7 +372,7 @@ async function playInnocently(t, { bystanders, server, mode, beginsWithoutUs, st
 		sizesAtCompaction.filter((tokens) => tokens < TRIGGER - 3000),
 		[],
 	);
-	assert.equal(JSON.parse(await pi.command("/auto-compact status json")).window, 200_000);
+	assert.equal(JSON.parse(/^\{.*/m.exec(await pi.command("/auto-compact status json"))).window, 200_000);
 	return (await compactions(pi)).length;
 }
 

@@ -35,7 +35,7 @@ for (const [name, reply] of Object.entries(FAILURES)) {
 				model.agentRequests.at(-1).text,
 				/This is a digest[\s\S]*- work chars=\d+ \(ok\)[\s\S]*recall_history/,
 			);
-			assert.equal(count(pi.notices.join(), "No summary could be had"), 1);
+			assert.equal(count(pi.notices.join(), "The model wrote no summary"), 1);
 		});
 	}
 }
@@ -139,7 +139,7 @@ test("summaryModel none: each compaction is a digest that reaches back past the 
 	assert.match(text, /You said: Step 20\.[\s\S]*You said: Step 1\.\n- User: work 30/);
 	assert.equal(count(text, "This is a digest"), 1);
 	assert.equal(heardBy(pi).filter((id) => id !== "before").length, 2);
-	assert.doesNotMatch(pi.notices.join(), /No summary could be had/);
+	assert.doesNotMatch(pi.notices.join(), /The model wrote no summary/);
 });
 
 const redactor = `(pi) => pi.on("context", ({ messages }) => ({
@@ -248,7 +248,7 @@ test("a correction of a digest that is ready outlasts the next digests", async (
 		models: [{ id: "main", promptCache: { short: 1.5 } }],
 	});
 	await pi.prompt(work(10));
-	await until(() => /ready/.test(pi.bar));
+	await until(() => /ready|next prompt/.test(pi.bar));
 	for (const port of [7001, 7002, 7003]) {
 		pi.answerDialog = (text) => `${text}\nThe port is ${port}.`;
 		await pi.command("/auto-compact edit");

@@ -38,7 +38,7 @@ for (const [name, [act, options]] of Object.entries(LOSSES)) {
 			piSettings,
 			summary: (_, n) => (n === 1 ? stale() : undefined),
 		});
-		await workUntil(pi, /preparing/);
+		await workUntil(pi, /summarising/);
 		await until(() => model.summaryRequests.length);
 		await act(pi);
 		await until(() => model.summaryRequests[0].cancelled);
@@ -51,8 +51,8 @@ for (const [name, [act, options]] of Object.entries(LOSSES)) {
 	if (name === "a reload") continue;
 	test(`${name} discards a ready summary`, async (t) => {
 		const { pi, model } = await start(t, { ...options, piSettings, summary: (_, n) => (n === 1 ? STALE : undefined) });
-		await workUntil(pi, /preparing|ready/);
-		await until(() => /ready$/.test(pi.bar));
+		await workUntil(pi, /summarising|ready/);
+		await until(() => /ready$|next prompt/.test(pi.bar));
 		await act(pi);
 		await pi.prompt(work(6));
 		assert.ok(model.agentRequests.every((request) => !request.text.includes("summary 666")));
@@ -65,7 +65,7 @@ for (const [name, [act, options]] of Object.entries(LOSSES)) {
 
 test("quitting cancels a running summary and exits cleanly", async (t) => {
 	const { pi, model } = await start(t, { summary: gate(), ownProcess: true });
-	await workUntil(pi, /preparing/);
+	await workUntil(pi, /summarising/);
 	await until(() => model.summaryRequests.length);
 	assert.equal(await pi.close(), 0);
 	assert.ok(await until(() => model.summaryRequests[0].cancelled));

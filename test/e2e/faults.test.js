@@ -60,7 +60,7 @@ test("after an outage it tries again by itself, at growing gaps of at most 16 tu
 		[2, 4, 8, 16, 16],
 	);
 	assert.deepEqual([(await compactions(pi)).length, pi.warnings.length], [1, 1]);
-	assert.ok(pi.bars.some((bar) => /retrying$/.test(bar)) && /to compaction$/.test(pi.bar));
+	assert.ok(pi.bars.some((bar) => /summary failed$/.test(bar)) && /to compaction$/.test(pi.bar));
 });
 
 test("with Pi's compaction off, -p outlives an outage of the summariser", async (t) => {
@@ -83,8 +83,8 @@ for (const mode of ["background", "blocking"]) {
 		await pi.prompt(work(40));
 		assert.equal(await lastAnswer(pi), "done");
 		assert.ok(model.summaryRequests.length >= 2);
-		const words = pi.bars.map((bar) => /compacting|retrying/.exec(bar)?.[0]).filter(Boolean);
-		assert.ok(words.lastIndexOf("compacting") < words.indexOf("retrying"), words.join());
+		const words = pi.bars.map((bar) => /compacting|summary failed/.exec(bar)?.[0]).filter(Boolean);
+		assert.ok(words.lastIndexOf("compacting") < words.indexOf("summary failed"), words.join());
 		assert.ok(model.summaryRequests.every((request) => request.kind === "cached"));
 	});
 }
@@ -111,8 +111,8 @@ for (const mode of ["background", "blocking"]) {
 		assert.equal(await lastAnswer(pi), "done");
 		assert.ok((await compactions(pi)).length <= 3);
 		assert.equal(pi.warnings.length, 1);
-		assert.match(pi.warnings[0], /keeps reading again.*rises to \d+k/);
-		assert.match(await pi.command("/auto-compact status"), /Trigger \d+k, set by the agent, which/);
+		assert.match(pi.warnings[0], /keeps re-reading.*now compacts at \d+k/);
+		assert.match(await pi.command("/auto-compact status"), /It was raised because the agent/);
 		assert.match(await pi.command("/auto-compact 45k"), /at 45k/);
 	});
 }
@@ -128,9 +128,9 @@ test("reasoning that is billed but not sent back wastes no summary", async (t) =
 
 test("whatever discards them, at most two summaries are wasted between compactions", async (t) => {
 	const { pi, model } = await start(t);
-	await workUntil(pi, /preparing|ready/);
+	await workUntil(pi, /summarising|ready/);
 	for (let round = 0; round < 4; round++) {
-		await until(() => !/preparing/.test(pi.bar));
+		await until(() => !/summarising/.test(pi.bar));
 		await pi.command("/auto-compact 150k");
 		await pi.command("/auto-compact 30k");
 		await pi.prompt("say hi");
@@ -155,7 +155,7 @@ test("idle mode: an error that speaks of aborting is reported, and Esc is not", 
 	await pi.send("abort");
 	await run;
 	assert.equal(pi.warnings.length, 1);
-	assert.match(await pi.command("/auto-compact status"), /You cancelled/);
+	assert.match(await pi.command("/auto-compact status"), /another extension cancelled/);
 });
 
 test("an error of Pi's in storing our summary is reported, and the summary is kept for the next attempt", async (t) => {

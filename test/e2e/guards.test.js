@@ -17,8 +17,8 @@ for (const place of ["before", "after"]) {
 		const summary = (_, n) => ({ text: blankSummary(400, n === 1 ? 666 : n) });
 		const { pi, model } = await start(t, { [place]: [editor], summary });
 		await pi.prompt(work(1, 100));
-		await workUntil(pi, /preparing|ready/);
-		await until(() => /ready$/.test(pi.bar));
+		await workUntil(pi, /summarising|ready/);
+		await until(() => /ready$|next prompt/.test(pi.bar));
 		await pi.prompt("say edit");
 		await pi.prompt(work(10));
 		assert.ok(hasSummary(model.agentRequests.at(-1)));
@@ -32,7 +32,7 @@ test("after two summaries lost to edits the third blocks, at the trigger", async
 	const [entry] = await compactions(pi);
 	assert.ok(model.summaryRequests.length <= 3, `${model.summaryRequests.length}`);
 	assert.ok(entry.details.earlyCompact.tokensBefore < 62_000);
-	assert.ok(pi.notices.some((notice) => notice.startsWith("Compacting")));
+	assert.ok(pi.notices.some((notice) => notice.endsWith("The agent waits for this.")));
 });
 
 test("retrying ends, with no compaction, once a larger window puts the context below the trigger", async (t) => {
@@ -43,7 +43,7 @@ test("retrying ends, with no compaction, once a larger window puts the context b
 		summary: (_, n) => (n <= 2 ? { error: { status: 400, message: "no" } } : undefined),
 	});
 	await pi.prompt(work(18));
-	assert.match(pi.bar, /retrying$/);
+	assert.match(pi.bar, /summary failed$/);
 	await pi.send("set_model", { provider: "scripted", modelId: "vast" });
 	assert.match(pi.bar, /to compaction$/);
 	await pi.prompt(work(14));
@@ -59,7 +59,7 @@ test("a summary that is due is not drafted onto a failed turn, so Pi's overflow 
 	const run = pi.prompt("say big");
 	await until(() => model.agentRequests.at(-1).turns.at(-1).text === "say big");
 	await pi.command("/auto-compact now");
-	await until(() => /ready$/.test(pi.bar));
+	await until(() => /ready$|next prompt/.test(pi.bar));
 	held.open();
 	await run;
 	assert.equal((await pi.send("get_last_assistant_text")).text, "done");

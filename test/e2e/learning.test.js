@@ -84,7 +84,7 @@ test("the real status decides where the wording has none", async (t) => {
 		summary: () => (pi.warnings.length === 0 ? error(503, "Not now") : undefined),
 	});
 	await pi.prompt(work(17));
-	assert.match(pi.warnings.join(), /failed: 503 .*Trying again/);
+	assert.match(pi.warnings.join(), /failed: 503 .*tried again/);
 });
 
 for (const enabled of [true, false]) {

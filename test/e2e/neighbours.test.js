@@ -62,7 +62,7 @@ for (const place of ["before", "after"]) {
 			assert.deepEqual(await writersOf(pi), ["them", "them"]);
 			assert.deepEqual([model.summaryRequests.length, timesWritten(pi), await lastAnswer(pi)], [1, 2, "done"]);
 			assert.deepEqual([pi.warnings.length, eventsOf(pi).map(({ route }) => route)], [1, ["pi", "pi"]]);
-			assert.match(pi.warnings[0], /agent waits.*summaryModel/);
+			assert.match(pi.warnings[0], /agent waits.*do not apply/);
 			assert.equal(JSON.parse(await pi.command("/auto-compact status json")).mode, "pi");
 			await pi.close();
 			const resumed = open(["--continue"]);
@@ -86,7 +86,7 @@ for (const place of ["before", "after"]) {
 		await pi.prompt(work(18));
 		assert.deepEqual([await lastAnswer(pi), await writersOf(pi), model.summaryRequests.length], ["done", ["them"], 2]);
 		second.open();
-		await until(() => /ready/.test(pi.bar));
+		await until(() => /ready|next prompt/.test(pi.bar));
 		await pi.prompt("say hi");
 		assert.deepEqual([await writersOf(pi), pi.warnings.length], [["them", "us"], 1]);
 	});
@@ -197,10 +197,10 @@ test("extensions hear of an edit and an undo, and a summariser cannot replace ei
 test("a correction of a ready summary that another extension replaces is not lost in silence", async (t) => {
 	const { pi } = await start(t, { piSettings, after: [summariser()] });
 	await pi.prompt(work(13));
-	await until(() => /ready/.test(pi.bar));
+	await until(() => /ready|next prompt/.test(pi.bar));
 	pi.answerDialog = () => "The port is 7001.";
 	await pi.command("/auto-compact edit");
-	assert.match(pi.warnings.join(), /summary you asked for was dropped/);
+	assert.match(pi.warnings.join(), /summary that you asked for was dropped/);
 });
 
 test("-p prints the same answer when the last reply crosses the trigger beside an extension that adds a message", async (t) => {
@@ -280,10 +280,10 @@ test("another /auto-compact is named once, and the plain name still reaches ours
 	assert.match(pi.warnings[0], /calls this one \/auto-compact:2.*stop loading .*before0\.mjs/);
 });
 
-test("on a 64k window the default trigger is 40%, and every compaction is heard", async (t) => {
+test("at 40% of a 64k window every compaction is heard", async (t) => {
 	const { pi } = await start(t, {
 		models: [{ id: "main", contextWindow: 64_000 }],
-		settings: { maxTokens: 0 },
+		settings: { maxTokens: 0, threshold: "40%" },
 		after: [listener],
 	});
 	await pi.prompt(work(40));

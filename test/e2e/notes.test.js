@@ -208,3 +208,12 @@ for (const [name, options, isPromised] of [
 		assert.match(text, /first\. One: every standing rule.*tool output.*never write it as a wish or an order.*exactly/);
 	});
 }
+
+test("the notes are not promised a tool that another extension keeps taking away", async (t) => {
+	const remover = `(pi) => pi.on("before_agent_start", () => { pi.setActiveTools(pi.getActiveTools().filter((name) => name !== "recall_history")); })`;
+	const { pi, model } = await start(t, { settings, before: [remover] });
+	await pi.prompt(work(16));
+	while (model.summaryRequests.length < 2) await pi.prompt(work(0) + " more".repeat(1500));
+	const { text } = model.summaryRequests[1].turns.at(-1);
+	assert.match(text, /will be gone/);
+});

@@ -19,19 +19,20 @@ test("past 200k a user who has chosen nothing gets one offer a session, with the
 	spaceReplies(sessionFile);
 	const pi = open(["--continue"]);
 	await pi.prompt(work(3, 32_000));
+	const { cost: paid } = await pi.send("get_session_stats");
 	await pi.prompt(work(1));
 	const [offer, ...more] = offers(pi);
-	const [, cap, saved, bill] =
-		/A cap of (\d+)k would have saved about \$([\d.]+) of \$([\d.]+).*rely more on its notes/.exec(offer);
+	const [, bill, saved] = /has cost \$([\d.]+).*would have saved about \$([\d.]+).*rely more/s.exec(offer);
 	assert.ok(more.length === 0 && saved > 0 && saved < Number(bill));
+	assert.equal(bill, paid.toFixed(2));
 	assert.doesNotMatch(model.requests.at(-1).text, /would have saved/);
 	await pi.close();
 
 	const resumed = open(["--continue"]);
 	await resumed.prompt(work(1));
 	assert.deepEqual(offers(resumed), []);
-	await resumed.command(offer.split("\n").at(-1));
-	assert.equal(JSON.parse(await open().command("/auto-compact status json")).trigger, cap * 1000);
+	await resumed.command(/^\/auto-compact save.*/m.exec(offer)[0]);
+	assert.ok(JSON.parse(await open().command("/auto-compact status json")).trigger <= 150_000);
 });
 
 for (const command of ["save 40%", "save scripted/other 120k", "50%", "off"]) {

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { gate, runCli, stage, start, until, work, workUntil } from "./support.js";
+import { editReplies, gate, runCli, stage, start, until, work, workUntil } from "./support.js";
 
 const blocking = { settings: { mode: "blocking" }, model: { cache: false } };
 const refusal = { error: { status: 400, message: "content \x1b[31mfiltered" } };
@@ -38,7 +38,7 @@ test("a script's status does not take its own short life for blocking mode, and 
 	const { stdout } = await runCli(sandbox, [...args, "--auto-compact", "150k", "-p", "/auto-compact status json"]);
 	const { next, triggerSetBy } = JSON.parse(stdout);
 	assert.match(next, /waits for it, but only early in a run/);
-	assert.match(triggerSetBy, /reserveTokens\), which leaves no room for 150k/);
+	assert.match(triggerSetBy, /Pi itself compacts there, so the trigger cannot be 150k/);
 });
 
 test("each way in which an attempt ends has its name, and the peak is no lower than any compaction", async (t) => {
@@ -107,7 +107,7 @@ test("after prices have fallen, both sides of the bill go by the new ones", asyn
 		bills.map((row) => (row.dollars * 3).toFixed(6)),
 		[dollars.toFixed(6), dollars.toFixed(6)],
 	);
-	assert.match(await resumed.command("/auto-compact status"), /Level with plain Pi/);
+	assert.match(await resumed.command("/auto-compact status"), /as much as plain\s+Pi/);
 });
 
 test("where nobody would have compacted, plain Pi's bill is this session's, whatever the cache did", async (t) => {
@@ -165,4 +165,25 @@ test("the debug log has each event, decision and effect, and no text from the co
 		next.warnings.map((warning) => /DEBUG names a file that cannot be written/.test(warning)),
 		[true],
 	);
+});
+
+test("replies by a model that Pi no longer lists count at their recorded cost", async (t) => {
+	const { pi, open } = await start(t, { settings: { enabled: false } });
+	await pi.prompt(work(4));
+	const { sessionFile } = await pi.send("get_state");
+	await pi.close();
+	editReplies(sessionFile, (reply) => {
+		reply.model = "retired";
+		reply.usage.cost.total = 9;
+	});
+	const resumed = open(["--continue", "--model", "scripted/main"]);
+	for (const least of [45, 45.001]) {
+		const { bills } = JSON.parse(await resumed.command("/auto-compact status json"));
+		assert.ok(
+			bills.every(({ dollars }) => dollars >= least && dollars < 46),
+			JSON.stringify(bills),
+		);
+		await resumed.prompt(work(1));
+	}
+	assert.match(await resumed.command("/auto-compact status"), /no\s+longer\s+lists\s+scripted\/retired/);
 });

@@ -256,14 +256,14 @@ for (const [name, turns, act] of [
 	[
 		"a prompt that uses the ready summary",
 		13,
-		(pi) => until(() => /ready/.test(pi.bar)).then(() => pi.command("/auto-compact 27k")),
+		(pi) => until(() => /ready|next prompt/.test(pi.bar)).then(() => pi.command("/auto-compact 27k")),
 	],
 ]) {
 	test(`a message that was hidden just before ${name} stays hidden`, async (t) => {
 		const { pi, model } = await start(t, { piSettings, after: [hider] });
 		await pi.prompt(`say the key is ${SECRET}`);
 		await pi.prompt(work(turns));
-		await until(() => model.requests.every(({ endedAt }) => endedAt) && !/preparing/.test(pi.bar));
+		await until(() => model.requests.every(({ endedAt }) => endedAt) && !/summarising/.test(pi.bar));
 		await pi.command(`/hide ${SECRET}`);
 		const before = model.requests.length;
 		await act(pi);
@@ -292,7 +292,7 @@ test("a summary that is ready gets new sections once a request hides some of wha
 	const { pi, model, sandbox } = await start(t, { before: [redactor({ isLate: true, roles: ["user"] })] });
 	await pi.prompt(`say the key is ${SECRET}`);
 	await pi.prompt(work(13));
-	await until(() => /ready/.test(pi.bar));
+	await until(() => /ready|next prompt/.test(pi.bar));
 	sandbox.write("project/hide", "");
 	const before = model.requests.length;
 	await pi.prompt(work(8));
@@ -327,7 +327,7 @@ test("a pruner of old tool results wastes no summary, and does not empty the use
 	await pi.prompt(plant("the quokka port is 7001"));
 	await pi.prompt(plant("permission denied for wombat", 0));
 	await pi.prompt(work(22));
-	const underWay = Number(/preparing|ready/.test(pi.bar));
+	const underWay = Number(/summarising|ready/.test(pi.bar));
 	assert.equal(model.summaryRequests.length, (await compactions(pi)).length + underWay);
 	assert.match(await pi.command("/auto-compact recall quokka"), /7001/);
 	assert.match(await pi.command("/auto-compact recall wombat"), /wombat/);
@@ -384,7 +384,9 @@ test("a result that one extension edits in the session stays redacted by another
 		agent: () => (++turns > 70 ? { text: "done" } : { calls: [{ name: "work", args: args() }] }),
 	});
 	await pi.prompt("go");
-	assert.ok(model.summaryRequests[0].text.includes("(trimmed)"));
+	const { text } = model.summaryRequests[0];
+	assert.ok(text.includes("(trimmed)"));
+	assert.equal(count(text, "[redacted]"), count(text, btoa(SECRET)));
 	assert.deepEqual(model.requests.filter(holdsSecret), []);
 });
 

@@ -113,7 +113,7 @@ test("each undo goes one compaction further back, also before Pi has stored the 
 	await pi.prompt(work(42));
 	assert.equal((await compactions(pi)).length, 3);
 	await correct(pi);
-	for (const answer of [/correction is taken back/, /^Undone/, /^Undone/])
+	for (const answer of [/correction is taken back/, /^The compaction is undone/, /^The compaction is undone/])
 		assert.match(await pi.command("/auto-compact undo"), answer);
 	assert.match(await pi.command("/auto-compact summary"), /The current summary\n## Goal\nScripted summary 1/);
 	await pi.prompt("say hi");
@@ -125,7 +125,7 @@ test("each undo goes one compaction further back, also before Pi has stored the 
 
 	await pi.command("/auto-compact settings barWidth 5");
 	await pi.command("/auto-compact on");
-	assert.match(await pi.command("/auto-compact status"), /by \/auto-compact undo[\s\S]*k +undo/);
+	assert.match(await pi.command("/auto-compact status"), /back\s+with\s+undo[\s\S]*k +undo/);
 	await pi.command("/auto-compact 50k");
 	await pi.command("/auto-compact settings summaryModel scripted/main");
 	await pi.prompt(work(5));
@@ -143,7 +143,7 @@ test("an undo that would not fit is refused, with the sizes", async (t) => {
 	const entries = await pi.entries();
 	assert.match(
 		await pi.command("/auto-compact undo"),
-		/undone\. .* from 2\dk to ~5\dk, and Pi compacts at 48k of the 64k window/,
+		/undone\. .* from 2\dk to about 5\dk, but Pi compacts at 48k on this 64k window/,
 	);
 	assert.deepEqual(await pi.entries(), entries);
 });
@@ -183,7 +183,7 @@ test("a correction during a run holds from the next request, and outdates a summ
 	const second = gate();
 	const { pi, model } = await start(t, { agent, summary: (_request, count) => (count === 2 ? second() : undefined) });
 	await pi.prompt(work(18));
-	await workUntil(pi, /preparing/);
+	await workUntil(pi, /summarising/);
 	await during(pi, model, () => correct(pi));
 	second.open({ text: blankSummary(400, 2) });
 	await pi.prompt(work(6));
@@ -193,7 +193,7 @@ test("a correction during a run holds from the next request, and outdates a summ
 
 test("a summary that is ready can be read and corrected, and then takes effect", async (t) => {
 	const { pi, model } = await start(t);
-	await workUntil(pi, /preparing|ready/);
+	await workUntil(pi, /summarising|ready/);
 	await until(() => pi.bar.includes("ready"));
 	assert.match(await pi.command("/auto-compact summary"), /ready but not used yet\n## Goal/);
 	await correct(pi);
@@ -313,7 +313,7 @@ test("undo takes back one correction at a time and then the compaction, where un
 	await pi.command("/auto-compact undo");
 	assert.deepEqual(await seen(), [true, false, false]);
 	assert.match(await pi.command("/auto-compact undo edit"), /Nothing was undone.*no correction/);
-	assert.match(await pi.command("/auto-compact undo"), /^Undone/);
+	assert.match(await pi.command("/auto-compact undo"), /^The compaction is undone/);
 	assert.deepEqual(await seen(), [false, false, false]);
 });
 
@@ -331,10 +331,7 @@ test("a trigger that an undo has moved as far as Pi's limit is put down to the u
 	const { pi } = await start(t, { ...blocking, piSettings: { compaction: { reserveTokens: 150_000 } } });
 	await pi.prompt(work(18));
 	assert.doesNotMatch(await pi.command("/auto-compact undo"), /correction/);
-	assert.match(
-		await pi.command("/auto-compact status"),
-		/Trigger 50k, set by \/auto-compact undo, up to Pi's own limit/,
-	);
+	assert.match(await pi.command("/auto-compact status"), /at 50k tokens.*back\s+with\s+undo/s);
 });
 
 test("within a run, undo takes back a correction of a summary that is ready, and no compaction", async (t) => {

@@ -16,7 +16,7 @@ test("settings lists each value with its origin, and sets one for the session", 
 	const pi = open(["--approve"]);
 	const before = read(globalFile(sandbox));
 	assert.match(await pi.command("/auto-compact settings after_break = 100,000"), /afterBreak: 100k \(this session\)/);
-	assert.match(await pi.command("/auto-compact settings mode fast"), /mode is unchanged: expected "auto"/);
+	assert.match(await pi.command("/auto-compact settings mode fast"), /mode is unchanged. It must be "auto"/);
 	assert.match(await pi.command("/auto-compact settings treshold 1"), /Did you mean threshold/);
 	const listed = await pi.command("/auto-compact settings");
 	for (const row of [
@@ -37,18 +37,18 @@ test("settings lists each value with its origin, and sets one for the session", 
 
 test("save keeps what was chosen and no more, and a reset then goes by the file", async (t) => {
 	const { pi, open, sandbox } = await start(t, bare);
-	assert.match(await pi.command("/auto-compact save"), /no choices to save/);
+	assert.match(await pi.command("/auto-compact save"), /nothing to save/);
 	await pi.command("/auto-compact 120k");
 	assert.match(await pi.command("/auto-compact save nowhere"), /Nothing was saved/);
 	assert.match(
 		await pi.command("/auto-compact save"),
-		/^Saved threshold 120k in .*settings\.json\. This session compacts at 120k\.$/,
+		/^Saved for all projects: the trigger is now 120k\. The file is .*settings\.json\. This session compacts at 120k\.$/,
 	);
 	assert.deepEqual(blockIn(globalFile(sandbox)), { threshold: "120k" });
-	assert.match(await pi.command("/auto-compact status"), /Trigger 120k, set by your global settings/);
+	assert.match(await pi.command("/auto-compact status"), /at 120k tokens. That was set by your global\s+settings/);
 	assert.match(await pi.command("/auto-compact reset"), /at 120k/);
 	const next = open();
-	assert.match(await next.command("/auto-compact status"), /Trigger 120k/);
+	assert.match(await next.command("/auto-compact status"), /compacts at 120k/);
 	assert.deepEqual([...pi.warnings.slice(1), ...next.warnings], []);
 });
 
@@ -73,7 +73,7 @@ test("save says when a narrower setting still wins, or Pi will not read the file
 	sandbox.write("agent/trust.json", { [sandbox.cwd]: true });
 	const pi = open(["--approve"]);
 	await pi.command("/auto-compact 60%");
-	assert.match(await pi.command("/auto-compact save"), /still wins here: threshold 30% \(project settings\)/);
+	assert.match(await pi.command("/auto-compact save"), /override this one: threshold 30% \(project settings\)/);
 	assert.doesNotMatch(await pi.command("/auto-compact save project"), /wins|trust/);
 	assert.deepEqual(blockIn(project), { threshold: "60%" });
 
@@ -92,9 +92,9 @@ for (const [name, global, project] of [
 		sandbox.write("project/.pi/settings.json", { autoCompactPct: project });
 		sandbox.write("agent/trust.json", { [sandbox.cwd]: true });
 		const pi = open(["--approve"]);
-		const [, command] = /To mend that, type (.*)/.exec(await pi.command("/auto-compact save 120k"));
+		const [, command] = /To change that too, type (.*)/.exec(await pi.command("/auto-compact save 120k"));
 		assert.doesNotMatch(await pi.command(command), /wins/);
-		assert.match(await open(["--approve"]).command("/auto-compact status"), /Trigger 120k/);
+		assert.match(await open(["--approve"]).command("/auto-compact status"), /compacts at 120k/);
 	});
 }
 
@@ -103,7 +103,7 @@ test("a project's cap that lies above the saved trigger is no obstacle", async (
 	sandbox.write("project/.pi/settings.json", { autoCompactPct: { maxTokens: "150k" } });
 	const pi = open(["--approve"]);
 	assert.doesNotMatch(await pi.command("/auto-compact save auto"), /wins/);
-	assert.match(await pi.command("/auto-compact save 160k"), /still wins here: maxTokens 150k/);
+	assert.match(await pi.command("/auto-compact save 160k"), /override this one: maxTokens 150k/);
 });
 
 test("save keeps a link and the file's mode, waits for Pi's lock, and refuses what it cannot parse", async (t) => {
@@ -152,9 +152,9 @@ for (const ownProcess of [false, true]) {
 		await pi.command("/auto-compact off");
 		for (const at of [1, 0])
 			await pi.send("fork", { entryId: (await pi.send("get_fork_messages")).messages[at].entryId });
-		assert.match(await pi.command("/auto-compact"), /on for this session, at 120k\. \/auto-compact off turns.*status/);
+		assert.match(await pi.command("/auto-compact"), /on for this session, at 120k tokens.*auto-compact off.*help/);
 		await pi.send("new_session");
-		assert.match(await pi.command("/auto-compact status"), /Trigger 30k/);
+		assert.match(await pi.command("/auto-compact status"), /compacts at 30k/);
 	});
 }
 
@@ -193,7 +193,7 @@ for (const [name, piSettings, warning, trigger] of [
 		/"scripted\/mian"\] matches no model/,
 		"80k",
 	],
-	["a cap of 150", { autoCompactPct: { maxTokens: 150 } }, /maxTokens is 150; .*"150k"/, "80k"],
+	["a cap of 150", { autoCompactPct: { maxTokens: 150 } }, /maxTokens is 150, .*"150k"/, "80k"],
 	["a trigger under minTokens", { autoCompactPct: { threshold: "2k" } }, /under minTokens/, "8k"],
 	[
 		"a tail above the trigger",
@@ -207,7 +207,7 @@ for (const [name, piSettings, warning, trigger] of [
 		await pi.prompt(work(1));
 		assert.equal(pi.warnings.length, warning ? 1 : 0, pi.warnings.join("\n"));
 		if (warning) assert.match(pi.warnings[0], warning);
-		assert.match(await pi.command("/auto-compact status"), new RegExp(`Trigger ${trigger},`));
+		assert.match(await pi.command("/auto-compact status"), new RegExp(`compacts at ${trigger} `));
 	});
 }
 
@@ -218,7 +218,7 @@ test("a slip in the command gets a suggestion, and pin list pins nothing", async
 	assert.match(await pi.command("/auto-compact undo everything"), /is not an argument/);
 	await pi.command("/auto-compact pin list the steps");
 	assert.equal(await pi.command("/auto-compact pin list"), "1. list the steps");
-	assert.match(await pi.command("/auto-compact status"), /Trigger 80k, set by --auto-compact/);
+	assert.match(await pi.command("/auto-compact status"), /at 80k tokens. That was set by --auto-compact/);
 });
 
 test("the user's recall gives a line for each hit, and opens one by its number", async (t) => {
@@ -245,11 +245,11 @@ test("the bar moves between the footer and a widget", async (t) => {
 
 test("the first save in a project says that Pi must be told to trust it, and then it holds", async (t) => {
 	const { pi, open, sandbox } = await start(t, { ...bare, ownProcess: true });
-	assert.match(await pi.command("/auto-compact save project 120k"), /Saved threshold 120k[\s\S]*Type \/trust/);
-	assert.match(await open().command("/auto-compact status"), /Trigger 80k/);
+	assert.match(await pi.command("/auto-compact save project 120k"), /the trigger is now 120k[\s\S]*Type \/trust/);
+	assert.match(await open().command("/auto-compact status"), /compacts at 80k/);
 	sandbox.write("agent/trust.json", { [sandbox.cwd]: true });
 	const trusted = open();
-	assert.match(await trusted.command("/auto-compact status"), /Trigger 120k/);
+	assert.match(await trusted.command("/auto-compact status"), /compacts at 120k/);
 	assert.doesNotMatch(await trusted.command("/auto-compact save project 100k"), /trust/);
 });
 
@@ -287,9 +287,9 @@ test("save takes a model, a trigger and settings, and then saves just those", as
 	const { pi, sandbox } = await start(t, { ...bare, models: [{ id: "main" }, { id: "org/other:8b" }] });
 	await pi.command("/auto-compact 50k");
 	await pi.command("/auto-compact save scripted/org/other:8b 100k afterBreak=60k");
-	assert.match(await pi.command("/auto-compact status"), /Trigger 50k/);
+	assert.match(await pi.command("/auto-compact status"), /compacts at 50k/);
 	await pi.command("/auto-compact save scripted/main 120k");
-	assert.match(await pi.command("/auto-compact status"), /Trigger 120k/);
+	assert.match(await pi.command("/auto-compact status"), /compacts at 120k/);
 	assert.match(await pi.command("/auto-compact save scripted/nope 1k"), /Nothing was saved: "scripted\/nope" is no/);
 	const models = {
 		"scripted/org/other:8b": { threshold: "100k", afterBreak: "60k" },
@@ -307,8 +307,11 @@ test("PI_AUTO_COMPACT ranks above the settings and below the flag, and a bad val
 		await pi.close();
 		return [trigger, ...pi.warnings].join(" ");
 	};
-	assert.equal(await triggerWith(" 120K "), "120k, set by PI_AUTO_COMPACT");
-	assert.equal(await triggerWith("120k", "--auto-compact", "90k"), "90k, set by --auto-compact");
-	assert.match(await triggerWith(""), /^30k, set by the cap .*settings\)$/);
-	assert.match(await triggerWith("soon"), /^30k, .* PI_AUTO_COMPACT is "soon"; expected/);
+	assert.equal(await triggerWith(" 120K "), "This session compacts at 120k tokens. That was set by PI_AUTO_COMPACT");
+	assert.equal(
+		await triggerWith("120k", "--auto-compact", "90k"),
+		"This session compacts at 90k tokens. That was set by --auto-compact",
+	);
+	assert.match(await triggerWith(""), /compacts at 30k/);
+	assert.match(await triggerWith("soon"), /at 30k .* PI_AUTO_COMPACT is "soon", but/);
 });

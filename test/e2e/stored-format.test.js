@@ -48,7 +48,7 @@ test("a session in format 2 with a dialog, a lesson, an undo, an edit and a summ
 		await pi.command("/auto-compact summary"),
 		/not used yet[\s\S]*The current summary[\s\S]*The port is 7001/,
 	);
-	assert.match(await pi.command("/auto-compact status"), /by \/auto-compact undo/);
+	assert.match(await pi.command("/auto-compact status"), /back with undo/);
 	assert.match(await pi.command("/auto-compact now"), /already started/);
 	await pi.prompt("say hi");
 	assert.deepEqual([model.requests.length, count(model.requests[0].text, "Scripted summary 6")], [1, 1]);
@@ -99,7 +99,7 @@ test("a session in format 4 with a draft, and an undo, a summary and an edit tha
 	await plain.close();
 	const again = open(session);
 	assert.match(await again.command("/auto-compact undo"), /correction is taken back/);
-	assert.match(await again.command("/auto-compact undo"), /^Undone/);
+	assert.match(await again.command("/auto-compact undo"), /^The compaction is undone/);
 	await again.prompt("say hi");
 	assert.deepEqual([model.requests[1].turns.flatMap(({ callIds }) => callIds).length, again.warnings], [10, []]);
 });

@@ -43,7 +43,7 @@ export function gate(reply = { text: blankSummary() }) {
 	return Object.assign(() => promise, { open: (other = reply) => resolve(other) });
 }
 
-const isSummaryLate = ({ bar = "" } = {}) => /preparing/.test(bar) && !/to compaction/.test(bar);
+const isSummaryLate = ({ bar = "" } = {}) => /summarising/.test(bar) && !/to compaction/.test(bar);
 
 /**
  * A scripted model and a scratch Pi folder, with a 30k trigger on a 200k window.

@@ -303,3 +303,40 @@ test("a prompt after a summariser has kept one huge result asks Pi to compact on
 	await pi.prompt("say hello");
 	assert.doesNotMatch(pi.warnings.join(), /Unexpected/);
 });
+
+test("one Esc ends a prompt's wait at Pi's limit too", async (t) => {
+	const held = gate();
+	t.after(() => held.open());
+	const { pi, model } = await start(t, {
+		models: [{ id: "main" }, { ...smallWindow[0], id: "small" }],
+		settings: { mode: "blocking", maxTokens: 0 },
+		summary: held,
+	});
+	await pi.prompt(work(25));
+	await pi.send("set_model", { provider: "scripted", modelId: "small" });
+	void pi.send("prompt", { message: "say hello" });
+	await until(() => model.summaryRequests.length > 0);
+	const before = model.requests.length;
+	const aborted = pi.send("abort");
+	await Promise.race([aborted, until(() => model.requests.length > before).catch(() => {})]);
+	assert.deepEqual(
+		model.requests.slice(before).map(({ kind }) => kind),
+		[],
+	);
+});
+
+test("a client's get_messages follows an undo at once", async (t) => {
+	const { pi } = await start(t, { settings: { mode: "blocking" } });
+	await pi.prompt(work(16));
+	const count = async () => (await pi.send("get_messages")).messages.length;
+	const before = await count();
+	await pi.command("/auto-compact undo");
+	assert.ok((await count()) > before + 20);
+});
+
+test("a first prompt that is too large for the window, in which Pi sees nothing to replace, is compacted", async (t) => {
+	const { pi, model } = await start(t, { models: smallWindow, before: [listener] });
+	await pi.prompt(`say ${"many words ".repeat(22_000)}`);
+	assert.deepEqual([await writersOf(pi), heardBy(pi).includes("before")], [["us"], false]);
+	assert.ok(model.agentRequests.at(-1).tokens < 30_000);
+});

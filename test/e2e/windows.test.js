@@ -141,7 +141,7 @@ test("a full window outranks the debounce and the gap after a failure", async (t
 		summary: (_, n) => (n <= 4 ? { error: { status: 400, message: "no" } } : undefined),
 	});
 	await pi.prompt(work(14, 5000));
-	await until(() => pi.bars.some((bar) => /retrying$/.test(bar)));
+	await until(() => pi.bars.some((bar) => /summary failed$/.test(bar)));
 	await pi.prompt(work(6, 36_000));
 	assert.deepEqual([await lastAnswer(pi), refused(model).length], ["done", 4]);
 	assert.doesNotMatch(model.agentRequests.at(-1).text, /This is a digest/);
@@ -153,7 +153,7 @@ test("at 16k it stays off, says in time how to turn it on, and then finishes 80 
 	assert.deepEqual(pi.warnings, []);
 	await pi.prompt(work(3));
 	assert.match(pi.bar, /off$/);
-	assert.match(pi.warnings.join(), /16k window is under minContextWindow.*\/auto-compact on/);
+	assert.match(pi.warnings.join(), /16k window is under 32k.*\/auto-compact on/);
 	assert.match(await pi.command("/auto-compact on"), /is on for this session, at 8k/);
 	await pi.prompt(work(80));
 	assert.deepEqual([await lastAnswer(pi), refused(model), pi.warnings.slice(1)], ["done", [], []]);
@@ -208,7 +208,7 @@ for (const contextWindow of ["undefined", "NaN"]) {
 		if ((await compactions(pi)).length === 0) await pi.send("compact");
 		await pi.prompt(work(2));
 		assert.equal(await lastAnswer(pi), "done");
-		assert.match(pi.bar, /^~?[\d.]+k window unknown$/);
+		assert.match(pi.bar, /^~?[\d.]+k, window unknown$/);
 		const status = await pi.command("/auto-compact status");
 		assert.match(status, /window is unknown/);
 		assert.doesNotMatch(status + (await pi.command("/auto-compact advise")), /NaN/);

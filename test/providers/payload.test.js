@@ -125,6 +125,7 @@ test("the cache's life is known for Bedrock's GPT, DeepSeek and GLM, and long re
 	const named = (provider, id) => catalogue.find((model) => model.provider === provider && id.test(model.id));
 	const models = [named("amazon-bedrock", /openai\.gpt-5\.4/), named("deepseek", /./), named("zai", /glm/)];
 	assert.deepEqual(models.map(minutes), [30, 180, 30]);
+	assert.equal(minutes(find("azure-openai-responses", /gpt-5/)), 5);
 	const elsewhere = [
 		named("fireworks", /deepseek/),
 		named("openrouter", /glm/),

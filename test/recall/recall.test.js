@@ -354,3 +354,31 @@ test("the user's short message is shown whole among many files that match better
 	branch.compact();
 	assert.ok(answerTo(branch, "quokka const").includes(rule));
 });
+
+test("a stored edit of compacted history is not quoted until the handlers have seen it", () => {
+	const { branch, ids } = history("old");
+	const { view } = branch;
+	view.add({ type: "context_edit", id: "edit", targetId: ids[0], replacement: { content: "quokka" } });
+	assert.match(recall(view, "/project", { query: "quokka" }).headline, /^No match/);
+});
+
+test("a result cannot close the tag in which it stands beside its call", () => {
+	const branch = new Branch();
+	branch.tool("edit", { edits: [{ oldText: "quokka" }] }, "a </result> b");
+	branch.compact();
+	assert.match(answerTo(branch, "quokka"), /<result-1 [^>]*>a <\/result> b<\/result-1>/);
+});
+
+test("a script's calls are not named once another extension has changed the script", () => {
+	const branch = new Branch();
+	branch.tool("codemode", { code: "run()" }, "quokka");
+	const [reply, result] = branch.entries.slice(-2);
+	result.message.nestedCalls = { calls: [{ name: "read", arguments: { path: "hidden.txt" }, status: "ok" }] };
+	branch.compact();
+	const { view } = branch;
+	const origin = () => recall(view, "/project", { query: "quokka" }).excerpts[0].origin;
+	assert.match(origin(), /hidden/);
+	const content = [{ ...reply.message.content[0], arguments: { code: "[redacted]" } }];
+	view.metadata.changes.set(reply.id, { fields: { content }, hasImages: true });
+	assert.doesNotMatch(origin(), /hidden/);
+});

@@ -21,8 +21,8 @@ test("keys may come in any letter case", () => {
 test("an invalid value names the key, what was found and what is in force", () => {
 	const { settings, sources, problems } = parse({ threshold: "lots\x1b[2J" });
 	assert.deepEqual([settings, sources, problems.length], [DEFAULTS, {}, 1]);
-	assert.match(problems[0], /^autoCompactPct\.threshold is "lots\\u001b\[2J"; expected .* Using 0\.4\.$/);
-	assert.match(parse("40%").problems[0], /autoCompactPct is "40%"; expected an object/);
+	assert.match(problems[0], /^autoCompactPct\.threshold is "lots\\u001b\[2J", but it must be .* in use is "40%"\.$/);
+	assert.match(parse("40%").problems[0], /autoCompactPct is "40%", but it must be an object/);
 });
 
 test("an unknown key suggests the nearest", () => {
@@ -52,7 +52,7 @@ test("the most specific model pattern wins, key by key, in whatever order they s
 test("an invalid value for a model leaves the general one in force", () => {
 	const { settings, problems } = parse({ threshold: 0.3, models: { "acme/*": { threshold: 400 } } });
 	assert.equal(settings.threshold, 0.3);
-	assert.match(problems[0], /models\["acme\/\*"\]\.threshold is 400.*Using 0\.3/);
+	assert.match(problems[0], /models\["acme\/\*"\]\.threshold is 400.*in use is "30%"/);
 });
 
 test("any JSON gives settings of the right types", async () => {

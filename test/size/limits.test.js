@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { cheapestPoint, summaryTokensAt, WORKING_ROOM_TOKENS } from "../../src/costs/model.ts";
+import { CostModel, summaryTokensAt, WORKING_ROOM_TOKENS } from "../../src/costs/model.ts";
 import { pricesAt } from "../../src/providers/hosts.ts";
 import { launchLayers } from "../../src/settings/overrides.ts";
 import { parseSettings } from "../../src/settings/parse.ts";
@@ -63,13 +63,13 @@ test("a default trigger that a loop has raised keeps its ceiling under a tier th
 	assert.deepEqual([ceilingAt(170_000), ceilingAt(320_000)], [196_000, 640_000]);
 });
 
-test("auto lies between 60k and 40%, leaves the working room, and needs prices", () => {
+test("auto lies between 60k and Pi's limit, leaves the working room, and needs prices", () => {
 	const auto = (sessionStats, rest) =>
 		limits({ threshold: "auto" }, { sessionStats: { fixedTokens: 3000, ...sessionStats }, ...rest });
-	assert.equal(auto({ tokensPerTurn: 100_000 }).trigger, 80_000);
+	assert.equal(auto({ tokensPerTurn: 900_000 }).trigger, 183_616);
 	assert.equal(auto({ tokensPerTurn: 10 }).trigger, 60_000);
 	assert.equal(auto({ tokensPerTurn: 10 }, { window: 128_000, piLimit: undefined }).trigger, 51_200);
-	assert.ok(auto({ tokensPerTurn: 10, fixedTokens: 40_000 }).trigger >= 48_000 + WORKING_ROOM_TOKENS);
+	assert.ok(auto({ tokensPerTurn: 10, fixedTokens: 40_000 }).trigger >= 44_000 + WORKING_ROOM_TOKENS);
 	assert.equal(auto({}, { prices: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }).trigger, 80_000);
 });
 
@@ -77,7 +77,7 @@ test("auto compacts later where more is read again, and where a write costs more
 	const auto = (rereadTokens, cost = prices) =>
 		limits(
 			{ threshold: "auto" },
-			{ window: 1e6, prices: cost, sessionStats: { fixedTokens: 3000, tokensPerTurn: 4000, rereadTokens } },
+			{ window: 1e6, prices: cost, sessionStats: { fixedTokens: 3000, tokensPerTurn: 9000, rereadTokens } },
 		).trigger;
 	assert.equal(auto(undefined), auto(13_000));
 	assert.ok(auto(0) < auto(13_000) && auto(13_000) < auto(40_000));
@@ -102,11 +102,11 @@ test("afterBreak is off unless it is set or the threshold is auto", () => {
 	assert.ok(afterBreak > sizeAfterCompaction && afterBreak < trigger);
 });
 
-test("the cheapest point is the minimum of a turn-by-turn bill", () => {
+test("the cheapest point is near the minimum of a turn-by-turn bill", () => {
 	const [fixedTokens, keep] = [5000, 8000];
 	const rereadTokens = 13_000;
 	for (const tokensPerTurn of [3000, 6000]) {
-		const { trigger } = cheapestPoint(prices, { fixedTokens, tokensPerTurn }, () => keep);
+		const { trigger } = new CostModel(prices, { fixedTokens, tokensPerTurn }, () => keep).cheapestWithin(0, Infinity);
 		const summaryTokens = summaryTokensAt(trigger);
 		const billPerTurn = (trigger) => {
 			const sizeAfterCompaction = fixedTokens + summaryTokens + keep;
@@ -116,7 +116,7 @@ test("the cheapest point is the minimum of a turn-by-turn bill", () => {
 			return (bill + size * prices.cacheRead + summaryTokens * prices.output + rewrite) / turns;
 		};
 		const best = Math.min(...Array.from({ length: 180 }, (_, at) => billPerTurn(30_000 + at * 1000)));
-		assert.ok(billPerTurn(trigger) <= best * 1.005);
+		assert.ok(billPerTurn(trigger) <= best * 1.05);
 	}
 });
 
@@ -125,4 +125,27 @@ test("a tier at the same prices lowers nothing", () => {
 		limits({}, { ...tiered, prices: { ...prices, tiers: [{ ...prices, inputTokensAbove: 200_000 }] } }).trigger,
 		400_000,
 	);
+});
+
+test("the default rises only where that is clearly cheaper, never past a cap or Pi's limit, and never for a free model", () => {
+	const at = (window, fixedTokens, settings = {}, rest = {}) =>
+		limits(settings, { window, piLimit: window - 16_384, fixedTokens, ...rest });
+	assert.deepEqual(
+		[at(200_000, 20_000).trigger, at(128_000, 3000).trigger, at(1e6, 31_000).trigger],
+		[80_000, 51_200, 400_000],
+	);
+	const raised = at(128_000, 20_000);
+	assert.ok(raised.trigger > 60_000 && raised.decidedBy === "workingRoom");
+	assert.ok(at(128_000, 20_000, { threshold: "auto" }).trigger > 51_200);
+	assert.deepEqual([at(64_000, 20_000).chosen, at(128_000, 20_000, { maxTokens: "55k" }).trigger], [47_616, 55_000]);
+	assert.equal(at(128_000, 20_000, { threshold: "40%" }).trigger, 51_200);
+	assert.equal(at(128_000, 20_000, {}, { prices: undefined }).trigger, 51_200);
+});
+
+test("auto keeps 2k unless told otherwise, and takes a head start only near the ceiling", () => {
+	const auto = limits({ threshold: "auto" });
+	assert.deepEqual([auto.keepTokens, auto.startAt], [2000, auto.trigger]);
+	assert.equal(limits({ threshold: "auto" }, { userPiKeep: 9000 }).keepTokens, 9000);
+	const cramped = limits({ threshold: "auto" }, { window: 64_000, piLimit: 47_616 });
+	assert.ok(cramped.startAt < cramped.trigger);
 });

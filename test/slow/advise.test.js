@@ -36,38 +36,38 @@ test("advise prices each trigger, asks no model, writes nothing, and gives one c
 	assert.deepEqual([model.requests.length, filesIn(sandbox.home)], [requests, files]);
 	assert.match(
 		page.replaceAll("\n", " "),
-		/^Read 1 session of this project.*list prices, for 81 replies by scripted\/main/,
+		/^Found 1 session of this project.*list prices, for 81 replies by scripted\/main/,
 	);
 	assertNear(rowOf(page, "Plain Pi")[0], cost, 0.02);
 	assert.deepEqual(
-		["Plain Pi", "40% \\(now\\)", "cap 120k"].map((name) => rowOf(page, name)[1]),
+		["Plain Pi", "40% \\(yours\\)", "cap 120k"].map((name) => rowOf(page, name)[1]),
 		[0, 0, 1],
 	);
 	assert.ok(rowOf(page, "auto")[1] > 1);
 	assert.ok(pi.lines.some(({ statusText }) => statusText === "Reading sessions: 100%"));
 
-	const [, best] = /\ncap (\d+k) .*◀ best/.exec(page);
-	assert.match(await pi.command(page.split("\n").at(-1)), new RegExp(`^Saved maxTokens ${best} in`));
+	assert.match(page, /\nauto .*◀ best/);
+	assert.match(await pi.command(page.split("\n").at(-1)), /^Saved for all projects: the trigger is now auto\./);
 	const next = open();
 	await switchTo(next, "next");
-	assert.match(await next.command("/auto-compact status"), new RegExp(`Trigger ${best}`));
-	assert.match(await next.command("/auto-compact advise"), /\(now\) .*◀ best[\s\S]*Keep what you have/);
+	assert.match(await next.command("/auto-compact status"), /picked from this model's/);
+	assert.match(await next.command("/auto-compact advise"), /\(yours\) .*◀ best[\s\S]*Keep the trigger/);
 });
 
 test("without any history advise names auto", async (t) => {
 	const { pi } = await start(t, options);
-	assert.match(await pi.command("/auto-compact advise all"), /too little\s+history[\s\S]*save\s+auto/);
+	assert.match(await pi.command("/auto-compact advise all"), /too\s+little\s+history[\s\S]*save\s+auto/);
 });
 
 test("the report gives the figures and the choice of advise", async (t) => {
 	const { open } = await recorded(t, { models: [VAST] });
 	const pi = open(["--continue"]);
 	const page = await pi.command("/auto-compact advise");
-	const [, best] = /\n(cap \d+k) .*◀ best/.exec(page);
+	const [, best] = /\n(auto|cap \d+k) .*◀ best/.exec(page);
 	const { bills } = JSON.parse(await pi.command("/auto-compact status json"));
 	assert.deepEqual(
 		bills.slice(2).map(({ name, dollars, compactions }) => [name, Number(dollars.toFixed(2)), compactions]),
-		["auto", best].map((name) => [`With ${name}`, ...rowOf(page, name)]),
+		[...new Set(["auto", best])].map((name) => [`With ${name}`, ...rowOf(page, name)]),
 	);
 });
 
@@ -113,10 +113,10 @@ test("damaged, foreign, empty, old and other projects' files are left out, and a
 	sandbox.write("agent/sessions/--elsewhere--/a.jsonl", [headed({ cwd: "/elsewhere" }), ...lines].join("\n"));
 	const advise = async (pi, scope = "") => (await pi.command(`/auto-compact advise ${scope}`)).replaceAll("\n", " ");
 	const pi = open();
-	assert.match(await advise(pi), /Read 3 sessions.*3 damaged, 2 foreign, 2 empty.*122 replies.*Keep what you have/);
-	assert.match(await advise(pi, "all"), /Read 4 sessions of all projects/);
-	assert.match(await advise(open(["--no-session"])), /Read 3 sessions/);
-	assert.match(await advise(pi, "everything"), /is no scope/);
+	assert.match(await advise(pi), /Found 3 sessions.*3 damaged, 2 not from Pi, 2 empty.*122 replies.*Keep the trigger/);
+	assert.match(await advise(pi, "all"), /Found 4 sessions of all projects/);
+	assert.match(await advise(open(["--no-session"])), /Found 3 sessions/);
+	assert.match(await advise(pi, "everything"), /is not an argument of advise/);
 });
 
 test("with too little history it says so, and for one's own server it names no best trigger", async (t) => {
@@ -124,10 +124,10 @@ test("with too little history it says so, and for one's own server it names no b
 	const free = { models: [{ id: "openai/gpt-oss-20b", cost: FREE }] };
 	const { open } = await recorded(t, free, work(10));
 	const pi = open(["--auto-compact", "off"]);
-	assert.match(await pi.command("/auto-compact advise"), /too little\s+history[\s\S]*advise\s+all/);
+	assert.match(await pi.command("/auto-compact advise"), /too\s+little\s+history[\s\S]*advise\s+all/);
 	await pi.prompt(work(45, 7000));
 	const page = await pi.command("/auto-compact advise");
-	assert.match(page, /no\s+prices\s+for\s+scripted\/openai\/gpt-oss-20b,\s+and\s+so\s+no\s+bill/);
+	assert.match(page, /no\s+prices\s+for\s+scripted\/openai\/gpt-oss-20b,\s+so\s+there\s+is\s+no\s+bill/);
 	assert.doesNotMatch(page, /best|save/);
 });
 
@@ -136,18 +136,21 @@ test("TUI: s saves the setting and a model's exception, and says both", {
 }, async (t) => {
 	let terminal;
 	t.after(() => terminal.close());
-	// Reading this model's cache is nearly free, so the 40% that any setting for all models comes to only costs.
-	const cheap = { id: "cheap", cost: { input: 30, output: 900, cacheRead: 0.01, cacheWrite: 37 } };
-	const dear = { ...VAST, cost: { input: 30, output: 150, cacheRead: 2, cacheWrite: 37 } };
-	const { sandbox, args, file } = await recorded(t, { models: [dear, cheap] }, work(130, 3000));
-	const text = readFileSync(file, "utf8").replaceAll('"model":"main"', '"model":"cheap"');
-	writeFileSync(join(dirname(file), "cheap.jsonl"), text);
+	// Reading this model's cache is nearly free, so it pays to compact later than any setting for all models does.
+	const odd = { id: "odd", cost: { input: 3000, output: 15_000, cacheRead: 1, cacheWrite: 3750 } };
+	const { sandbox, args, file } = await recorded(t, { models: [VAST, odd] }, work(130, 100));
+	editReplies(file, (reply, turn) => {
+		reply.timestamp = turn * 60_000;
+		Object.assign(reply.usage, { input: 0, output: 10, cacheRead: turn * 1000, cacheWrite: 1000 });
+	});
+	const text = readFileSync(file, "utf8").replaceAll('"model":"main"', '"model":"odd"');
+	writeFileSync(join(dirname(file), "odd.jsonl"), text);
 	terminal = new TerminalPi(sandbox, args, 200, 40);
 	await terminal.shows(/k\/1M/);
 	terminal.submit("/auto-compact advise");
-	await terminal.shows(/scripted\/\w+\s+saves\s+\$[\d.]+\s+more[\s\S]*s sets and saves/);
+	await terminal.shows(/scripted\/\w+\s+saves\s+\$[\d.]+\s+more[\s\S]*s saves this/);
 	terminal.press("s");
-	await terminal.shows(/Saved .* in .*\n.*Saved .* for scripted\/\w+ in/);
+	await terminal.shows(/Saved for all projects.*\n.*Saved for scripted\/\w+ in/);
 	const { models, ...general } = JSON.parse(
 		readFileSync(join(sandbox.agentDir, "settings.json"), "utf8"),
 	).autoCompactPct;
@@ -161,12 +164,12 @@ test("TUI: Esc stops the reading, and one key saves the advice", { skip: !HAS_TM
 	terminal = new TerminalPi(sandbox, args, 44, 40);
 	await terminal.shows(/k\/1M/);
 	terminal.submit("/auto-compact advise");
-	await terminal.shows(/◀ best[\s\S]*s sets and saves, Esc closes/);
+	await terminal.shows(/◀ best[\s\S]*s saves this, Esc closes/);
 	terminal.press("s");
-	await terminal.shows(/Saved maxTokens/);
+	await terminal.shows(/Saved for all projects/);
 	assert.match(
 		readFileSync(join(sandbox.agentDir, "settings.json"), "utf8"),
-		/"autoCompactPct": \{\s*"maxTokens": "\d+k"\s*\}/,
+		/"autoCompactPct": \{\s*"threshold": "auto"\s*\}/,
 	);
 
 	for (let copy = 0; copy < 4000; copy++) symlinkSync(file, join(dirname(file), `${copy}.jsonl`));
@@ -185,5 +188,5 @@ test("the estimate for the trigger at which a session ran is near what it cost",
 	const { pi } = await start(t, { piSettings: options.piSettings, agent, summary });
 	await pi.prompt("Go.");
 	const { cost } = await pi.send("get_session_stats");
-	assertNear(rowOf(await pi.command("/auto-compact advise"), "40% \\(now\\)")[0], cost, 0.1);
+	assertNear(rowOf(await pi.command("/auto-compact advise"), "40% \\(yours\\)")[0], cost, 0.1);
 });

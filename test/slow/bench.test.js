@@ -23,10 +23,11 @@ test("the benchmark replays a session file without changing it, and names the fa
 
 	const { stdout, status } = bench("--threshold", "50%", "--window", "160k", "--chart", chart, sessionFile);
 	assert.equal(status, 0);
-	assert.match(stdout, /19 turns, a 160k window, 13k read again/);
-	assert.match(stdout, /Plain Pi +\| \$[\d.]+ +\| 0 +\| 0 s +\| \d+k +\| 11\dk /);
-	assert.match(stdout, /Pi at 80k, same kept history +\| \$[\d.]+ +\| 1 +\| 45 s .*\| 0 +\|\n/);
-	assert.match(stdout, /Extension at 80k +\| \$[\d.]+ +\| 1 .*\| 0 +\|\n/);
+	assert.match(stdout, /19 turns, a 160k window, a 20k prompt, 13k read again/);
+	assert.match(stdout, /Plain Pi +\| \$[\d.]+ +\| 0 +\| 0 s +\| \d+k +\| 13\dk /);
+	assert.match(stdout, /Pi at \d+k, keeping 2k +\| \$[\d.]+ +\| 2 +\| 90 s .*\| 0 +\|\n/);
+	assert.match(stdout, /Extension, 50% +\| \$[\d.]+ +\| 2 .*\| 0 +\|\n/);
+	assert.match(stdout, /no notes +\| \$[\d.]+ +\| [1-9] +\| 0 s /);
 	assert.equal(readFileSync(chart, "utf8").match(/<polyline/g).length, 4);
 	assert.equal(readFileSync(sessionFile, "utf8"), stored);
 
@@ -36,7 +37,7 @@ test("the benchmark replays a session file without changing it, and names the fa
 });
 
 test("the benchmark explains its options, and reads a trace with its pauses and its framing", async (t) => {
-	assert.match(bench("--help").stdout, /--threshold[\s\S]*--window[\s\S]*--reread/);
+	assert.match(bench("--help").stdout, /--window[\s\S]*--prompt[\s\S]*--reread/);
 	assert.match(bench("--window", "lots").stderr, /--window is "lots"/);
 	const { sandbox } = await stage(t);
 	const reply = (at) => ({

@@ -15,7 +15,7 @@ const brief = (settings, model) => ({
 });
 const breaks = brief({ afterBreak: "30k" });
 const untilCold = (pi) => until(() => pi.bar.includes("cache cold"));
-const untilReady = (pi) => until(() => pi.bar.includes("ready"));
+const untilReady = (pi) => until(() => /ready|next prompt/.test(pi.bar));
 const billOf = async (pi) => (await pi.send("get_session_stats")).tokens.output;
 const outputOf = (model) => model.requests.reduce((sum, { usage }) => sum + usage.output, 0);
 
@@ -114,7 +114,20 @@ test("the first dear cold return is named, with its cost and the setting", async
 		if (turns === 10)
 			assertNear(Number(/cost \$([\d.]+\d)/.exec(pi.warnings[0])[1]), model.requests.at(-1).tokens * 3.75e-6, 0.02);
 	}
-	assert.match(pi.warnings[0], /settings afterBreak 100k/);
+	const [command, from] = /\/auto-compact save afterBreak=(\d+)k$/.exec(pi.warnings[0]);
+	assert.ok(from * 1000 < model.requests.at(-1).tokens);
+	await pi.command(command);
+	await pi.prompt("say hi");
+	await until(() => model.summaryRequests.length > 0);
+});
+
+test("at the default trigger the advice after a break names a size that the session reaches", async (t) => {
+	const cost = { input: 15, output: 75, cacheRead: 1.5, cacheWrite: 18.75 };
+	const { pi } = await start(t, { ...brief({}, { cost }), model: { dialects: [cacheLife(1000)] } });
+	await pi.prompt(work(4, 48_000));
+	await untilCold(pi);
+	await pi.prompt("say hi");
+	assert.match(pi.warnings[0], /afterBreak=[45]\dk$/);
 });
 
 const two = { models: [{ id: "main" }, { id: "other" }] };
@@ -144,7 +157,7 @@ for (const [name, [isCold, act]] of Object.entries({
 	test(`after ${name} a summary that is ready is used ${isCold ? "at once" : "only at the trigger"}`, async (t) => {
 		const staged = await start(t, two);
 		const { model } = staged;
-		await workUntil(staged.pi, /preparing|ready/);
+		await workUntil(staged.pi, /summarising|ready/);
 		await untilReady(staged.pi);
 		const pi = await act(staged);
 		await pi.prompt("say hi");
@@ -157,7 +170,7 @@ for (const [name, [isCold, act]] of Object.entries({
 
 test("a summary that was dropped does not come back with a resume", async (t) => {
 	const { pi, open, model } = await start(t);
-	await workUntil(pi, /preparing|ready/);
+	await workUntil(pi, /summarising|ready/);
 	await untilReady(pi);
 	await pi.command("/auto-compact off");
 	await pi.command("/auto-compact on");
@@ -187,14 +200,14 @@ test("the report's estimates for plain Pi and another trigger match what those r
 	const advice = await pi.command("/auto-compact advise");
 	assert.equal(amountOf(advice, "Plain Pi"), amountOf(report, "Plain Pi"));
 	assertNear(amountOf(advice, "cap 60k"), (await play({ maxTokens: 0, threshold: 0.3 })).cost, 0.1);
-	assert.match(report, /About \$[\d.]+ less than plain Pi so far, at list prices/);
+	assert.match(report, /about \$[\d.]+ less than plain Pi, at list/);
 });
 
 test("the report shows a loss, and no bill for a free model, whose JSON still has the tokens", async (t) => {
 	const { pi } = await start(t, { settings: { mode: "blocking" }, summary: () => ({ text: blankSummary(8000) }) });
 	await pi.prompt(work(15));
 	const report = await pi.command("/auto-compact status");
-	assert.match(report, /About \$[\d.]+ more than plain Pi/);
+	assert.match(report, /about \$[\d.]+ more than plain Pi/);
 	assert.doesNotMatch(report, /With /);
 	const free = await start(t, { models: [{ id: "main", cost: FREE }] });
 	await free.pi.prompt(work(30));

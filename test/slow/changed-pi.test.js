@@ -60,7 +60,7 @@ for (const name of [...Object.values(MEMBERS).flat(), "getContextUsage"]) {
 		await pi.prompt(work(24));
 		assert.deepEqual([await lastAnswer(pi), await writersOf(pi), pi.warnings.length], ["done", ["pi"], 1]);
 		assert.match(pi.warnings[0], new RegExp(`(lacks \\w+\\.${name},|cannot reach).* Early compaction is off`));
-		assert.match(pi.bar, /k\/200k off$/);
+		assert.match(pi.bar, /k\/200k, auto-compact off$/);
 		for (const command of ["now", "undo"])
 			assert.match(await pi.command(`/auto-compact ${command}`), /^auto-compact: Nothing was/);
 		assert.ok(model.requests.every(({ text }) => !/stand in for it|recall_history/.test(text)));

@@ -31,7 +31,7 @@ async function stageChat(t, { piSettings, rows = piSettings?.tuiMode === "regula
 			terminal?.close();
 			// Without scrollback, a tall window shows all there is.
 			terminal = new TerminalPi(staged.sandbox, [...staged.args, ...args], 110, rows);
-			await terminal.shows(/k\/\d+k \w/);
+			await terminal.shows(/k\/\d+k, \w/);
 			return terminal;
 		},
 		async work(turns) {
@@ -73,7 +73,7 @@ for (const tuiMode of ["regular", "fullscreen"]) {
 		terminal.submit("/auto-compact undo");
 		await terminal.shows(/correction is taken back/);
 		terminal.submit("/auto-compact undo");
-		await terminal.shows(/Undone/);
+		await terminal.shows(/is undone/);
 		assert.doesNotMatch(await chat.isWhole(), /hunter2/);
 	});
 }

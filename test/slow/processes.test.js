@@ -20,8 +20,8 @@ test("two commands and a prompt as the very first input all take effect, in orde
 
 test("a summary's cost is recorded when it is written, and quitting appends nothing", async (t) => {
 	const { pi, model } = await start(t);
-	await workUntil(pi, /preparing|ready/);
-	await until(() => /ready$/.test(pi.bar));
+	await workUntil(pi, /summarising|ready/);
+	await until(() => /ready$|next prompt/.test(pi.bar));
 	const { sessionFile, tokens } = await pi.send("get_session_stats");
 	const written = model.requests.reduce((sum, { usage }) => sum + usage.output, 0);
 	assert.equal(tokens.output, written);
@@ -34,12 +34,12 @@ for (const [name, reply] of Object.entries({ written: undefined, rejected: { tex
 	test(`a summary that is ${name} after the session has gone on elsewhere appends nothing`, async (t) => {
 		const summary = gate();
 		const { pi, open, plainArgs } = await start(t, { summary });
-		await workUntil(pi, /preparing/);
+		await workUntil(pi, /summarising/);
 		await open(["--continue"], plainArgs).prompt("say newer");
 		const { sessionFile } = await pi.send("get_state");
 		const before = readFileSync(sessionFile, "utf8");
 		summary.open(reply);
-		await until(() => !/preparing/.test(pi.bar));
+		await until(() => !/summarising/.test(pi.bar));
 		await pi.command("/auto-compact off");
 		await pi.close();
 		assert.equal(readFileSync(sessionFile, "utf8"), before);
@@ -53,7 +53,7 @@ test("dropping a stored summary appends nothing either, and no summary is bought
 		const other = open([], plainArgs);
 		await other.send("get_state");
 		await pi.prompt(work(13));
-		if (!options.models) await until(() => /ready$/.test(pi.bar));
+		if (!options.models) await until(() => /ready$|next prompt/.test(pi.bar));
 		const { sessionFile } = await pi.send("get_state");
 		await other.send("switch_session", { sessionPath: sessionFile });
 		await other.prompt("say newer");
@@ -70,13 +70,13 @@ test("an idle TUI does not compact a session that has gone on elsewhere", { skip
 	t.after(() => terminal.close());
 	const { sandbox, args, open, plainArgs } = await stage(t, { piSettings, summary });
 	terminal = new TerminalPi(sandbox, [...args, work(16)], 100, 40);
-	await terminal.shows(/done[\s\S]*preparing/);
+	await terminal.shows(/done[\s\S]*summarising/);
 	const other = open(["--continue"], plainArgs);
 	await other.prompt("say newer");
 	const { sessionFile } = await other.send("get_state");
 	const before = readFileSync(sessionFile, "utf8");
 	summary.open();
-	await terminal.shows(/200k ready/);
+	await terminal.shows(/200k, compacts at next prompt/);
 	assert.equal(readFileSync(sessionFile, "utf8"), before);
 });
 
@@ -117,8 +117,8 @@ for (const [back, isKept] of [
 			settings: { keepRecentTokens: 14_000 },
 			models: [{ id: "main", cost: { input: 3, output: 15, cacheRead: 0.01, cacheWrite: 3 } }],
 		});
-		await workUntil(pi, /preparing|ready/);
-		await until(() => /ready$/.test(pi.bar));
+		await workUntil(pi, /summarising|ready/);
+		await until(() => /ready$|next prompt/.test(pi.bar));
 		await pi.prompt("say hi");
 		const prompts = (await pi.entries()).filter((entry) => entry.message?.role === "user");
 		await pi.command(`/go-to ${prompts.at(-back).id}`);

@@ -24,9 +24,9 @@ test("TUI: a run compacts; the bar shares its line and follows a resize; the rep
 	const terminal = await openTerminal(t, { settings: { threshold: "lots" } });
 	await terminal.shows(/threshold is "lots"/);
 	terminal.submit(work(20, 6400));
-	await terminal.shows(/done[\s\S]*\[[█│░]{19}» \d+% of 30k\] [\d.]+k\/200k [\d.]+k to compaction main \+2/);
-	terminal.resize(40, 40);
-	await terminal.shows(/^\[\d+%\] \d+k\/200k [\d.]+k to compaction main/m);
+	await terminal.shows(/done[\s\S]*\[[█│░]{12,19}» \d+% of 30k\] [\d.]+k\/200k, [\d.]+k to compaction main \+2/);
+	terminal.resize(42, 40);
+	await terminal.shows(/^\[\d+%\] \d+k\/200k, [\d.]+k to compaction main/m);
 
 	terminal.type("/auto-compact sta");
 	await terminal.shows(/→ status/);
@@ -40,9 +40,9 @@ test("TUI: a run compacts; the bar shares its line and follows a resize; the rep
 test("TUI: Esc ends the wait", { skip }, async (t) => {
 	const terminal = await openTerminal(t, { settings: { mode: "blocking" }, summary: gate() });
 	terminal.submit(work(20));
-	await terminal.shows(/compacting [1-9]\d*s/);
+	await terminal.shows(/compacting for [1-9]\d*s/);
 	terminal.press("Escape");
-	await terminal.shows(/3\dk\/200k trigger/);
+	await terminal.shows(/3\dk\/200k, compaction due/);
 });
 
 test("TUI: a summary that ends while Pi is idle leaves the screen alone until the next prompt", { skip }, async (t) => {
@@ -50,9 +50,9 @@ test("TUI: a summary that ends while Pi is idle leaves the screen alone until th
 	const terminal = await openTerminal(t, { piSettings: { compaction: { keepRecentTokens: 4000 } }, summary });
 	terminal.submit(work(16));
 	const chatOn = (screen) => screen.slice(0, screen.lastIndexOf("done"));
-	const before = await terminal.shows(/done[\s\S]*k\/200k preparing/);
+	const before = await terminal.shows(/done[\s\S]*k\/200k, summarising/);
 	summary.open();
-	assert.equal(chatOn(await terminal.shows(/k\/200k ready/)), chatOn(before));
+	assert.equal(chatOn(await terminal.shows(/k\/200k, compacts at next prompt/)), chatOn(before));
 	terminal.submit("say hi");
 	await terminal.shows(/Compacted 3\dk → ~/);
 });
@@ -70,11 +70,11 @@ test("TUI: a summary that ends during a ! command leaves its output on the scree
 	const summary = gate();
 	const terminal = await openTerminal(t, { summary });
 	terminal.submit(work(16));
-	await terminal.shows(/done[\s\S]*preparing/);
+	await terminal.shows(/done[\s\S]*summarising/);
 	terminal.submit("!echo $((6*7)); until [ -e go ]; do sleep 0.1; done; echo $((6*9))");
 	await terminal.shows(/^ *42$/m);
 	summary.open();
-	await terminal.shows(/200k ready/);
+	await terminal.shows(/200k, compacts at next prompt/);
 	terminal.sandbox.write("project/go", "");
 	await terminal.shows(/^ *54$/m);
 });
@@ -82,7 +82,7 @@ test("TUI: a summary that ends during a ! command leaves its output on the scree
 test("without a terminal the demo prints the bar's progress through a compaction, and exits", () => {
 	const { stdout, status } = spawnSync(process.execPath, [join(ROOT, "dev/demo.ts")], { encoding: "utf8" });
 	assert.equal(status, 0);
-	assert.match(stdout, /^\[█░+│░+ <?1%\] ~[\s\S]*preparing[\s\S]*Compacted \d+k → ~\d+k/);
+	assert.match(stdout, /^\[█░+│░+ <?1%\] ~[\s\S]*summarising[\s\S]*Compacted \d+k → ~\d+k/);
 });
 
 for (const [columns, theme] of [
@@ -135,6 +135,8 @@ for (const [columns, theme] of [
 		await terminal.shows(/summaryModel[\s\S]*Rarely needed[\s\S]*mode +blocking/);
 		await leave();
 		terminal.submit("/auto-compact save");
-		await terminal.shows(/Saved maxTokens 60k,\s+summaryModel\s+scripted\/tiny,\s+mode\s+blocking/);
+		await terminal.shows(
+			/cap\s+is\s+now\s+60k,\s+summaryModel\s+is\s+now\s+scripted\/tiny\s+and\s+mode\s+is\s+now\s+blocking/,
+		);
 	});
 }

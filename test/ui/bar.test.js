@@ -9,21 +9,24 @@ const state = { tokens: 27_000, window: 200_000, estimated: false, trigger: 80_0
 const bar = (changes, columns = 200, paint = PLAIN) => renderBar({ ...state, ...changes }, 10, columns, paint);
 
 test("shows share, figure, what is left and the state", () => {
-	assert.equal(bar({}), "[█░░░│░░░░░ 14%] 27k/200k 53k to compaction");
-	assert.equal(bar({ tokens: 120_000, word: "compacting" }), "[████│█░░░░ 60%] 120k/200k compacting 3s");
-	assert.equal(bar({ word: "off", estimated: true }), "[█░░░░░░░░░ 14%] ~27k/200k off");
-	assert.equal(bar({ tokens: 900, window: 1_048_576, trigger: 400_000 }), "[█░░░│░░░░░ <1%] 900/1M 399k to compaction");
+	assert.equal(bar({}), "[█░░░│░░░░░ 14%] 27k/200k, 53k to compaction");
+	assert.equal(bar({ tokens: 120_000, word: "compacting" }), "[████│█░░░░ 60%] 120k/200k, compacting for 3s");
+	assert.equal(bar({ word: "off", estimated: true }), "[█░░░░░░░░░ 14%] ~27k/200k, auto-compact off");
+	assert.equal(
+		bar({ tokens: 900, window: 1_048_576, trigger: 400_000 }),
+		"[█░░░│░░░░░ <1%] 900/1M, 399k to compaction",
+	);
 });
 
 test("in a narrow terminal the cells go first, and numbers and state last", () => {
 	assert.deepEqual(
-		[69, 45, 24, 16, 5].map((columns) => bar({ word: "ready" }, columns)),
+		[75, 50, 30, 23, 5].map((columns) => bar({ word: "ready" }, columns)),
 		[
-			"[█░░│░░░ 14%] 27k/200k 53k to compaction ready",
-			"[14%] 27k/200k 53k to compaction ready",
-			"[14%] 27k/200k ready",
-			"27k/200k ready",
-			"27k/200k ready",
+			"[█░│░░░ 14%] 27k/200k, 53k to compaction, summary ready",
+			"[14%] 27k/200k, 53k to compaction, summary ready",
+			"[14%] 27k/200k, summary ready",
+			"27k/200k, summary ready",
+			"27k/200k, summary ready",
 		],
 	);
 });
@@ -46,9 +49,9 @@ test("where the trigger is a small part of the window the cells are scaled to it
 	assert.deepEqual(
 		[5000, 40_000, 79_000, 200_000].map((tokens) => bar({ ...vast, tokens }).split(" to ")[0]),
 		[
-			"[█░░░░░░│░» 6% of 80k] 5k/1M 75k",
-			"[███░░░░│░» 50% of 80k] 40k/1M 40k",
-			"[███████│░» 99% of 80k] 79k/1M 1k",
+			"[█░░░░░░│░» 6% of 80k] 5k/1M, 75k",
+			"[███░░░░│░» 50% of 80k] 40k/1M, 40k",
+			"[███████│░» 99% of 80k] 79k/1M, 1k",
 			"[███████│█» 250% of 80k] 200k/1M",
 		],
 	);
@@ -69,4 +72,23 @@ test("the filled cells never become fewer while the context grows", () => {
 		}
 	});
 	fc.assert(property, SEEDED);
+});
+
+test("a cold cache costs the bar no cell, and gives way first", () => {
+	const at = (columns, isCold) => renderBar({ ...state, word: "ready", isCold }, 20, columns, PLAIN);
+	assert.equal(at(80, true), `${at(80, false)}, cache cold`);
+	assert.match(at(80, true), /[█░│]{10}/);
+	assert.equal(at(50, true), at(50, false));
+});
+
+test("the distance to the trigger is not shown where a compaction comes sooner", () => {
+	const ends = [
+		{ word: "compacting" },
+		{ word: "preparing", sooner: "whenWritten" },
+		{ word: "ready", sooner: "nextPrompt" },
+	];
+	assert.deepEqual(
+		ends.map((changes) => bar(changes).split("200k, ")[1]),
+		["compacting for 3s", "summarising", "compacts at next prompt"],
+	);
 });

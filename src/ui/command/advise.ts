@@ -3,7 +3,6 @@ import { CancellableLoader } from "@earendil-works/pi-tui";
 import { type Advice, adviceFrom } from "../../advice/advice.ts";
 import { recentSessionFiles } from "../../advice/session-files.ts";
 import { listPrices } from "../../pi/models.ts";
-import { COMMAND } from "../../settings/source.ts";
 import { readChoice } from "../../settings/typed.ts";
 import { formatPercent, oneLine } from "../../text.ts";
 import { sum } from "../../values.ts";
@@ -71,12 +70,12 @@ export async function advise(controls: Controls, typed: string): Promise<void> {
 	const { host } = controls;
 	const isAll = readChoice(typed, ["all"]) !== undefined;
 	if (typed && !isAll)
-		return host.notices.warn(`"${oneLine(typed, 40)}" is no scope. Type /${COMMAND} advise, or advise all.`);
+		return host.notices.warn(`"${oneLine(typed, 40)}" is not an argument of advise. It takes all, or nothing.`);
 	const advice = await (host.ctx.mode === "tui" ? gatherWithLoader : gatherWithStatus)(controls, isAll);
 	if (host.lifetime.isOver) return;
 	if (!advice) return host.notices.answer("Stopped reading sessions.");
 	const saves = advice.verdict?.saves ?? [];
-	const action = saves.length > 0 ? { key: "s" as const, does: "sets and saves" } : undefined;
+	const action = saves.length > 0 ? { key: "s" as const, does: "saves this" } : undefined;
 	if (!(await showPage(host, advicePage(advice, isAll), action))) return;
 	await saveChoices(controls, ...saves);
 }

@@ -3,7 +3,7 @@ import { COMMAND } from "../../settings/source.ts";
 import { oneLine, printable } from "../../text.ts";
 import type { Controls } from "./controls.ts";
 
-const NO_PINS = `There are no pins. /${COMMAND} pin <text> adds one.`;
+const NO_PINS = `There are no pins. To add one, type /${COMMAND} pin <text>.`;
 
 /** The TUI shows the pin's own message as soon as Pi is idle, so a notice would say it twice. */
 function confirm(controls: Controls, text: string): void {
@@ -29,7 +29,7 @@ export function unpin(controls: Controls, typed: string): void {
 	const pins = controls.pinboard.list();
 	const chosen = /^#?\d+\.?$/.test(typed) ? pins[Number(typed.replace("#", "")) - 1] : undefined;
 	if (!chosen) {
-		const help = `Give a number from 1 to ${pins.length}; /${COMMAND} pins lists them.`;
+		const help = `Give a number from 1 to ${pins.length}. To see the numbers, type /${COMMAND} pins.`;
 		controls.host.notices.warn(`Nothing was unpinned. ${pins.length > 0 ? help : NO_PINS}`);
 		return;
 	}

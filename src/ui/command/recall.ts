@@ -96,5 +96,5 @@ export async function recallForUser(controls: Controls, query: string): Promise<
 	if (hits.length === 0) return host.notices.answer(recalled.headline);
 	if (host.ctx.mode === "tui") return browse(host, recalled.headline, hits);
 	const lines = hits.map(({ label, preview }) => `${label}: ${preview}`);
-	host.notices.answer([recalled.headline, ...lines, "/auto-compact recall #1 opens the first."].join("\n"));
+	host.notices.answer([recalled.headline, ...lines, "To open the first, type /auto-compact recall #1."].join("\n"));
 }

@@ -23,5 +23,5 @@ export function warnIfRenamed({ pi, notices }: Host): void {
 	if (!ours || !other) return;
 	const remedy = other.origin === "package" ? `run: pi remove ${other.source}` : `stop loading ${other.path}`;
 	const name = `Another extension has a /${COMMAND} too, so Pi now calls this one /${ours.name}`;
-	notices.warnOnce(`${name}; the plain name still reaches it. To remove the other, ${remedy}`);
+	notices.warnOnce(`${name}. The plain name still works. To remove the other, ${remedy}`);
 }

@@ -11,7 +11,7 @@ import { listPins, pin, unpin } from "./pins.ts";
 import { recallForUser } from "./recall.ts";
 import { choose, openSettings, reset, toggle } from "./settings.ts";
 import { editSummary, showSummary, undo } from "./summary.ts";
-import { takesOperand, USAGE, WORDS } from "./usage.ts";
+import { GUESSES, takesOperand, USAGE, WORDS } from "./usage.ts";
 
 type Action = (controls: Controls, rest: string) => void | Promise<void>;
 
@@ -41,7 +41,8 @@ const ACTIONS = new Map<string, Action>([
 
 function adviceOn(word: string): string {
 	if (/^[-+.,]?\d/.test(word)) return "A trigger is a share such as 60%, or at least 1,000 tokens such as 120k.";
-	return `Did you mean /${COMMAND} ${nearestKey(word, WORDS)}? /${COMMAND} help lists them all.`;
+	const nearest = nearestKey(word, [...WORDS, ...Object.keys(GUESSES)]) ?? "help";
+	return `Did you mean /${COMMAND} ${GUESSES[nearest] ?? nearest}? For the whole list, type /${COMMAND} help.`;
 }
 
 export async function runCommand(controls: Controls, args: string): Promise<void> {
@@ -51,5 +52,5 @@ export async function runCommand(controls: Controls, args: string): Promise<void
 	const [choices, action] = [readOverrides(line), ACTIONS.get(word)];
 	if (choices) await choose(controls, choices);
 	else if (action && (!rest || takesOperand(word))) await action(controls, rest);
-	else controls.host.notices.warn(`"${oneLine(line, 60)}" is not an argument. ${adviceOn(word)}`);
+	else controls.host.notices.warn(`"${oneLine(line, 60)}" is not something that /${COMMAND} knows. ${adviceOn(word)}`);
 }

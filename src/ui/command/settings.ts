@@ -11,28 +11,29 @@ import { choiceOf, onFile, type Row, rowsOf, shownValue } from "../settings/rows
 import type { Controls } from "./controls.ts";
 
 const SOURCE = `/${COMMAND}`;
+const SAVE_HINT = `To keep this for later sessions, type ${SOURCE} save.`;
 
 function stateOf(controls: Controls): string {
 	const status = controls.status();
 	const { limits, isOff, size, sources } = status;
-	const at = size.window > 0 ? `, at ${formatTokens(limits.trigger)}` : "";
+	if (isOff) return "Auto-compact is off for this session.";
+	if (size.window <= 0) return "Auto-compact is on for this session.";
 	const isAsTyped = limits.decidedBy === "count" && sources.threshold?.layer === "command";
-	const moved = size.window > 0 && !isAsTyped ? `: ${triggerSetBy(status)}` : "";
-	return isOff ? "Auto-compact is off for this session." : `Auto-compact is on for this session${at}${moved}.`;
+	const why = isAsTyped ? "" : ` ${triggerSetBy(status)}`;
+	return `Auto-compact is on for this session, at ${formatTokens(limits.trigger)} tokens.${why}`;
 }
 
 export async function choose(controls: Controls, choices: Choices): Promise<void> {
 	await controls.choose(choices);
-	controls.host.notices.answer(
-		`${stateOf(controls)}${"threshold" in choices.typed ? ` ${SOURCE} save keeps it.` : ""}`,
-	);
+	controls.host.notices.answer(`${stateOf(controls)}${"threshold" in choices.typed ? ` ${SAVE_HINT}` : ""}`);
 }
 
 export async function toggle(controls: Controls): Promise<void> {
 	const isOff = controls.status().isOff;
 	await controls.choose(isOff ? ON : OFF);
-	const back = `${SOURCE} ${isOff ? "off turns it off" : "on turns it on"} again`;
-	controls.host.notices.answer(`${stateOf(controls)} ${back}. See also ${SOURCE} status, settings and help.`);
+	const other = isOff ? "off" : "on";
+	const hints = `To turn it ${other} again, type ${SOURCE} ${other}. For the other commands, type ${SOURCE} help.`;
+	controls.host.notices.answer(`${stateOf(controls)} ${hints}`);
 }
 
 export async function reset(controls: Controls): Promise<void> {
@@ -42,7 +43,7 @@ export async function reset(controls: Controls): Promise<void> {
 	if (!quirks.isEmpty) controls.host.file.appendUnlessContinued("quirk", { model: "", quirk: FORGET_ALL });
 	await controls.choose({ typed: Object.fromEntries(names.map((name) => [name, undefined])), implied: {} });
 	controls.host.notices.answer(
-		`This session's choices are dropped, and what it has learned about models. ${stateOf(controls)}`,
+		`This session is back to your saved settings, and has forgotten what it learned about models. ${stateOf(controls)}`,
 	);
 }
 
@@ -56,10 +57,10 @@ async function setOne(controls: Controls, key: string, text: string, isAssigned:
 	if (!name) return notices.warn(`There is no setting "${oneLine(key, 40)}". Did you mean ${nearestKey(key, NAMES)}?`);
 	const choice = choiceOf(name, text);
 	if (!choice)
-		return notices.warn(`${name} is unchanged: expected ${FIELDS[name].expected}, not "${oneLine(text, 40)}".`);
+		return notices.warn(`${name} is unchanged. It must be ${FIELDS[name].expected}, not "${oneLine(text, 40)}".`);
 	if (text || isAssigned) await controls.choose(choice);
 	for (const row of rowsOf(controls, onFile(controls)).filter((each) => each.name === name)) {
-		notices.answer(`${rowInWords(row)}. ${text ? `${SOURCE} save keeps it.` : FIELDS[name].help}`);
+		notices.answer(`${rowInWords(row)}. ${text ? SAVE_HINT : FIELDS[name].help}`);
 	}
 }
 
@@ -74,9 +75,5 @@ export async function openSettings(controls: Controls, typed: string): Promise<v
 		...(row.name === FIRST_RARE_SETTING ? ["", RARE_HEADING] : []),
 		`${rowInWords(row)}\n  ${FIELDS[row.name].help}`,
 	]);
-	notices.answer(
-		[...rows, `${SOURCE} settings <name> <value> changes one for this session, and ${SOURCE} save keeps it.`].join(
-			"\n",
-		),
-	);
+	notices.answer([...rows, `To change one, type ${SOURCE} settings <name> <value>. ${SAVE_HINT}`].join("\n"));
 }

@@ -12,7 +12,7 @@ import { showPage } from "../panel.ts";
 import { summaryPage } from "../summary-page.ts";
 import type { Controls } from "./controls.ts";
 
-const NO_SUMMARY_YET = "There is no summary yet. /auto-compact now writes one.";
+const NO_SUMMARY_YET = "There is no summary yet. To have one written, type /auto-compact now.";
 
 export async function showSummary(controls: Controls): Promise<void> {
 	const { host } = controls;
@@ -50,7 +50,10 @@ export async function editSummary(controls: Controls): Promise<void> {
 		if (lifetime.isOver) return;
 		const text = withoutSections(printable(typed ?? original));
 		if (text === withoutSections(printable(original))) return notices.answer("The summary is unchanged.");
-		if (!text) return notices.warn("The summary is unchanged: it cannot be empty. /auto-compact undo takes it back.");
+		if (!text)
+			return notices.warn(
+				"The summary is unchanged, as it cannot be empty. To get rid of it, type /auto-compact undo.",
+			);
 		const newest = newestText(controls.status());
 		if (newest === undefined) return notices.warn(`That summary has been dropped. Your text was:\n${text}`);
 		if (newest !== original) {
@@ -76,7 +79,7 @@ async function undoCompaction(controls: Controls): Promise<string> {
 	const { size, limits, isOff } = controls.status();
 	const move = limits.trigger === before.limits.trigger ? "stays at" : "moves to";
 	const trigger = isOff ? "" : ` The trigger ${move} ${formatTokens(limits.trigger)} for this session.`;
-	return `Undone: the context goes from ${formatTokens(before.size.tokens)} to ~${formatTokens(size.tokens)}.${trigger}`;
+	return `The compaction is undone. The context goes from ${formatTokens(before.size.tokens)} to ~${formatTokens(size.tokens)}.${trigger}`;
 }
 
 export async function undo(controls: Controls, what: string): Promise<void> {

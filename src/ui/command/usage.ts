@@ -6,20 +6,20 @@ export const DESCRIPTION =
 
 const FORMS: readonly [word: string, operand: string, meaning: string][] = [
 	["status", "[json]", "Show what fills the context, what happened and what comes next"],
-	["advise", "[all]", "Find the best trigger from your own sessions"],
+	["advise", "[all]", "Show what your past sessions would have cost at each trigger"],
 	["summary", "", "Read the summary, and what it replaced"],
 	["edit", "", "Correct the summary"],
 	["undo", "[edit]", "Take back your last correction, or else the last compaction"],
 	["settings", "[name value]", "See and change every setting"],
-	["save", "[project|model]", "Keep this session's choices in a settings file"],
-	["reset", "", "Drop this session's choices, and what it has learned"],
-	["on", "", "Turn automatic compaction on, and end a pause"],
+	["save", "[project|model]", "Keep this session's settings for later sessions"],
+	["reset", "", "Go back to your saved settings"],
+	["on", "", "Turn auto-compact on for this session"],
 	["off", "", "Turn it off for this session"],
-	["now", "[instructions]", "Compact without interrupting the task"],
-	["60%", "", "Trigger at this share of the window"],
-	["120k", "", "Trigger at this many tokens"],
-	["auto", "", "Trigger where the bill is lowest"],
-	["pin", "<text>", "Keep a note in the context, word for word"],
+	["now", "[instructions]", "Compact now, without stopping the task"],
+	["60%", "", "Compact at this share of the window"],
+	["120k", "", "Compact at this many tokens"],
+	["auto", "", "Compact where the bill is lowest"],
+	["pin", "<text>", "Add a note that is never summarised"],
 	["pins", "", "List the pins"],
 	["unpin", "<n>", "Remove a pin"],
 	["recall", "<words>", "Search what compaction removed"],
@@ -35,12 +35,27 @@ const SECOND_WORDS: typeof FORMS = [
 
 export const WORDS = FORMS.map(([word]) => word).filter((word) => !/^\d/.test(word));
 
+/** What people type when they guess. */
+export const GUESSES: Record<string, string> = {
+	compact: "now",
+	run: "now",
+	summarise: "now",
+	summarize: "now",
+	info: "status",
+	stats: "status",
+	config: "settings",
+	search: "recall",
+	find: "recall",
+	enable: "on",
+	disable: "off",
+};
+
 export function takesOperand(word: string): boolean {
 	return word === "help" || FORMS.some(([known, operand]) => known === word && operand);
 }
 
 export const USAGE = [
-	`Usage: /${COMMAND} [argument]. With none, it toggles.`,
+	`Usage: /${COMMAND} [argument]. Without one, it turns auto-compact on or off.`,
 	...FORMS.map(([word, operand, meaning]) => `  ${`${word} ${operand}`.padEnd(21)} ${meaning}`),
 ].join("\n");
 

@@ -1,9 +1,9 @@
 // This session's bill, beside estimates for plain Pi and for other triggers. All are at list prices.
-import { Comparison, NOTABLE_SHARE, type Row, recommend, rowOf } from "../../advice/comparison.ts";
+import { Comparison, NOTABLE_SHARE, type Row, recommend, rowOf, total } from "../../advice/comparison.ts";
 import { type Bill, type Workload, workloadOf } from "../../costs/workload.ts";
 import { nameOf } from "../../messages.ts";
 import { listPrices } from "../../pi/models.ts";
-import { formatDollars } from "../../text.ts";
+import { formatDollars, oneLine } from "../../text.ts";
 import type { Controls } from "../command/controls.ts";
 
 export interface BillRow extends Bill {
@@ -22,19 +22,25 @@ export function compareSession(controls: Controls): { work: Workload; comparison
 	if (!model || size.window <= 0) return undefined;
 	const find = listPrices(controls.host.ctx);
 	const inUse = { ...(find(model.provider, model.id) ?? model), contextWindow: size.window };
-	const work = workloadOf(
-		view.entries,
-		(provider, id) => (`${provider}/${id}` !== nameOf(model) && find(provider, id)) || inUse,
+	const work = workloadOf(view.entries, (provider, id) =>
+		`${provider}/${id}` === nameOf(model) ? inUse : find(provider, id),
 	);
 	const comparison = new Comparison((each) => controls.configurationFor(each));
 	comparison.add(work);
-	return work.turns.length > 0 ? { work, comparison } : undefined;
+	return work.bill.tokens > 0 ? { work, comparison } : undefined;
 }
 
 export function billsOf(controls: Controls): Bills | undefined {
 	const { work, comparison } = compareSession(controls) ?? {};
 	if (!work || !comparison) return undefined;
-	const { rows } = comparison;
+	const own = { ...work.bill, name: "This session", isEstimate: false };
+	const { unlisted } = work;
+	const names = oneLine([...unlisted.models].join(", "), 200);
+	const note = names && ` Pi no longer lists ${names}, so those replies count at the cost that was recorded.`;
+	// With nothing to play, plain Pi is taken to have cost the same.
+	if (work.turns.length === 0)
+		return { rows: [own, { ...own, name: "Plain Pi", isEstimate: true }], verdict: note.trim() };
+	const rows = comparison.rows.map((row) => ({ ...row, bill: total([row.bill, unlisted]) }));
 	const estimate = ({ bill }: Row, name: string): BillRow => ({
 		// Where neither side has compacted, both have sent the very same requests.
 		...(bill.compactions + work.bill.compactions === 0 ? work.bill : { ...bill, tokens: Math.round(bill.tokens) }),
@@ -50,14 +56,10 @@ export function billsOf(controls: Controls): Bills | undefined {
 	const saved = plain.dollars - work.bill.dollars;
 	const difference =
 		Math.abs(saved) <= plain.dollars * NOTABLE_SHARE
-			? "Level with plain Pi"
-			: `About ${formatDollars(Math.abs(saved))} ${saved > 0 ? "less" : "more"} than plain Pi`;
+			? "about as much as plain Pi"
+			: `about ${formatDollars(Math.abs(saved))} ${saved > 0 ? "less" : "more"} than plain Pi`;
 	return {
-		rows: [
-			{ ...work.bill, name: "This session", isEstimate: false },
-			plain,
-			...others.map((row) => estimate(row, `With ${row.name}`)),
-		],
-		verdict: `${difference} so far, at list prices. ~ marks an estimate.`,
+		rows: [own, plain, ...others.map((row) => estimate(row, `With ${row.name}`))],
+		verdict: `So far this session has cost ${difference}, at list prices. A ~ marks an estimate.${note}`,
 	};
 }

@@ -28,7 +28,7 @@ const MAX_COMPACTIONS_LISTED = 3;
 const ORIGINS: Record<string, string> = {
 	edited: "edit",
 	undone: "undo",
-	digest: "digest",
+	digest: "log only",
 	pi: "by Pi",
 	extension: "by extension",
 };

@@ -76,7 +76,7 @@ export class SettingsPanel implements Component {
 		const status = this.controls.status(this.trial);
 		const reason = status.isOff
 			? "Off."
-			: `Compacts at ${formatTokens(status.limits.trigger)}, set by ${triggerOrigin(status, this.files)}.`;
+			: `Compacts at ${formatTokens(status.limits.trigger)}. ${triggerOrigin(status, this.files)}`;
 		// In a narrow terminal it wraps, since here the cells matter most.
 		const bar = wrapTextWithAnsi(barFor(status, Infinity, paintWith(this.theme)), width);
 		const head = [...bar, ...this.muted(reason, width), ""];
@@ -85,7 +85,7 @@ export class SettingsPanel implements Component {
 		// Pi's list has no headings. Each of its rows begins with two columns for the cursor.
 		const firstRare = rows.findIndex((row) => printable(row).startsWith(`${FIRST_RARE_SETTING} `, 2));
 		if (firstRare >= 0) rows.splice(firstRare, 0, this.theme.fg("accent", RARE_HEADING));
-		const hint = this.muted("Changes hold for this session. /auto-compact save keeps them.", width);
+		const hint = this.muted("Changes last for this session. To keep them, type /auto-compact save.", width);
 		return framed([...head, ...rows, ...hint], "Enter changes, Esc goes back", width, this.theme);
 	}
 

@@ -37,7 +37,7 @@ function readOrder({ host: { ctx } }: Controls, typed: string): SaveOrder {
 		if (scope === "model" && !model) throw new Error("Nothing was saved: no model is selected.");
 		if (!scope && !model && !choice)
 			throw new Error(
-				`Nothing was saved: "${oneLine(word, 60)}" is no place, model, trigger or setting. Try save, save project or save model.`,
+				`Nothing was saved: "${oneLine(word, 60)}" is not a trigger, a setting or a model. Examples are save 120k, save project and save model.`,
 			);
 		if (scope === "project") order.isProject = true;
 		if (model) order.model = nameOf(model);
@@ -64,6 +64,12 @@ function valuesToSave(controls: Controls, { model, given }: SaveOrder): Partial<
 
 function show(name: SettingName, settings: Partial<Settings>): string {
 	return `${name} ${oneLine(shownValue({ name, value: typedForm(name, settings[name]) }), 40)}`;
+}
+
+function nowIs(name: SettingName, settings: Partial<Settings>): string {
+	const value = oneLine(shownValue({ name, value: typedForm(name, settings[name]) }), 40);
+	if (name === "maxTokens") return settings.maxTokens ? `the cap is now ${value}` : "there is no cap";
+	return `${name === "threshold" ? "the trigger" : name} is now ${value}`;
 }
 
 /** The command that puts these values where the narrower setting stands. */
@@ -101,11 +107,13 @@ function obstaclesTo(controls: Controls, { isProject, model }: SaveOrder, values
 			Object.fromEntries(beaten.map((name) => [name, values[name]])),
 			model,
 		);
-		obstacles.push(`After this session, a narrower setting still wins here: ${winners}. To mend that, type ${command}`);
+		obstacles.push(
+			`In later sessions another setting will override this one: ${winners}. To change that too, type ${command}`,
+		);
 	}
 	const fromVariable = valuesOf(readOverrides(process.env[VARIABLE]?.trim() ?? "") ?? NO_CHOICES);
 	if (names.some((name) => name in fromVariable && fromVariable[name] !== values[name]))
-		obstacles.push(`After this session, ${VARIABLE} still wins. To mend that, unset it where you start Pi.`);
+		obstacles.push(`In later sessions the variable ${VARIABLE} will override this. Unset it where you start Pi.`);
 	return obstacles;
 }
 
@@ -123,7 +131,8 @@ async function save(controls: Controls, order: SaveOrder, values: Partial<Settin
 	const { ctx, lifetime } = controls.host;
 	const { isProject, model, given } = order;
 	const names = Object.keys(values) as SettingName[];
-	if (names.length === 0) return `This session has no choices to save. /${COMMAND} 120k makes one, for example.`;
+	if (names.length === 0)
+		return `There is nothing to save, as you have changed no setting in this session. To save a trigger, type for example /${COMMAND} save 120k.`;
 	if (given) await controls.choose(model ? choicesInTheWay(controls, model, names) : given);
 	const block = Object.fromEntries(names.map((name) => [name, written(name, values[name])]));
 	const path = settingsPath(ctx, isProject);
@@ -136,8 +145,9 @@ async function save(controls: Controls, order: SaveOrder, values: Partial<Settin
 	if (!lifetime.isOver) controls.noteSaved(readSettingsFiles(ctx).merged);
 	const always =
 		values.enabled === ALWAYS ? ` "${ALWAYS}" keeps this on although Pi's compaction.enabled is false.` : "";
-	const saved = names.map((name) => show(name, values)).join(", ");
-	return `Saved ${saved}${model ? ` for ${model}` : ""} in ${path}.${always}`;
+	const saved = NAMES.filter((name) => name in values).map((name) => nowIs(name, values));
+	const scope = `${model ? `${model} in ` : ""}${isProject ? "this project" : "all projects"}`;
+	return `Saved for ${scope}: ${new Intl.ListFormat("en-GB").format(saved)}. The file is ${path}.${always}`;
 }
 
 /** Each of `commands` is what follows `save`. They get one answer, since in the TUI a notice replaces the one before. */

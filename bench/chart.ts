@@ -7,7 +7,7 @@ export interface Series {
 
 const [WIDTH, HEIGHT] = [840, 360];
 const PLOT = { left: 56, right: 824, top: 64, bottom: 312 };
-const COLORS = ["#8c959f", "#d4861f", "#0969da", "#1a7f37"];
+const COLORS = ["#6e7781", "#0969da"];
 
 function ticks(most: number): number[] {
 	const magnitude = 10 ** Math.floor(Math.log10(Math.max(1, most / 5)));
@@ -27,7 +27,7 @@ export function chart(series: readonly Series[]): string {
 		`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${HEIGHT}" font-family="sans-serif" font-size="13">`,
 		"<title>Context size over the turns</title>",
 		`<rect width="${WIDTH}" height="${HEIGHT}" fill="#fff"/>`,
-		text(PLOT.left, 22, "start", "Tokens in each request, and the bill"),
+		text(PLOT.left, 22, "start", "Tokens sent with each turn of one session"),
 		...ticks(peak).flatMap((tokens) => [
 			`<path d="M${PLOT.left} ${y(tokens)}H${PLOT.right}" stroke="#e6e9ec"/>`,
 			text(PLOT.left - 8, y(tokens) + 4, "end", formatTokens(tokens)),
@@ -36,7 +36,7 @@ export function chart(series: readonly Series[]): string {
 		text(x(turns / 2), PLOT.bottom + 38, "middle", "turn"),
 		...series.flatMap(({ label, sizes }, at) => [
 			`<polyline fill="none" stroke="${COLORS[at]}" stroke-width="1.6" points="${sizes.map((size, turn) => `${x(turn)},${y(size)}`).join(" ")}"/>`,
-			text(PLOT.left + at * 180, 46, "start", label, COLORS[at]),
+			text(PLOT.left + at * 360, 46, "start", label, COLORS[at]),
 		]),
 		"</svg>\n",
 	].join("\n");

@@ -129,8 +129,8 @@ async function benchmark(workloads: Workload[], options: Options, window: number
 		`\n${table([["Session", "Framing", "Plain Pi", "Best Pi", "Default", "auto", ...checks], ...sessionLines])}\n`,
 	);
 
-	const series = [plain, best, usual, auto].map(({ name, each: [first] }) => ({
-		label: `${name}: ${formatDollars(first?.bill ?? 0)}`,
+	const series = [plain, usual].map(({ name, each: [first] }) => ({
+		label: `${name}: cost ${formatDollars(first?.bill ?? 0)}, waited ${Math.round((first?.stalledMs ?? 0) / 1000)} s`,
 		sizes: first?.sizes ?? [],
 	}));
 	writeFileSync(fromUser(options.chart), chart(series));

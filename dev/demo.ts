@@ -11,7 +11,7 @@ import { PI_CLI, ROOT, Sandbox } from "./sandbox.ts";
 const FILES = 25;
 const PROMPT = "Read every module, and never change the public API.";
 const CLOSING =
-	"All modules read. Scroll up: the agent has only notes on the first ones, and you still have it all. Try `/auto-compact status`, `summary`, `undo` or `settings`, or send any prompt for another round, and then `advise`. Ctrl+D quits.";
+	"I have read all the modules. The conversation was compacted on the way, and I never had to stop. Type `/auto-compact status` to see what happened, or send any prompt for another round. Ctrl+D quits.";
 const isTerminal = Boolean(process.stdin.isTTY && process.stdout.isTTY);
 const turnMs = isTerminal ? 550 : 120;
 

@@ -85,8 +85,7 @@ function opening({ sessions, skipped, models, unpriced, unlisted, verdict }: Adv
 	const sentences = [
 		`Found ${plural(sessions, "session")} of ${isAll ? "all projects" : "this project"} from the last ${RECENT_DAYS} days.`,
 		counts.length > 0 && `Files skipped: ${counts.join(", ")}.`,
-		unlisted.length > 0 &&
-			`Replies by ${listed(unlisted)} are left out, because Pi no longer lists that model's prices.`,
+		unlisted.length > 0 && `Replies by ${listed(unlisted)} are left out, because Pi no longer lists their prices.`,
 		verdict &&
 			`The table estimates what each trigger would have cost at list prices, for ${replies} replies by ${listed(models.map(({ model }) => nameOf(model)))}.`,
 		unpriced.length > 0 &&

@@ -28,7 +28,7 @@ test("the benchmark replays a session file without changing it, and names the fa
 	assert.match(stdout, /Pi at \d+k, keeping 2k +\| \$[\d.]+ +\| 2 +\| 90 s .*\| 0 +\|\n/);
 	assert.match(stdout, /Extension, 50% +\| \$[\d.]+ +\| 2 .*\| 0 +\|\n/);
 	assert.match(stdout, /no notes +\| \$[\d.]+ +\| [1-9] +\| 0 s /);
-	assert.equal(readFileSync(chart, "utf8").match(/<polyline/g).length, 4);
+	assert.equal(readFileSync(chart, "utf8").match(/<polyline/g).length, 2);
 	assert.equal(readFileSync(sessionFile, "utf8"), stored);
 
 	const damaged = bench(sandbox.write("damaged.jsonl", stored.split("\n").with(9, "{oops").join("\n")));

@@ -210,7 +210,7 @@ test("a large prompt moves the default trigger, and the report says why, but a t
 	sandbox.write("project/AGENTS.md", "A rule. ".repeat(8000));
 	const pi = open();
 	await pi.prompt(work(1));
-	assert.match(await triggerOf(pi), /at [6-8]\dk tokens. The default of 40% of the window would cost more/);
+	assert.match(await triggerOf(pi), /at [6-8]\dk tokens. That is later than the default of 40%.*would cost more/);
 	await pi.command("/auto-compact 40%");
 	assert.match(await triggerOf(pi), /at 51k tokens/);
 });

@@ -138,6 +138,7 @@ test("the default rises only where that is clearly cheaper, never past a cap or 
 	assert.ok(raised.trigger > 60_000 && raised.decidedBy === "workingRoom" && raised.startAt === raised.trigger);
 	assert.ok(at(128_000, 20_000, { threshold: "auto" }).trigger > 51_200);
 	assert.deepEqual([at(64_000, 20_000).chosen, at(128_000, 20_000, { maxTokens: "55k" }).trigger], [47_616, 55_000]);
+	assert.equal(at(128_000, 20_000, { maxTokens: "48k" }).startAt, 42_000, "a cap has its head start, as ever");
 	assert.equal(at(128_000, 20_000, { threshold: "40%" }).trigger, 51_200);
 	assert.equal(at(128_000, 20_000, {}, { prices: undefined }).trigger, 51_200);
 });

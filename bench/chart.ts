@@ -27,7 +27,7 @@ export function chart(series: readonly Series[]): string {
 		`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${HEIGHT}" font-family="sans-serif" font-size="13">`,
 		"<title>Context size over the turns</title>",
 		`<rect width="${WIDTH}" height="${HEIGHT}" fill="#fff"/>`,
-		text(PLOT.left, 22, "start", "Tokens sent with each turn of one session"),
+		text(PLOT.left, 22, "start", "Tokens sent with each turn of one replayed session"),
 		...ticks(peak).flatMap((tokens) => [
 			`<path d="M${PLOT.left} ${y(tokens)}H${PLOT.right}" stroke="#e6e9ec"/>`,
 			text(PLOT.left - 8, y(tokens) + 4, "end", formatTokens(tokens)),

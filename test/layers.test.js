@@ -56,3 +56,8 @@ test("no imports form a circle, not even of types", () => {
 	follow("index.ts", []);
 	assert.equal(cleared.size, files.length);
 });
+
+test("only the seam touches the runtime's globals, or Pi's prototypes", () => {
+	const reaching = files.filter((file) => /globalThis|\.prototype\./.test(readFileSync(join(SOURCE, file), "utf8")));
+	assert.deepEqual(reaching, [join("pi", "seam.ts")]);
+});

@@ -36,13 +36,15 @@ export function originOf({ size, limits, now }: Status, cause: Origin["cause"]):
 
 /** Ends the job, if there is one, and records why. */
 export function discard(
-	{ state: { job } }: Status,
-	ending: Omit<RecordData<"dropped">, "trigger">,
+	{ state: { job }, now }: Status,
+	ending: Omit<RecordData<"dropped">, "trigger" | "waitedMs">,
 ): Change | undefined {
 	if (job.kind === "none") return undefined;
+	const since = job.kind === "writing" ? job.waitingSince : undefined;
+	const wait = since === undefined ? {} : { waitedMs: now - since };
 	return all(
 		set({ job: NO_JOB, hasOtherDeclined: false }),
-		perform({ type: "discard", ending: { ...ending, trigger: job.trigger } }),
+		perform({ type: "discard", ending: { ...ending, ...wait, trigger: job.trigger } }),
 	);
 }
 

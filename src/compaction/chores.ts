@@ -76,14 +76,17 @@ function storePendingCompaction({ view, isContinuedElsewhere }: Status): Change 
 
 /** Takes in a new branch, or a new compaction on this one. */
 function followBranch({ state, view, settings }: Status): Change | undefined {
-	const { job, backoff, retry, seen } = state;
+	const { job, backoff, retry, seen, raise } = state;
 	const { compaction } = view.context;
 	const isSameBranch = seen?.view === view;
 	if (isSameBranch && seen.compaction === compaction) return undefined;
 	const own = compaction?.own;
 	// An edit only passes an undo's trigger on, for the next process.
 	const raised = own?.revision === "undo" || !isSameBranch ? own?.trigger : undefined;
+	// The room was for what the undo brought back, and a new summary or another branch no longer holds that.
+	const isUndoOver = raise?.why === "undo" && !(isSameBranch && own?.revision);
 	return all(
+		isUndoOver && set({ raise: undefined }),
 		set({
 			seen: { view, compaction },
 			backoff: isDigest(compaction) ? backoffAfterDigest(backoff) : undefined,

@@ -1,7 +1,7 @@
 // What a workload would have cost at another trigger.
 import type { Api, Model, Usage } from "@earendil-works/pi-ai";
 import type { PiSettings } from "../pi/settings.ts";
-import { NOTES_MS_PER_CHAR, notesCharsAt, notesTokensAt, summaryTokensAt } from "./model.ts";
+import { notesCharsAt, notesTokensAt, summaryTokensAt } from "./model.ts";
 import { addToBill, type Bill, type Turn, type Workload } from "./workload.ts";
 
 export interface Policy {
@@ -49,7 +49,7 @@ export function billWith(
 		const { trigger, writer } = policy;
 		const written = writtenUnder(policy);
 		const startAt = writer === "background" ? policy.startAt : trigger;
-		const summaryMs = writer === "background" ? notesCharsAt(trigger) * NOTES_MS_PER_CHAR : 0;
+		const summaryMs = writer === "background" ? notesCharsAt(trigger) * work.notesMsPerChar : 0;
 		// What was begun for a smaller window is not used on a larger one.
 		if (summary && turn.model.contextWindow > summary.window && size < startAt) summary = undefined;
 		const hasCache = billing !== "uncached";

@@ -6,7 +6,7 @@ import { Summaries } from "../log/summaries.ts";
 import { CHARS_PER_TOKEN, charsOf, emptyUsage, isFailedReply, modelOfReply, promptTokens } from "../messages.ts";
 import { cacheLifeMs } from "../providers/hosts.ts";
 import { clamp, sum } from "../values.ts";
-import type { SessionStats } from "./model.ts";
+import { NOTES_MS_PER_CHAR, notesCharsAt, type SessionStats } from "./model.ts";
 import { Rereading, TYPICAL_REREADING } from "./rereading.ts";
 
 export interface Bill {
@@ -43,6 +43,8 @@ export interface Workload {
 	unlisted: Bill & { models: Set<string> };
 	turns: Turn[];
 	fixedTokens: number;
+	/** How long the model took for each character of notes that we asked for, or else what is typical. */
+	notesMsPerChar: number;
 	/** For each compaction. */
 	reread: { tokens: number; turns: number };
 }
@@ -72,6 +74,7 @@ export class WorkloadReader {
 	private readonly unlisted = { dollars: 0, tokens: 0, compactions: 0, models: new Set<string>() };
 	/** That of the last reply, if Pi lists it. */
 	private model: Model<Api> | undefined;
+	private readonly notes = { ms: 0, chars: 0 };
 	private readonly summaries = new Summaries();
 	private readonly rereading = new Rereading<string>();
 	/** Of the entries since the last cut. */
@@ -89,8 +92,10 @@ export class WorkloadReader {
 	}
 
 	get workload(): Workload {
-		const { bill, unlisted, turns, fixedTokens } = this;
-		return { bill, unlisted, turns, fixedTokens, reread: this.rereading.perCompaction ?? TYPICAL_REREADING };
+		const { bill, unlisted, turns, fixedTokens, notes } = this;
+		const notesMsPerChar = notes.chars > 0 ? notes.ms / notes.chars : NOTES_MS_PER_CHAR;
+		const reread = this.rereading.perCompaction ?? TYPICAL_REREADING;
+		return { bill, unlisted, turns, fixedTokens, notesMsPerChar, reread };
 	}
 
 	add(entry: SessionEntry): void {
@@ -134,6 +139,10 @@ export class WorkloadReader {
 		this.ids = from < 0 ? [] : this.ids.slice(from);
 		this.since.isCompacted = true;
 		if (own?.revision) return;
+		if (own?.atTrigger && own.route !== "digest") {
+			this.notes.ms += own.summaryMs;
+			this.notes.chars += notesCharsAt(own.atTrigger);
+		}
 		this.bill.compactions++;
 		if (this.last && !this.model) this.unlisted.compactions++;
 		const kept = new Set(this.ids);

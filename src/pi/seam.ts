@@ -382,3 +382,14 @@ function endingOf({ result, errorMessage }: CompactionEnd, isCancelled: boolean)
 	if (errorMessage) return { error: errorMessage };
 	return isCancelled ? "cancelled" : "withdrawn";
 }
+
+/**
+ * What a session leaves for its fork, by the fork's session file, which a session in memory lacks.
+ * A fork loads the extension anew, and Pi's API passes nothing on, so this is kept in a global.
+ */
+export function leftForForks<Value>(): Map<string | undefined, Value> {
+	const key = Symbol.for("pi-early-compact:forks");
+	const holder = globalThis as { [key]?: Map<string | undefined, Value> };
+	holder[key] ??= new Map();
+	return holder[key];
+}

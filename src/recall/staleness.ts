@@ -56,7 +56,7 @@ export class Staleness {
 		const { entries } = this.view;
 		const ms = Date.now() - Date.parse(entries[place]?.timestamp ?? "");
 		const [unit, length] = UNITS.find(([, each]) => ms >= 2 * each) ?? UNITS[2];
-		return `${plural(entries.slice(place + 1).filter(isReply).length, "turn")}, ${plural(Math.max(0, Math.round(ms / length)), unit)} ago`;
+		return `${plural(entries.slice(place + 1).filter(isReply).length, "turn")} and ${plural(Math.max(0, Math.round(ms / length)), unit)} ago`;
 	}
 
 	/** Those of its files that a later call or anyone else has changed, and the others of which the disk tells nothing. */

@@ -21,12 +21,19 @@ function editDistance(a: string, b: string): number {
 	return row[b.length] ?? 0;
 }
 
-export function nearestKey(key: string, known: readonly string[]): string | undefined {
-	const wanted = loose(key).slice(0, 60);
+function distanceTo(name: string, typed: string): number {
+	const wanted = loose(typed).slice(0, 60);
 	// A shortened key such as "instructions" is many edits from the full one, and still means it.
-	const distance = (name: string): number =>
-		editDistance(wanted, loose(name)) / (wanted.length >= 4 && loose(name).includes(wanted) ? 100 : 1);
-	return known.toSorted((a, b) => distance(a) - distance(b))[0];
+	return editDistance(wanted, loose(name)) / (wanted.length >= 4 && loose(name).includes(wanted) ? 100 : 1);
+}
+
+export function nearestKey(key: string, known: readonly string[]): string | undefined {
+	return known.toSorted((a, b) => distanceTo(a, key) - distanceTo(b, key))[0];
+}
+
+/** Whether most of the name was typed. "redo" is nearest to "undo", but does not mean it. */
+export function isSlipFor(typed: string, name: string): boolean {
+	return distanceTo(name, typed) < name.length / 2;
 }
 
 function matchesWildcards(pattern: string, name: string): boolean {

@@ -1,5 +1,4 @@
 // What the command, the flag and the environment say: the top layers of the settings.
-import { NAME } from "../log/records.ts";
 import { oneLine } from "../text.ts";
 import type { Layer } from "./parse.ts";
 import type { SettingName, Settings } from "./schema.ts";
@@ -59,24 +58,4 @@ export function launchLayers(flag: string | boolean | undefined): Layer[] {
 
 export function commandLayer(choices: Choices): Layer {
 	return { values: valuesOf(choices), source: { layer: "command" } };
-}
-
-/** A fork loads the extension anew, so the choices are passed to it through a global. */
-const FORK_CHOICES_KEY = Symbol.for(`${NAME}:forks`);
-
-/** By the fork's session file, which a session in memory lacks. */
-function choicesByFork(): Map<string | undefined, Choices> {
-	const holder = globalThis as { [FORK_CHOICES_KEY]?: Map<string | undefined, Choices> };
-	holder[FORK_CHOICES_KEY] ??= new Map();
-	return holder[FORK_CHOICES_KEY];
-}
-
-export function leaveForFork(sessionFile: string | undefined, choices: Choices): void {
-	choicesByFork().set(sessionFile, choices);
-}
-
-export function takeOverInFork(sessionFile: string | undefined): Choices | undefined {
-	const choices = choicesByFork().get(sessionFile);
-	choicesByFork().delete(sessionFile);
-	return choices;
 }

@@ -69,7 +69,6 @@ type Kind<T> = Omit<Field<T>, "help">;
 const MAX_BAR_WIDTH = 200;
 const writeCount = (count: number): string | number => (count > 0 && count % 1000 === 0 ? `${count / 1000}k` : count);
 
-const _SWITCH: Kind<boolean> = { read: readSwitch, expected: "true or false", choices: ["true", "false"] };
 const TOKENS: Kind<number> = { read: readCount, write: writeCount, expected: 'a token count such as 80000 or "80k"' };
 const SIZE_OR_OFF: Kind<number> = {
 	read(value) {
@@ -87,7 +86,7 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		read: (value) => readChoice(value, [ALWAYS] as const) ?? readSwitch(value),
 		choices: ["true", "false", ALWAYS],
 		expected: 'true, false or "always"',
-		help: "Whether to compact automatically. With always, that holds even if Pi's own compaction is off.",
+		help: `Whether to compact automatically. Switching Pi's own compaction off switches this off too, unless it is "always".`,
 	},
 	threshold: {
 		read: readTrigger,
@@ -100,7 +99,7 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 	},
 	maxTokens: {
 		...SIZE_OR_OFF,
-		help: "A cap on the trigger. With 150k, every model compacts at 150k tokens at the latest.",
+		help: "A cap on the trigger. With 150k, every model compacts at 150k tokens at the latest. With false, there is no cap.",
 	},
 	afterBreak: {
 		...SIZE_OR_OFF,
@@ -118,8 +117,8 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 	},
 	keepRecentTokens: {
 		...TOKENS,
-		unset: "Pi's own value, or else it follows the trigger",
-		help: "How many tokens of the latest turns stay as they are.",
+		unset: "automatic",
+		help: "How many tokens of the latest turns stay as they are. By default that is an eighth of the trigger, or 2k with auto. If you have set Pi's own keepRecentTokens, that is used.",
 	},
 	compactionInstructions: {
 		read: (value) => (typeof value === "string" && value.length <= MAX_INSTRUCTION_CHARS ? value : undefined),
@@ -130,19 +129,19 @@ export const FIELDS: { [Name in SettingName]: Field<Settings[Name]> } = {
 		read: (value) => readChoice(value, MODES),
 		choices: MODES,
 		expected: '"auto", "background", "blocking", "pi" or "idle"',
-		help: "With background, the agent works on while the summary is written. With blocking, it waits. With pi, Pi writes the summary, and with idle it does so only between runs.",
+		help: `With "background", the agent works on while the summary is written. With "blocking", it waits. The default, "auto", waits for a local model and works on with others. With "pi", Pi writes the summary, and with "idle" it does so only between runs.`,
 	},
 	recall: {
 		read: (value) => readChoice(value, ["originals"] as const) ?? readSwitch(value),
 		choices: ["true", "originals", "false"],
 		expected: 'true, false or "originals"',
-		help: "Give the model a tool that searches what compaction removed. With originals, it also finds tool results that another extension has pruned or hidden.",
+		help: `Give the model a tool that searches what compaction removed. With "originals", it also finds tool results that another extension has pruned or hidden.`,
 	},
 	showBar: {
 		read: (value) => readChoice(value, ["widget"] as const) ?? readSwitch(value),
 		choices: ["true", "widget", "false"],
 		expected: 'true, false or "widget"',
-		help: "Whether to show the bar in the footer. With widget, it goes under the editor instead.",
+		help: `Whether to show the bar in the footer. With "widget", it goes under the editor instead.`,
 	},
 	barWidth: {
 		read(value) {

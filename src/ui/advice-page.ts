@@ -1,6 +1,6 @@
 // Lays the advice out for a given width.
 import { type Advice, MIN_REPLIES, type Verdict } from "../advice/advice.ts";
-import { DEFAULT_NAME, distinct, type Row, rowOf, TOLERANCE_SHARE } from "../advice/comparison.ts";
+import { DEFAULT_NAME, distinct, NOTABLE_SHARE, type Row, rowOf, TOLERANCE_SHARE } from "../advice/comparison.ts";
 import { MAX_LINE_BYTES, RECENT_DAYS, type SkipReason } from "../advice/session-files.ts";
 import { nameOf } from "../messages.ts";
 import { DEFAULT_THRESHOLD } from "../settings/schema.ts";
@@ -21,6 +21,7 @@ const SKIPPED: Record<SkipReason, string> = {
 	oversized: `with a line over ${MAX_LINE_BYTES / 1e6} MB`,
 };
 const AUTO_HINT = `you can type /${COMMAND} save auto, which picks a trigger from each model's prices.`;
+const CAP_LEGEND = `With a cap, every model compacts at that size, or at ${formatPercent(DEFAULT_THRESHOLD)} of its window if that comes first.`;
 const UNUSED_SUMMARY =
 	"* This never compacts, but costs a little more than plain Pi. A summary was written ahead of time, and the session ended before it was needed.";
 
@@ -52,22 +53,31 @@ function tableOf({ rows, best }: Verdict, width: number, paint: Paint): string[]
 		const text = line(labelOf(row), formatDollars(dollars), String(compactions));
 		return row.name === best.name ? paint("success", text + chart + MARK) : text + paint("dim", chart);
 	});
-	const footnote = shown.some(hasUnusedSummary) ? wrapped(UNUSED_SUMMARY, width) : [];
+	const notes = [CAP_LEGEND, ...(shown.some(hasUnusedSummary) ? [UNUSED_SUMMARY] : [])];
+	const footnote = notes.flatMap((note) => wrapped(note, width));
 	return [paint("dim", header.trimEnd()), ...body, ...footnote.map((row) => paint("dim", row))];
 }
 
+/** Plain Pi is no trigger that could be saved, so it is never the advice. It may still have the lowest bill. */
+function aboutPlainPi({ rows, best }: Verdict): string {
+	const saving = 1 - rowOf(rows, "plain").bill.dollars / best.bill.dollars;
+	return saving > NOTABLE_SHARE
+		? `On these sessions, plain Pi would have cost ${formatPercent(saving)} less than the best trigger. To leave compaction to Pi, type /${COMMAND} save off. Otherwise, this is the advice. `
+		: "";
+}
+
 function inWords({ rows, best, exceptions }: Verdict): string {
-	const near = `within ${formatPercent(TOLERANCE_SHARE)} of the lowest bill`;
+	const near = `within ${formatPercent(TOLERANCE_SHARE)} of the cheapest trigger`;
 	if (best.kind === "current")
 		return `Keep the trigger that you have. It is ${near}.${best.name === DEFAULT_NAME ? ` For longer sessions than these, ${AUTO_HINT}` : ""}`;
 	const [current, { maxTokens }] = [rowOf(rows, "current"), best.values];
 	const what = maxTokens
-		? `Use a cap of ${formatTokens(maxTokens)}. Every model then compacts at that size, or at ${formatPercent(DEFAULT_THRESHOLD)} of its window if that comes first.`
+		? `Use a cap of ${formatTokens(maxTokens)}.`
 		: "Use auto. It picks a trigger from each model's prices, and has a summary ready after a long pause.";
 	const saving = 1 - best.bill.dollars / current.bill.dollars;
 	const why =
 		saving > 0
-			? `It costs ${formatPercent(saving)} less than your setting. Among the triggers ${near}, it compacts least.`
+			? `It costs ${formatPercent(saving)} less than your setting. Nothing else ${near} compacts less often.`
 			: "It costs the same as your setting here, and would also hold on a larger window.";
 	const memory = best.bill.compactions > current.bill.compactions ? " The agent will rely more on its summaries." : "";
 	const byModel = exceptions.map(
@@ -90,7 +100,8 @@ function opening({ sessions, skipped, models, unpriced, unlisted, verdict }: Adv
 			`The table estimates what each trigger would have cost at list prices, for ${replies} replies by ${listed(models.map(({ model }) => nameOf(model)))}.`,
 		unpriced.length > 0 &&
 			`There are no prices for ${listed(unpriced)}, so there is no bill to lower. Use the highest trigger at which it works well.`,
-		!verdict && `That is too little history. Advice needs ${MIN_REPLIES} replies from models with prices.`,
+		!verdict &&
+			`That is too little history. Advice needs ${MIN_REPLIES} replies from models with prices, and it found ${replies}.`,
 		!verdict && !isAll && `To read the sessions of every project, type /${COMMAND} advise all.`,
 		!verdict && unpriced.length === 0 && `Until then, ${AUTO_HINT}`,
 	];
@@ -108,7 +119,7 @@ export function advicePage(advice: Advice, isAll: boolean): Page {
 			"",
 			...tableOf(verdict, width, paint),
 			"",
-			...wrapped(inWords(verdict), width),
+			...wrapped(aboutPlainPi(verdict) + inWords(verdict), width),
 			...commands.map((line) => paint("mdCode", line)),
 		];
 	};

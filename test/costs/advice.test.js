@@ -161,3 +161,11 @@ test("replies by a model that Pi no longer lists are left out by name, and their
 	assert.match(text, /1 session .* Replies by p\/retired are left out, because Pi no longer lists/);
 	assert.doesNotMatch(text, /empty/);
 });
+
+test("where plain Pi would have cost least, the advice says so", async (t) => {
+	const pageFor = async (options) => advicePage(await advise([sessionFile(t, options)]), false)(999, PLAIN).join("\n");
+	assert.doesNotMatch(await pageFor({ turns: 200, replyAt: cachedAt(2000) }), /plain Pi would/);
+	const advice = await advise([sessionFile(t, { turns: 200, replyAt: cachedAt(2000) })]);
+	rowOf(advice.verdict.rows, "plain").bill.dollars = advice.verdict.best.bill.dollars * 0.8;
+	assert.match(advicePage(advice, false)(999, PLAIN).join("\n"), /plain Pi would have cost 20% less .* save off/);
+});

@@ -26,7 +26,7 @@ test("the command toggles and sets, in memory only, and /reload resets it", asyn
 	await pi.command("/auto-compact off");
 	await pi.command("/restart");
 	assert.match(pi.bar, /compaction due$/);
-	assert.match(await pi.command("/auto-compact sideways"), /"sideways" is not something.* Did you mean/);
+	assert.match(await pi.command("/auto-compact sideways"), /"sideways" is not something.* whole list/);
 	assert.equal(settingsFile(), before);
 });
 
@@ -108,7 +108,7 @@ test("auto explains its number, and holds it between compactions", async (t) => 
 	assert.equal(await triggerOf(pi), second);
 	assert.match(
 		await pi.command("/auto-compact status"),
-		/picked from this model's.*A turn in this session adds [\d.]+k tokens.*about\s+\$0\.\d+/s,
+		/what auto picks from.*A turn in this session adds [\d.]+k tokens.*about\s+\$0\.\d+/s,
 	);
 });
 
@@ -213,4 +213,15 @@ test("a large prompt moves the default trigger, and the report says why, but a t
 	assert.match(await triggerOf(pi), /at [6-8]\dk tokens. That is later than the default of 40%.*would cost more/);
 	await pi.command("/auto-compact 40%");
 	assert.match(await triggerOf(pi), /at 51k tokens/);
+});
+
+test("a word that is no slip gets no guess, a bad value is named as such, and the help fits 80 columns", async (t) => {
+	const { pi } = await start(t);
+	for (const word of ["redo", "status/auto-compact pin"])
+		assert.doesNotMatch(await pi.command(`/auto-compact ${word}`), /Did you mean/);
+	assert.match(await pi.command("/auto-compact stauts"), /Did you mean \/auto-compact status/);
+	assert.match(await pi.command("/auto-compact save barWidth=wide"), /barWidth must be a whole number .*, not "wide"/);
+	assert.match(await pi.command("/auto-compact off"), /lasts until you leave the session/);
+	const [, ...forms] = (await pi.command("/auto-compact help")).split("\n");
+	assert.ok(forms.length > 15 && forms.every((line) => line.length <= 78));
 });

@@ -3,6 +3,8 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { blankSummary } from "../../dev/model/text.ts";
 import { editReplies, gate, runCli, stage, start, until, work, workUntil } from "./support.js";
 
 const blocking = { settings: { mode: "blocking" }, model: { cache: false } };
@@ -186,4 +188,27 @@ test("replies by a model that Pi no longer lists count at their recorded cost", 
 		await resumed.prompt(work(1));
 	}
 	assert.match(await resumed.command("/auto-compact status"), /no\s+longer\s+lists\s+scripted\/retired/);
+});
+
+test("a wait for a summary that then fails is counted", async (t) => {
+	const summary = async () => {
+		await sleep(600);
+		return { error: { status: 400, message: "No." } };
+	};
+	const { pi } = await start(t, { settings: { mode: "blocking" }, summary });
+	await pi.prompt(work(15));
+	const [failed] = (await json(pi)).attempts;
+	assert.ok(failed.outcome === "failed" && failed.waitedMs >= 550, JSON.stringify(failed));
+	assert.match(await pi.command("/auto-compact status"), /Tried +failed .*at turn \d+ \(waited \ds\)/);
+});
+
+test("advise prices the trigger in use near to what the session cost, however quick its model is", async (t) => {
+	const { pi } = await start(t, {
+		settings: { maxTokens: false },
+		summary: (_, n) => ({ text: blankSummary(12_000, n) }),
+	});
+	await pi.prompt(work(56, 15_000));
+	const [{ dollars }] = (await json(pi)).bills;
+	const [, estimate] = /\(yours\) +\$([\d.]+)/.exec(await pi.command("/auto-compact advise"));
+	assert.ok(Math.abs(estimate / dollars - 1) < 0.15, `${estimate} for ${dollars}`);
 });

@@ -347,3 +347,16 @@ test("within a run, undo takes back a correction of a summary that is ready, and
 	await pi.prompt("say hi");
 	assert.match(model.agentRequests.at(-1).text, /Scripted summary 2/);
 });
+
+test("the trigger that an undo has raised outlasts an edit, and goes back at the next compaction", async (t) => {
+	const { pi } = await start(t, blocking);
+	const trigger = async () => JSON.parse(await pi.command("/auto-compact status json")).trigger;
+	await pi.prompt(work(30));
+	assert.match(await pi.command("/auto-compact undo"), /moves to \d+k until the next compaction/);
+	await correct(pi);
+	assert.ok((await trigger()) > 50_000);
+	const before = (await compactions(pi)).length;
+	await pi.command("/auto-compact now");
+	await until(async () => (await compactions(pi)).length > before);
+	assert.equal(await trigger(), 30_000);
+});

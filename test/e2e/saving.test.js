@@ -228,7 +228,7 @@ test("the user's recall gives a line for each hit, and opens one by its number",
 	await pi.prompt(work(18));
 	assert.equal(
 		(await pi.command("/auto-compact recall vault")).split("\n")[1],
-		"1. read notes.txt, 20 turns, 0 minutes ago: the vault code is 7000 last",
+		"1. read notes.txt, 20 turns and 0 minutes ago: the vault code is 7000 last",
 	);
 	assert.match(await pi.command("/auto-compact recall #1"), /notes\.txt.*\nfirst\n[\s\S]*\nlast$/);
 });

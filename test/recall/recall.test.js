@@ -170,7 +170,7 @@ test("a passage names its origin and age, and whether a call or anyone else has 
 	utimesSync(join(cwd, "touched"), new Date(), new Date(Date.now() + 5000));
 	const about = (query) =>
 		/<passage [^>]*?(from=[^>]*)>/.exec(recalledForModel(recall(branch.view, cwd, { query })))[1];
-	assert.equal(about("ocelot"), 'from="read same" age="6 turns, 0 minutes ago" changed-since="no"');
+	assert.equal(about("ocelot"), 'from="read same" age="6 turns and 0 minutes ago" changed-since="no"');
 	const changed = ["marmot", "tapir", "wombat", "lantern"].map((query) => about(query).split("changed-since=")[1]);
 	assert.deepEqual(changed, ['"edited"', '"touched"', '"unknown, not on this disk"', '"no"']);
 });

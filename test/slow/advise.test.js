@@ -50,7 +50,7 @@ test("advise prices each trigger, asks no model, writes nothing, and gives one c
 	assert.match(await pi.command(page.split("\n").at(-1)), /^Saved for all projects: the trigger is now auto\./);
 	const next = open();
 	await switchTo(next, "next");
-	assert.match(await next.command("/auto-compact status"), /picked from this model's/);
+	assert.match(await next.command("/auto-compact status"), /what auto picks from/);
 	assert.match(await next.command("/auto-compact advise"), /\(yours\) .*◀ best[\s\S]*Keep the trigger/);
 });
 
@@ -161,7 +161,7 @@ test("TUI: Esc stops the reading, and one key saves the advice", { skip: !HAS_TM
 	let terminal;
 	t.after(() => terminal.close());
 	const { sandbox, args, file } = await recorded(t, { models: [VAST] });
-	terminal = new TerminalPi(sandbox, args, 44, 40);
+	terminal = new TerminalPi(sandbox, args, 44, 50);
 	await terminal.shows(/k\/1M/);
 	terminal.submit("/auto-compact advise");
 	await terminal.shows(/◀ best[\s\S]*s saves this, Esc closes/);

@@ -1,4 +1,4 @@
-import { nearestKey } from "../../settings/names.ts";
+import { isSlipFor, nearestKey } from "../../settings/names.ts";
 import { readOverrides } from "../../settings/overrides.ts";
 import { MAX_INSTRUCTION_CHARS } from "../../settings/schema.ts";
 import { COMMAND } from "../../settings/source.ts";
@@ -42,7 +42,8 @@ const ACTIONS = new Map<string, Action>([
 function adviceOn(word: string): string {
 	if (/^[-+.,]?\d/.test(word)) return "A trigger is a share such as 60%, or at least 1,000 tokens such as 120k.";
 	const nearest = nearestKey(word, [...WORDS, ...Object.keys(GUESSES)]) ?? "help";
-	return `Did you mean /${COMMAND} ${GUESSES[nearest] ?? nearest}? For the whole list, type /${COMMAND} help.`;
+	const guess = isSlipFor(word, nearest) ? `Did you mean /${COMMAND} ${GUESSES[nearest] ?? nearest}? ` : "";
+	return `${guess}For the whole list, type /${COMMAND} help.`;
 }
 
 export async function runCommand(controls: Controls, args: string): Promise<void> {

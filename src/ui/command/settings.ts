@@ -11,7 +11,7 @@ import { choiceOf, onFile, type Row, rowsOf, shownValue } from "../settings/rows
 import type { Controls } from "./controls.ts";
 
 const SOURCE = `/${COMMAND}`;
-const SAVE_HINT = `To keep this for later sessions, type ${SOURCE} save.`;
+const SAVE_HINT = `This lasts until you leave the session. To keep it, type ${SOURCE} save.`;
 
 function stateOf(controls: Controls): string {
 	const status = controls.status();
@@ -25,7 +25,7 @@ function stateOf(controls: Controls): string {
 
 export async function choose(controls: Controls, choices: Choices): Promise<void> {
 	await controls.choose(choices);
-	controls.host.notices.answer(`${stateOf(controls)}${"threshold" in choices.typed ? ` ${SAVE_HINT}` : ""}`);
+	controls.host.notices.answer(`${stateOf(controls)} ${SAVE_HINT}`);
 }
 
 export async function toggle(controls: Controls): Promise<void> {
@@ -40,11 +40,11 @@ export async function reset(controls: Controls): Promise<void> {
 	// Naming the threshold also takes back a trigger that an undo or a loop has raised.
 	const names = [...namesIn(controls.chosen), "threshold"];
 	const { quirks } = controls.status().view;
+	const learned = quirks.inWords();
 	if (!quirks.isEmpty) controls.host.file.appendUnlessContinued("quirk", { model: "", quirk: FORGET_ALL });
 	await controls.choose({ typed: Object.fromEntries(names.map((name) => [name, undefined])), implied: {} });
-	controls.host.notices.answer(
-		`This session is back to your saved settings, and has forgotten what it learned about models. ${stateOf(controls)}`,
-	);
+	const forgotten = learned.length > 0 ? ` It no longer assumes that ${learned.join(", or that ")}.` : "";
+	controls.host.notices.answer(`This session is back to your saved settings.${forgotten} ${stateOf(controls)}`);
 }
 
 function rowInWords(row: Row): string {
@@ -75,5 +75,10 @@ export async function openSettings(controls: Controls, typed: string): Promise<v
 		...(row.name === FIRST_RARE_SETTING ? ["", RARE_HEADING] : []),
 		`${rowInWords(row)}\n  ${FIELDS[row.name].help}`,
 	]);
-	notices.answer([...rows, `To change one, type ${SOURCE} settings <name> <value>. ${SAVE_HINT}`].join("\n"));
+	notices.answer(
+		[
+			...rows,
+			`To change one for this session, type ${SOURCE} settings <name> <value>. To keep it, type ${SOURCE} save.`,
+		].join("\n"),
+	);
 }

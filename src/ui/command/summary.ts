@@ -77,8 +77,9 @@ async function undoCompaction(controls: Controls): Promise<string> {
 	const before = controls.status();
 	await controls.revise(undoOfCurrent(controls.host, before));
 	const { size, limits, isOff } = controls.status();
-	const move = limits.trigger === before.limits.trigger ? "stays at" : "moves to";
-	const trigger = isOff ? "" : ` The trigger ${move} ${formatTokens(limits.trigger)} for this session.`;
+	const at = formatTokens(limits.trigger);
+	const move = limits.trigger === before.limits.trigger ? `stays at ${at}` : `moves to ${at} until the next compaction`;
+	const trigger = isOff ? "" : ` The trigger ${move}.`;
 	return `The compaction is undone. The context goes from ${formatTokens(before.size.tokens)} to ~${formatTokens(size.tokens)}.${trigger}`;
 }
 

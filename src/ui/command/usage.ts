@@ -5,11 +5,11 @@ export const DESCRIPTION =
 	"Early compaction: status, advise, summary, edit, undo, settings, a trigger, pins and recall";
 
 const FORMS: readonly [word: string, operand: string, meaning: string][] = [
-	["status", "[json]", "Show what fills the context, what happened and what comes next"],
-	["advise", "[all]", "Show what your past sessions would have cost at each trigger"],
+	["status", "[json]", "Show what fills the context, and what comes next"],
+	["advise", "[all]", "Compare triggers on your past sessions"],
 	["summary", "", "Read the summary, and what it replaced"],
 	["edit", "", "Correct the summary"],
-	["undo", "[edit]", "Take back your last correction, or else the last compaction"],
+	["undo", "[edit]", "Take back the last correction or compaction"],
 	["settings", "[name value]", "See and change every setting"],
 	["save", "[project|model]", "Keep this session's settings for later sessions"],
 	["reset", "", "Go back to your saved settings"],

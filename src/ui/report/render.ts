@@ -116,7 +116,8 @@ function sparkline({ sizes, attempts, size: now }: Report, width: number, paint:
 		.map((_, cell) => (marked.has(cell) ? "^" : " "))
 		.join("")
 		.trimEnd();
-	return [sparks + (hasCaption ? paint("dim", caption) : ""), ...(marks ? [paint("warning", marks)] : [])];
+	const legend = hasCaption ? paint("dim", `${" ".repeat(cells - marks.length)} (compactions)`) : "";
+	return [sparks + (hasCaption ? paint("dim", caption) : ""), ...(marks ? [paint("warning", marks) + legend] : [])];
 }
 
 function pastCompaction(attempt: Attempt, isNarrow: boolean): string {
@@ -129,13 +130,17 @@ function pastCompaction(attempt: Attempt, isNarrow: boolean): string {
 	return fields.filter(Boolean).join(isNarrow ? " " : "  ");
 }
 
+function secondsWaitedFor(attempts: readonly Attempt[]): number {
+	return Math.round(sum(attempts, ({ waitedMs = 0 }) => waitedMs) / 1000);
+}
+
 function pastCompactions({ attempts }: Report, width: number, paint: Paint): string[] {
 	const compactions = attempts.filter(isCompaction);
 	const rows = compactions.slice(-MAX_COMPACTIONS_LISTED).map((each) => pastCompaction(each, width < 48));
 	if (compactions.length === rows.length) return rows;
-	const waitedMs = sum(compactions, (each) => each.waitedMs ?? 0);
 	const cost = formatDollars(sum(compactions, (each) => each.dollars ?? 0));
-	return [...rows, paint("dim", `all ${compactions.length}: waited ${Math.round(waitedMs / 1000)}s, ${cost}`)];
+	const totals = `In all, the agent waited ${secondsWaitedFor(attempts)}s, and these summaries cost ${cost}.`;
+	return [...rows, ...wrapTextWithAnsi(totals, width).map((line) => paint("dim", line))];
 }
 
 /** The newest attempts that compacted nothing. Those with the same cause share a line. */
@@ -143,11 +148,11 @@ function unusedAttempts({ attempts }: Report, width: number): string[] {
 	const unused = attempts.filter((attempt) => !isCompaction(attempt));
 	const groups = [...Map.groupBy(unused, ({ outcome, failure, cause }) => `${outcome} ${failure ?? cause}`).values()];
 	return groups
-		.flatMap((same) => same.slice(-1).map((last) => ({ ...last, times: same.length })))
+		.flatMap((same) => same.slice(-1).map((last) => ({ ...last, times: same.length, waited: secondsWaitedFor(same) })))
 		.sort((a, b) => a.turn - b.turn)
 		.slice(-MAX_COMPACTIONS_LISTED)
-		.flatMap(({ outcome, cause, turn, times }) => {
-			const when = `${times > 1 ? `${times} times, last ` : ""}at turn ${turn}`;
+		.flatMap(({ outcome, cause, turn, times, waited }) => {
+			const when = `${times > 1 ? `${times} times, last ` : ""}at turn ${turn}${waited > 0 ? ` (waited ${waited}s)` : ""}`;
 			return wrapTextWithAnsi(oneLine(`${outcome} ${when}${outcome === "cancelled" ? "" : `: ${cause}`}`, 240), width);
 		});
 }

@@ -5,7 +5,7 @@ import { namesInUse } from "../../pi/models.ts";
 import { changeSettingsFile, isTrustedAtNextStart, readSettingsFiles, settingsPath } from "../../pi/settings-files.ts";
 import { matchesModel, sameKey } from "../../settings/names.ts";
 import { type Choices, combined, NO_CHOICES, namesIn, readOverrides, valuesOf } from "../../settings/overrides.ts";
-import { ALWAYS, MODELS_KEY, NAMES, type SettingName, type Settings, written } from "../../settings/schema.ts";
+import { ALWAYS, FIELDS, MODELS_KEY, NAMES, type SettingName, type Settings, written } from "../../settings/schema.ts";
 import { COMMAND, patternOf, VARIABLE } from "../../settings/source.ts";
 import { withValues } from "../../settings/splice.ts";
 import { readChoice } from "../../settings/typed.ts";
@@ -35,6 +35,10 @@ function readOrder({ host: { ctx } }: Controls, typed: string): SaveOrder {
 		const scope = readChoice(word, SCOPES);
 		const model = scope === "model" ? ctx.model : ctx.modelRegistry.getAll().find((each) => nameOf(each) === word);
 		if (scope === "model" && !model) throw new Error("Nothing was saved: no model is selected.");
+		if (name && !choice)
+			throw new Error(
+				`Nothing was saved: ${name} must be ${FIELDS[name].expected}, not "${oneLine(value ?? "", 40)}".`,
+			);
 		if (!scope && !model && !choice)
 			throw new Error(
 				`Nothing was saved: "${oneLine(word, 60)}" is not a trigger, a setting or a model. Examples are save 120k, save project and save model.`,
@@ -179,5 +183,7 @@ export async function saveChoices(controls: Controls, ...commands: string[]): Pr
 
 function triggerNow(controls: Controls): string {
 	const { isOff, size, limits } = controls.status();
-	return isOff || size.window <= 0 ? "" : ` This session compacts at ${formatTokens(limits.trigger)}.`;
+	if (isOff || size.window <= 0) return "";
+	const why = limits.decidedBy === "cheapest" ? ", which is what auto picks for this model" : "";
+	return ` This session compacts at ${formatTokens(limits.trigger)}${why}.`;
 }

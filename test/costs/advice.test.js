@@ -169,3 +169,25 @@ test("where plain Pi would have cost least, the advice says so", async (t) => {
 	rowOf(advice.verdict.rows, "plain").bill.dollars = advice.verdict.best.bill.dollars * 0.8;
 	assert.match(advicePage(advice, false)(999, PLAIN).join("\n"), /plain Pi would have cost 20% less .* save off/);
 });
+
+test("an estimate, like the extension, does not compact at a switch to a larger window", async (t) => {
+	const lookup = (provider, id) => ({ ...modelOf(provider, id), contextWindow: id === "small" ? 200_000 : 1e6 });
+	const replyAt = (turn) => ({
+		...cachedAt(1000)(turn),
+		model: turn < 75 ? "small" : "large",
+		...(turn === 75 && { usage: { ...usage(0, 10), cacheWrite: 76_000 } }),
+	});
+	const { verdict } = await advise([sessionFile(t, { turns: 80, replyAt })], {}, lookup);
+	assert.equal(rowOf(verdict.rows, "current").bill.compactions, 0);
+});
+
+test("notes are taken to be as quick as the session's own were, of which a digest says nothing", () => {
+	const paceAfter = (route) => {
+		const branch = new Branch();
+		const sizes = { tokensBefore: 80_000, tokensAfter: 9000, atTrigger: 80_000, summaryMs: 12_000, waitedMs: 0 };
+		const earlyCompact = { version: 5, summaryId: "a", route, model: "", ...sizes };
+		branch.session.appendCompaction("Notes.", branch.reply(), 0, { earlyCompact });
+		return workloadOf(branch.entries, modelOf).notesMsPerChar;
+	};
+	assert.deepEqual([paceAfter("cached"), paceAfter("digest")], [1, 45_000 / 8000]);
+});

@@ -409,3 +409,24 @@ for (const how of ["has failed", "is in flight"]) {
 		assert.deepEqual(model.requests.slice(before).filter(holdsSecret), []);
 	});
 }
+
+test("a result that is edited and compacted in one go passes the handlers before it is quoted", async (t) => {
+	const editor = `(pi) => pi.on("turn_end", ({ context: { contextEntries: all }, entries }) => {
+		const prompt = all.findLast((entry) => entry.messages[0]?.role === "user");
+		if (!JSON.stringify(prompt.messages).includes("say edit")) return;
+		const targetId = all.find((entry) => entry.messages[0]?.role === "toolResult").sourceEntry.id;
+		const edit = { type: "context_edit", targetId, replacement: { content: "the vault key is ${SECRET}" } };
+		return { entries: [...entries, edit, { type: "compaction", summary: "Theirs.", firstKeptEntryId: prompt.sourceEntry.id }] };
+	})`;
+	const { pi, model } = await start(t, { settings, before: [redactor(), editor] });
+	await pi.prompt(work(2));
+	await pi.prompt("say edit");
+	await pi.prompt("say hi");
+	assert.match(await recalled({ pi, model }, "vault key"), /the vault key is \[redacted\]/);
+	assert.ok(
+		!readFileSync((await pi.send("get_state")).sessionFile, "utf8")
+			.split("Theirs.")
+			.at(-1)
+			.includes(SECRET),
+	);
+});

@@ -134,6 +134,8 @@ test("the default rises only where that is clearly cheaper, never past a cap or 
 		[at(200_000, 20_000).trigger, at(128_000, 3000).trigger, at(1e6, 31_000).trigger],
 		[80_000, 51_200, 400_000],
 	);
+	assert.ok(at(128_000, 12_000, { threshold: "auto" }).trigger > 51_200);
+	assert.equal(at(128_000, 12_000).trigger, 51_200, "a later trigger would be only a little cheaper");
 	const raised = at(128_000, 20_000);
 	assert.ok(raised.trigger > 60_000 && raised.decidedBy === "workingRoom" && raised.startAt === raised.trigger);
 	assert.ok(at(128_000, 20_000, { threshold: "auto" }).trigger > 51_200);

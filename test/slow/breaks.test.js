@@ -130,6 +130,15 @@ test("at the default trigger the advice after a break names a size that the sess
 	assert.match(pi.warnings[0], /afterBreak=[45]\dk$/);
 });
 
+test("where a summary would not make the context smaller, the warning after a break advises nothing", async (t) => {
+	const cost = { input: 30, output: 150, cacheRead: 3, cacheWrite: 37.5 };
+	const { pi } = await start(t, { ...brief({}, { cost }), model: { dialects: [cacheLife(1000)] } });
+	await pi.prompt(work(2, 40_000));
+	await untilCold(pi);
+	await pi.prompt("say hi");
+	assert.match(pi.warnings[0], /cache expired .* at list prices\.$/);
+});
+
 const two = { models: [{ id: "main" }, { id: "other" }] };
 async function forkAtEnd(pi) {
 	await pi.prompt("say more");

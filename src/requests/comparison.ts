@@ -113,10 +113,10 @@ export class RequestComparison {
 
 	/** For history that was compacted without us. If a handler throws on it, it stays unquoted, and recall says so. */
 	async compareCompacted(): Promise<void> {
+		// An extension can also append a compaction itself, of which Pi tells nobody beforehand.
+		if (this.last?.compaction !== this.viewOf().context.compaction) this.recordLastRequest();
 		const view = this.viewOf();
 		const { entries, context, metadata } = view;
-		// An extension can also append a compaction itself, of which Pi tells nobody beforehand.
-		if (this.last?.compaction !== context.compaction) this.recordLastRequest();
 		const to = entries.length - context.entries.length;
 		const from = entries.findIndex(({ id }, at) => at >= to || !metadata.compared.has(id));
 		if (from < 0 || from >= to || this.failedFor === view) return;

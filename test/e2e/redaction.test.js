@@ -410,7 +410,7 @@ for (const how of ["has failed", "is in flight"]) {
 	});
 }
 
-test("a result that is edited and compacted in one go passes the handlers before it is quoted", async (t) => {
+test("a result that is edited and compacted in one go is not quoted, as no request has shown the edit", async (t) => {
 	const editor = `(pi) => pi.on("turn_end", ({ context: { contextEntries: all }, entries }) => {
 		const prompt = all.findLast((entry) => entry.messages[0]?.role === "user");
 		if (!JSON.stringify(prompt.messages).includes("say edit")) return;
@@ -422,7 +422,7 @@ test("a result that is edited and compacted in one go passes the handlers before
 	await pi.prompt(work(2));
 	await pi.prompt("say edit");
 	await pi.prompt("say hi");
-	assert.match(await recalled({ pi, model }, "vault key"), /the vault key is \[redacted\]/);
+	assert.match(await recalled({ pi, model }, "vault key"), /^No match.* left out 1 message/);
 	assert.ok(
 		!readFileSync((await pi.send("get_state")).sessionFile, "utf8")
 			.split("Theirs.")

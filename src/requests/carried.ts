@@ -1,7 +1,7 @@
 // What we add to a summary goes into the request before any other extension's handler, so that a redactor sees it too.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { contentText } from "@earendil-works/pi-ai";
-import type { Context } from "../log/context.ts";
+import { type Context, IMAGES_MESSAGE } from "../log/context.ts";
 import { NAME } from "../log/records.ts";
 import { inSummary, sectionsOf, withoutSections, withSections } from "../log/tags.ts";
 import type { Handlers } from "../pi/seam.ts";
@@ -17,6 +17,14 @@ export function withCarried(messages: AgentMessage[], { carried, images }: Conte
 	// Pi sizes `max_tokens` by the last reply's usage, unless an earlier message is newer than that reply.
 	const timestamp = Math.max(message.timestamp, carried?.timestamp ?? 0);
 	return messages.toSpliced(at, 1, { ...message, summary, timestamp }, ...(images ? [images] : []));
+}
+
+/** The summary with its sections, and the images, as these messages have them. */
+export function carriedIn(messages: readonly AgentMessage[]): unknown[] {
+	return messages.flatMap((message): unknown[] => {
+		if (message.role === "compactionSummary") return [message.summary];
+		return message.role === "custom" && message.customType === IMAGES_MESSAGE ? [message.content] : [];
+	});
 }
 
 function isCopy(message: AgentMessage): message is AgentMessage & { role: "custom" } {

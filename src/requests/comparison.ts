@@ -11,6 +11,7 @@ import { withoutSections } from "../log/tags.ts";
 import { isExcludedFromContext, isFailedReply } from "../messages.ts";
 import type { Host } from "../pi/host.ts";
 import { WriteError } from "../pi/session-file.ts";
+import { carriedIn, runWithSectionsShown, withCarried } from "./carried.ts";
 
 /** One pass of messages through the handlers. */
 interface HandlerPass {
@@ -64,6 +65,8 @@ export class RequestComparison {
 	/** That of the last request, and that of the last one that got a good reply. */
 	private last: HandlerPass | undefined;
 	private answered: HandlerPass | undefined;
+	/** What the handlers last made of the whole context, for a request or for us. */
+	private newest: readonly AgentMessage[] | undefined;
 	/** Between two runs the user may have told an extension to hide something. */
 	private hasRunEnded = false;
 	private readonly recorded = new WeakSet<HandlerPass>();
@@ -79,6 +82,7 @@ export class RequestComparison {
 		const run = contextOf(this.viewOf());
 		return (sent) => {
 			this.last = this.host.seam.hasContextHandlers ? { ...run, sent } : run;
+			this.newest = sent;
 			this.hasRunEnded = false;
 		};
 	}
@@ -89,7 +93,11 @@ export class RequestComparison {
 
 	/** The handlers have since hidden something that the last answered request held, so it must not be repeated. */
 	get isAnsweredRequestOutdated(): boolean {
-		return this.answered !== undefined && newChangesIn(this.answered, false).length > 0;
+		const { answered, newest = [] } = this;
+		if (!answered) return false;
+		// What we carry is in no message of the context, so the branch records nothing of it.
+		const isCarriedChanged = answered.sent && !isDeepStrictEqual(carriedIn(answered.sent), carriedIn(newest));
+		return isCarriedChanged || newChangesIn(answered, false).length > 0;
 	}
 
 	runEnded(): void {
@@ -143,14 +151,19 @@ export class RequestComparison {
 		return last;
 	}
 
-	private async runHandlers(run: HandlerPass, onlyAdds = false): Promise<void> {
+	/** The context passes the handlers as a request's would. Compacted history can only add to what is hidden. */
+	private async runHandlers(run: HandlerPass, isCompacted = false): Promise<void> {
 		const { ctx, seam, lifetime } = this.host;
-		if (!seam.hasContextHandlers || run.given.length === 0) return this.record(run, onlyAdds);
-		const { system } = run.view;
+		if (!seam.hasContextHandlers || run.given.length === 0) return this.record(run, isCompacted);
+		const { system, context } = run.view;
 		const messages = [...(system ? [system] : []), ...run.given.map(({ message }) => message)];
 		// Handlers expect the signal of a run, and there is none while Pi is idle.
-		const sent = await seam.hookRun({ signal: ctx.signal ?? lifetime.signal }).messages(messages);
-		if (run.view === this.viewOf()) this.record({ ...run, sent }, onlyAdds);
+		const hooks = seam.hookRun({ signal: ctx.signal ?? lifetime.signal });
+		const sent = await (isCompacted
+			? hooks.messages(messages)
+			: runWithSectionsShown(withCarried(messages, context), (each) => hooks.messages(each)));
+		if (!isCompacted) this.newest = sent;
+		if (run.view === this.viewOf()) this.record({ ...run, sent }, isCompacted);
 	}
 
 	/** Stores what the branch does not say already. */

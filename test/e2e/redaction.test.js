@@ -430,3 +430,34 @@ test("a result that is edited and compacted in one go is not quoted, as no reque
 			.includes(SECRET),
 	);
 });
+
+for (const [what, isImage] of [
+	["a carried message", false],
+	["a carried image", true],
+]) {
+	test(`a summary does not repeat a request with ${what} that a redactor has begun to hide`, async (t) => {
+		const { pi, model, sandbox } = await start(t, {
+			settings,
+			before: [redactor({ isLate: true, hidesImages: isImage, roles: ["user", "custom"] })],
+		});
+		const images = isImage ? [{ type: "image", mimeType: "image/png", data: SECRET_IMAGE }] : undefined;
+		await pi.prompt(`${work(20)} ${isImage ? "" : SECRET}`, images);
+		assert.ok(hasSummary(model.requests.at(-1)) && holdsSecret(model.requests.at(-1)));
+		sandbox.write("project/hide", "");
+		const before = model.requests.length;
+		await pi.command("/auto-compact now");
+		await until(() => model.summaryRequests.length === 2);
+		assert.deepEqual(
+			model.requests.slice(before).map((request) => [request.kind, holdsSecret(request)]),
+			[["transcript", false]],
+		);
+	});
+}
+
+test("a summary repeats the last request where a redactor treats what is carried as it did then", async (t) => {
+	const { pi, model } = await start(t, { settings, before: [redactor()] });
+	await pi.prompt(`${work(20)} ${SECRET}`);
+	await pi.command("/auto-compact now");
+	await until(() => model.summaryRequests.length === 2);
+	assert.equal(model.summaryRequests[1].kind, "cached");
+});

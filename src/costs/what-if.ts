@@ -86,7 +86,9 @@ export function billWith(
 	}
 	// The user may leave Pi open and not come back.
 	const last = turns.at(-1);
-	if (last && !summary && size >= policyFor(last.model).afterBreak)
-		pay(last, { cacheRead: size, output: writtenUnder(policyFor(last.model)) });
+	if (last && !summary) {
+		const policy = policyFor(last.model);
+		if (size >= policy.afterBreak) pay(last, { cacheRead: size, output: writtenUnder(policy) });
+	}
 	return bill;
 }

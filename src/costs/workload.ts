@@ -127,8 +127,11 @@ export class WorkloadReader {
 	}
 
 	private pay(model: Model<Api> | undefined, usage: Usage): void {
-		if (model) addToBill(this.bill, model, usage);
-		for (const bill of model ? [] : [this.bill, this.unlisted]) {
+		if (model) {
+			addToBill(this.bill, model, usage);
+			return;
+		}
+		for (const bill of [this.bill, this.unlisted]) {
 			bill.dollars += usage.cost?.total ?? 0;
 			bill.tokens += promptTokens(usage) + usage.output;
 		}

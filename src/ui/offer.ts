@@ -21,7 +21,7 @@ export function offerTrigger(controls: Controls): void {
 	const lines = [
 		`This session has cost ${formatDollars(work.bill.dollars)} at list prices, and does not compact until ${formatTokens(controls.status().limits.trigger)} tokens.`,
 		`${way} would have saved about ${formatDollars(saved)} of that. The agent would then rely more on its summaries.`,
-		`To do that from now on, type:`,
+		"To do that from now on, type:",
 		`/${COMMAND} save ${saveArguments(best, models)}`,
 		`To compare triggers on all your sessions, type /${COMMAND} advise all. This tip stops once you have saved a trigger.`,
 	];

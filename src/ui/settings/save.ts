@@ -66,12 +66,16 @@ function valuesToSave(controls: Controls, { model, given }: SaveOrder): Partial<
 	return values.enabled && isPiOff ? { ...values, enabled: ALWAYS } : values;
 }
 
+function valueInWords(name: SettingName, settings: Partial<Settings>): string {
+	return oneLine(shownValue({ name, value: typedForm(name, settings[name]) }), 40);
+}
+
 function show(name: SettingName, settings: Partial<Settings>): string {
-	return `${name} ${oneLine(shownValue({ name, value: typedForm(name, settings[name]) }), 40)}`;
+	return `${name} ${valueInWords(name, settings)}`;
 }
 
 function nowIs(name: SettingName, settings: Partial<Settings>): string {
-	const value = oneLine(shownValue({ name, value: typedForm(name, settings[name]) }), 40);
+	const value = valueInWords(name, settings);
 	if (name === "maxTokens") return settings.maxTokens ? `the cap is now ${value}` : "there is no cap";
 	return `${name === "threshold" ? "the trigger" : name} is now ${value}`;
 }

@@ -191,3 +191,11 @@ test("notes are taken to be as quick as the session's own were, of which a diges
 	};
 	assert.deepEqual([paceAfter("cached"), paceAfter("digest")], [1, 45_000 / 8000]);
 });
+
+test("a trigger for one model leaves the turns on another as they are", async (t) => {
+	const replyAt = (turn) => ({ ...cachedAt(2000)(turn), model: turn < 100 ? "first" : "second" });
+	const { models } = await advise([sessionFile(t, { turns: 101, replyAt })]);
+	const { rows } = models.find(({ model }) => model.id === "second");
+	// The first model hands 200k over, as its own trigger is 400k.
+	assert.equal(rows.find(({ kind, name }) => kind === "exact" && name === "60k").bill.compactions, 1);
+});

@@ -58,3 +58,14 @@ test("there is no offer while no trigger would have saved anything", async (t) =
 	await pi.prompt(PAST_200K);
 	assert.deepEqual(pi.notices, []);
 });
+
+test("the saving is counted from what the session really cost, where part of it ran with a lower trigger", async (t) => {
+	const { open } = await stage(t, unchosen);
+	const early = open(["--auto-compact", "60k"]);
+	await early.prompt(work(40, 32_000));
+	await early.close();
+	const pi = open(["--continue"]);
+	await pi.prompt(PAST_200K);
+	const [, bill, saved] = /has cost \$([\d.]+).*would have saved about \$([\d.]+)/s.exec(offers(pi)[0]);
+	assert.ok(saved < bill / 2, `${saved} of ${bill}`);
+});

@@ -188,6 +188,10 @@ test("replies by a model that Pi no longer lists count at their recorded cost", 
 		await resumed.prompt(work(1));
 	}
 	assert.match(await resumed.command("/auto-compact status"), /no\s+longer\s+lists\s+scripted\/retired/);
+	await resumed.command("/auto-compact 30k");
+	await resumed.prompt(work(20));
+	const [own, plain] = (await json(resumed)).bills;
+	assert.ok(own.compactions > 0 && plain.dollars > 45, "the estimate for plain Pi counts them too");
 });
 
 test("a wait for a summary that then fails is counted", async (t) => {

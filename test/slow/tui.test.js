@@ -140,3 +140,18 @@ for (const [columns, theme] of [
 		);
 	});
 }
+
+test("TUI: where another extension's footer hides the bar, the report says how to get it back", { skip }, async (t) => {
+	const footer = `(pi) => pi.on("session_start", (_event, ctx) => ctx.ui.setFooter(() => ({ render: () => ["their footer"], invalidate() {} })))`;
+	let terminal;
+	t.after(() => terminal.close());
+	const { sandbox, args } = await stage(t, { after: [footer] });
+	terminal = new TerminalPi(sandbox, args, 100, 40);
+	assert.doesNotMatch(await terminal.shows(/their footer/), /to compaction/);
+	terminal.submit("/auto-compact status");
+	const [, command] = /hides the bar, type (.*)\./.exec(await terminal.shows(/Esc closes/));
+	terminal.press("Escape");
+	await terminal.shows(/^(?![\s\S]*Esc closes)/);
+	terminal.submit(command);
+	await terminal.shows(/k to compaction[\s\S]*their footer/);
+});

@@ -158,7 +158,8 @@ test("the debug log has each event, decision and effect, and no text from the co
 		/event \{"type":"betweenTurns".*\n.*decision \{"tokens":3\d+.*\n(.*effect.*\n)*.*effect \{"type":"writeSummary"/,
 	);
 	assert.match(log, /"failure":"badAnswer"/);
-	assert.doesNotMatch(log, /SECRET|6400|schema/);
+	// The prompt, the tool's argument and a word of its output. Digits alone would turn up in a time or a price.
+	assert.doesNotMatch(log, /SECRET|20x6400|"chars"|schema/);
 
 	sandbox.env.PI_AUTO_COMPACT_DEBUG = sandbox.home;
 	const next = open();

@@ -81,14 +81,14 @@ for (const tuiMode of ["regular", "fullscreen"]) {
 test("old output can still be expanded, and /compact draws the chat as Pi does", { skip }, async (t) => {
 	const chat = await stageChat(t, { piSettings: { tuiMode: "regular" } });
 	const terminal = await chat.open();
-	terminal.submit(call("bash", { command: "seq 7001 7040" }));
+	terminal.submit(call("bash", { command: "seq -f row-%02g 40" }));
 	await terminal.shows(/idle at 2\b/);
 	await chat.work(18);
-	assert.doesNotMatch(terminal.history(), /7002/);
+	assert.doesNotMatch(terminal.history(), /row-02/);
 	terminal.press("C-o");
-	await until(() => /7002[\s\S]*Compacted/.test(terminal.history()));
+	await until(() => /row-02[\s\S]*Compacted/.test(terminal.history()));
 	terminal.submit("/compact");
-	await until(() => !terminal.history().includes("7002"));
+	await until(() => !terminal.history().includes("row-02"));
 });
 
 test("a reader who has scrolled up keeps their page", { skip }, async (t) => {

@@ -33,6 +33,7 @@ interface PanelOptions {
 /** Two borders, Pi's footer below, and a glimpse of the run above. */
 const ROWS_AROUND = 9;
 const PLAIN_COLUMNS = 80;
+const PAGE_KEYS = " PgUp PgDn";
 const CLOSING_KEYS = ["escape", "enter", "q", "ctrl+c"] as const;
 
 export function paintWith(theme: Theme): Paint {
@@ -83,9 +84,12 @@ export class ScrollPanel implements Component {
 		if (this.startAt) view.scrollTo(this.startAt(width));
 		this.startAt = undefined;
 		const end = view.scrollTop + rows;
-		const keys = lines.length > rows ? `${end}/${lines.length} ↑↓ PgUp PgDn, Esc closes` : "Esc closes";
+		const scrolling = lines.length > rows ? `${end}/${lines.length} ↑↓${PAGE_KEYS}, ` : "";
 		const action = this.action ? `${this.action.key} ${this.action.does}, ` : "";
-		return framed(lines.slice(view.scrollTop, end), action + keys, width, this.theme);
+		const keys = `${action}${scrolling}Esc closes`;
+		// The border takes two columns, and the way out must not be cut off.
+		const shownKeys = keys.length + 2 > width ? keys.replace(PAGE_KEYS, "") : keys;
+		return framed(lines.slice(view.scrollTop, end), shownKeys, width, this.theme);
 	}
 
 	handleInput(key: string): void {

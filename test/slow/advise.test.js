@@ -157,6 +157,18 @@ test("TUI: s saves the setting and a model's exception, and says both", {
 	assert.deepEqual([Object.keys(models).length, Object.keys(general).length], [1, 1]);
 });
 
+test("TUI: advice that scrolls in a narrow terminal still says how to save and close", {
+	skip: !HAS_TMUX && "needs tmux",
+}, async (t) => {
+	let terminal;
+	t.after(() => terminal.close());
+	const { sandbox, args } = await recorded(t, { models: [VAST] });
+	terminal = new TerminalPi(sandbox, args, 44, 40);
+	await terminal.shows(/k\/1M/);
+	terminal.submit("/auto-compact advise");
+	assert.match(await terminal.shows(/◀ best[\s\S]*s saves this/), /s saves this, \d+\/\d+ ↑↓, Esc closes/);
+});
+
 test("TUI: Esc stops the reading, and one key saves the advice", { skip: !HAS_TMUX && "needs tmux" }, async (t) => {
 	let terminal;
 	t.after(() => terminal.close());

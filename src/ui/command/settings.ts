@@ -7,7 +7,7 @@ import { FIELDS, FIRST_RARE_SETTING, NAMES, RARE_HEADING } from "../../settings/
 import { COMMAND } from "../../settings/source.ts";
 import { formatTokens, oneLine } from "../../text.ts";
 import { SettingsPanel } from "../settings/panel.ts";
-import { choiceOf, onFile, type Row, rowsOf, shownValue } from "../settings/rows.ts";
+import { choiceOf, onFile, type Row, rowsOf, shownValue, whatItMustBe } from "../settings/rows.ts";
 import type { Controls } from "./controls.ts";
 
 const SOURCE = `/${COMMAND}`;
@@ -56,8 +56,7 @@ async function setOne(controls: Controls, key: string, text: string, isAssigned:
 	const name = NAMES.find((known) => sameKey(known, key));
 	if (!name) return notices.warn(`There is no setting "${oneLine(key, 40)}". Did you mean ${nearestKey(key, NAMES)}?`);
 	const choice = choiceOf(name, text);
-	if (!choice)
-		return notices.warn(`${name} is unchanged. It must be ${FIELDS[name].expected}, not "${oneLine(text, 40)}".`);
+	if (!choice) return notices.warn(`${name} is unchanged. It ${whatItMustBe(name, text)}.`);
 	if (text || isAssigned) await controls.choose(choice);
 	for (const row of rowsOf(controls, onFile(controls)).filter((each) => each.name === name)) {
 		notices.answer(`${rowInWords(row)}. ${text ? SAVE_HINT : FIELDS[name].help}`);

@@ -78,3 +78,8 @@ export function choiceOf(name: SettingName, typed: string): Choices | undefined 
 	const value = text ? FIELDS[name].read(text.replace(/^"([^"]*)"$/, "$1")) : undefined;
 	return text && value === undefined ? undefined : { typed: { [name]: value }, implied: {} };
 }
+
+/** Says why `choiceOf` refused the text. It follows the setting's name in a sentence. */
+export function whatItMustBe(name: SettingName, typed: string): string {
+	return `must be ${FIELDS[name].expected}, not "${oneLine(typed, 40)}"`;
+}

@@ -5,13 +5,13 @@ import { namesInUse } from "../../pi/models.ts";
 import { changeSettingsFile, isTrustedAtNextStart, readSettingsFiles, settingsPath } from "../../pi/settings-files.ts";
 import { matchesModel, sameKey } from "../../settings/names.ts";
 import { type Choices, combined, NO_CHOICES, namesIn, readOverrides, valuesOf } from "../../settings/overrides.ts";
-import { ALWAYS, FIELDS, MODELS_KEY, NAMES, type SettingName, type Settings, written } from "../../settings/schema.ts";
+import { ALWAYS, MODELS_KEY, NAMES, type SettingName, type Settings, written } from "../../settings/schema.ts";
 import { COMMAND, patternOf, VARIABLE } from "../../settings/source.ts";
 import { withValues } from "../../settings/splice.ts";
 import { readChoice } from "../../settings/typed.ts";
 import { errorText, formatTokens, oneLine } from "../../text.ts";
 import type { Controls } from "../command/controls.ts";
-import { choiceOf, type OnFile, onFile, SESSION_MODEL, shownValue, typedForm } from "./rows.ts";
+import { choiceOf, type OnFile, onFile, SESSION_MODEL, shownValue, typedForm, whatItMustBe } from "./rows.ts";
 
 interface SaveOrder {
 	isProject: boolean;
@@ -35,10 +35,7 @@ function readOrder({ host: { ctx } }: Controls, typed: string): SaveOrder {
 		const scope = readChoice(word, SCOPES);
 		const model = scope === "model" ? ctx.model : ctx.modelRegistry.getAll().find((each) => nameOf(each) === word);
 		if (scope === "model" && !model) throw new Error("Nothing was saved: no model is selected.");
-		if (name && !choice)
-			throw new Error(
-				`Nothing was saved: ${name} must be ${FIELDS[name].expected}, not "${oneLine(value ?? "", 40)}".`,
-			);
+		if (name && !choice) throw new Error(`Nothing was saved: ${name} ${whatItMustBe(name, value ?? "")}.`);
 		if (!scope && !model && !choice)
 			throw new Error(
 				`Nothing was saved: "${oneLine(word, 60)}" is not a trigger, a setting or a model. Examples are save 120k, save project and save model.`,

@@ -163,11 +163,11 @@ test("replies by a model that Pi no longer lists are left out by name, and their
 });
 
 test("where plain Pi would have cost least, the advice says so", async (t) => {
-	const pageFor = async (options) => advicePage(await advise([sessionFile(t, options)]), false)(999, PLAIN).join("\n");
-	assert.doesNotMatch(await pageFor({ turns: 200, replyAt: cachedAt(2000) }), /plain Pi would/);
 	const advice = await advise([sessionFile(t, { turns: 200, replyAt: cachedAt(2000) })]);
+	const page = () => advicePage(advice, false)(999, PLAIN).join("\n");
+	assert.doesNotMatch(page(), /plain Pi would/);
 	rowOf(advice.verdict.rows, "plain").bill.dollars = advice.verdict.best.bill.dollars * 0.8;
-	assert.match(advicePage(advice, false)(999, PLAIN).join("\n"), /plain Pi would have cost 20% less .* save off/);
+	assert.match(page(), /plain Pi would have cost 20% less .* save off/);
 });
 
 test("an estimate, like the extension, does not compact at a switch to a larger window", async (t) => {

@@ -121,22 +121,22 @@ test("the first dear cold return is named, with its cost and the setting", async
 	await until(() => model.summaryRequests.length > 0);
 });
 
-test("at the default trigger the advice after a break names a size that the session reaches", async (t) => {
-	const cost = { input: 15, output: 75, cacheRead: 1.5, cacheWrite: 18.75 };
+async function warningAfterBreak(t, cost, prompt) {
 	const { pi } = await start(t, { ...brief({}, { cost }), model: { dialects: [cacheLife(1000)] } });
-	await pi.prompt(work(4, 48_000));
+	await pi.prompt(prompt);
 	await untilCold(pi);
 	await pi.prompt("say hi");
-	assert.match(pi.warnings[0], /afterBreak=[45]\dk$/);
+	return pi.warnings[0];
+}
+
+test("at the default trigger the advice after a break names a size that the session reaches", async (t) => {
+	const cost = { input: 15, output: 75, cacheRead: 1.5, cacheWrite: 18.75 };
+	assert.match(await warningAfterBreak(t, cost, work(4, 48_000)), /afterBreak=[45]\dk$/);
 });
 
 test("where a summary would not make the context smaller, the warning after a break advises nothing", async (t) => {
 	const cost = { input: 30, output: 150, cacheRead: 3, cacheWrite: 37.5 };
-	const { pi } = await start(t, { ...brief({}, { cost }), model: { dialects: [cacheLife(1000)] } });
-	await pi.prompt(work(2, 40_000));
-	await untilCold(pi);
-	await pi.prompt("say hi");
-	assert.match(pi.warnings[0], /cache expired .* at list prices\.$/);
+	assert.match(await warningAfterBreak(t, cost, work(2, 40_000)), /cache expired .* at list prices\.$/);
 });
 
 const two = { models: [{ id: "main" }, { id: "other" }] };

@@ -461,3 +461,12 @@ test("a summary repeats the last request where a redactor treats what is carried
 	await until(() => model.summaryRequests.length === 2);
 	assert.equal(model.summaryRequests[1].kind, "cached");
 });
+
+test("beside a redactor, the summaries at the trigger repeat the last request after a compaction too", async (t) => {
+	const { pi, model } = await start(t, { settings, before: [redactor()] });
+	await pi.prompt(`${work(32)} ${SECRET}`);
+	assert.deepEqual(
+		model.summaryRequests.map(({ kind }) => kind),
+		["cached", "cached"],
+	);
+});
